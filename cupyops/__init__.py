@@ -1,0 +1,1 @@
+"""Vision operators for CuPy and NumPy arrays, with derivatives of every order."""

@@ -1,0 +1,81 @@
+"""Settings that are local to a thread."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import numpy as np
+
+
+class Config(threading.local):
+    """The current thread's settings. Every thread starts from these defaults."""
+
+    enable_backprop: bool = True
+    check_values: bool = True
+    deterministic: bool = False
+
+
+config = Config()
+_NAMES = ("enable_backprop", "check_values", "deterministic")
+
+
+def using_config(name: str, value: bool) -> AbstractContextManager[None]:
+    """Change a setting in this thread, for the length of a ``with`` block.
+
+    Parameters
+    ----------
+    name : {"enable_backprop", "check_values", "deterministic"}
+        ``enable_backprop`` (True) records the graph. ``check_values`` (True) raises on bad indices
+        and boxes, which costs a GPU one synchronisation. ``deterministic`` (False) gives GPU
+        gradients the same bits in every run.
+    value : bool
+        The value inside the block.
+
+    Examples
+    --------
+    >>> x = cupyops.Variable(np.ones(2))
+    >>> with cupyops.using_config("enable_backprop", False):
+    ...     print((x * 2).creator)
+    None
+    """
+    if name not in _NAMES:
+        raise ValueError(f"using_config: expected name to be one of {_NAMES}, got {name!r}")
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"using_config: expected value to be a bool, got {value!r}")
+    return _setting(name, bool(value))
+
+
+def no_backprop_mode() -> AbstractContextManager[None]:
+    """Record no graph in this thread, for the length of a ``with`` block.
+
+    Examples
+    --------
+    >>> with cupyops.no_backprop_mode():
+    ...     y = cupyops.Variable(np.ones(2)) * 2
+    >>> y.creator is None
+    True
+    """
+    return _setting("enable_backprop", False)
+
+
+def force_backprop_mode() -> AbstractContextManager[None]:
+    """Record the graph in this thread, even inside `no_backprop_mode`.
+
+    Examples
+    --------
+    >>> with cupyops.no_backprop_mode(), cupyops.force_backprop_mode():
+    ...     y = cupyops.Variable(np.ones(2)) * 2
+    >>> y.creator is None
+    False
+    """
+    return _setting("enable_backprop", True)
+
+
+@contextmanager
+def _setting(name: str, value: bool) -> Iterator[None]:
+    previous = getattr(config, name)
+    setattr(config, name, value)
+    try:
+        yield
+    finally:
+        setattr(config, name, previous)
