@@ -1,0 +1,209 @@
+"""Declaring and launching kernels. Nothing else touches `cupy.RawKernel`."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import Any, TypeAlias, get_args, get_type_hints
+
+import cupy
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.geometry import AdaptiveWindow, Shape, Window
+
+# What is fixed at compile time, by its name in the source: a dtype, an int or a bool.
+Variant: TypeAlias = dict[str, Any]
+
+FLOATS = (np.float16, np.float32, np.float64)
+INDEX_TYPES = (np.int32, np.int64)
+BLOCK = 256
+# Grids are cut to this, so kernels stride over each axis. In x, it holds at most 2**30 threads.
+MAX_GRID = (2**20, 65_535, 65_535)
+# Half of int32's range, so that an index can take one stride past the end.
+MAX_NARROW_INDEX = 2**30 - 1
+
+_C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "float16": "__half",
+    "float32": "float",
+    "float64": "double",
+}
+
+
+def variants(**choices: Iterable[Any]) -> list[Variant]:
+    """List every combination of the choices, with both types of `Index` unless it is given."""
+    choices = {"Index": INDEX_TYPES, **choices}
+    combinations = itertools.product(*choices.values())
+    return [dict(zip(choices, values, strict=True)) for values in combinations]
+
+
+class Kernel:
+    """An ``extern "C"`` entry in `files`, and every variant of it that may be launched.
+
+    The files, headers first, are joined into one string after a preamble that declares the
+    variant's names: ``using T = float;`` for a dtype and ``constexpr int N = 3;`` for a number.
+    """
+
+    def __init__(self, entry: str, files: Sequence[str], variants: Iterable[Variant]) -> None:
+        self.entry = entry
+        self.files = tuple(files)
+        self.variants = list(variants)
+        self._preambles = frozenset(_preamble(**variant) for variant in self.variants)
+
+    def has(self, **variant: Any) -> bool:
+        """Say whether a variant, `Index` included, was declared."""
+        return _preamble(**variant) in self._preambles
+
+    def source(self, **variant: Any) -> str:
+        """Give the text that is compiled for a variant."""
+        if not self.has(**variant):
+            raise LookupError(f"{self.entry}: expected a declared variant, got {variant}")
+        return _source(_preamble(**variant), self.files)
+
+    def __call__(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Array | None],
+        *,
+        grid: int | Shape,
+        block: int | Shape = BLOCK,
+        **variant: Any,
+    ) -> None:
+        """Launch on the arrays' device and its current stream, unless the grid is empty.
+
+        The kernel's parameters are `inputs`, then `outputs`. Input arrays are made C-contiguous,
+        and outputs must be so. None is a null pointer, an int is an `Index`, a float is a double,
+        a NumPy scalar keeps its type, and a NamedTuple is a struct of its annotated fields.
+        `Index` defaults to the `index_type` of the arguments.
+        """
+        grid = tuple(map(min, grid if isinstance(grid, tuple) else (grid,), MAX_GRID))
+        if 0 in grid:
+            return
+        if "Index" not in variant:
+            variant["Index"] = index_type(*inputs, *outputs)
+        if not all(output is None or output.flags.c_contiguous for output in outputs):
+            raise ValueError(f"{self.entry}: expected C-contiguous outputs, got a strided view")
+        values = (*inputs, *outputs)
+        with self._device_of(values):
+            arguments = tuple(_argument(value, variant["Index"]) for value in values)
+            raw_kernel = _raw_kernel(self.source(**variant), self.entry)
+            raw_kernel(grid, block if isinstance(block, tuple) else (block,), arguments)
+
+    def _device_of(self, values: Sequence[Any]) -> Any:
+        devices = [value.device for value in values if isinstance(value, cupy.ndarray)]
+        if any(device.id != devices[0].id for device in devices):
+            ids = sorted({device.id for device in devices})
+            raise TypeError(f"{self.entry}: expected arrays on one GPU, got GPUs {ids}")
+        return devices[0]
+
+
+def index_type(*values: Any) -> type[np.int32 | np.int64]:
+    """Choose int32 if it holds every size, number and window position among the arguments."""
+    return np.int32 if _reach(values) <= MAX_NARROW_INDEX else np.int64
+
+
+def blocks_for(count: int, per_block: int = BLOCK) -> int:
+    """Count the blocks that cover `count` items."""
+    return -(-count // per_block)
+
+
+def contiguous(array: Array) -> Array:
+    """Return the array if it is C-contiguous, and otherwise such a copy on its device."""
+    if array.flags.c_contiguous:
+        return array
+    with array.device:
+        return cupy.ascontiguousarray(array)
+
+
+def is_aligned(size: int, *arrays: Array) -> bool:
+    """Say whether each array starts on a multiple of `size` bytes, which a view need not."""
+    return all(array.data.ptr % size == 0 for array in arrays)
+
+
+def empty(like: Array, shape: Shape, dtype: Any = None) -> Array:
+    """Allocate on the device of `like`, by default with its dtype."""
+    with like.device:
+        return cupy.empty(shape, like.dtype if dtype is None else dtype)
+
+
+def zeros(like: Array, shape: Shape, dtype: Any = None) -> Array:
+    """Allocate zeros on the device of `like`, by default with its dtype."""
+    with like.device:
+        return cupy.zeros(shape, like.dtype if dtype is None else dtype)
+
+
+def _reach(value: Any) -> int:
+    """Bound the integers that a kernel forms from an argument."""
+    if isinstance(value, int):
+        return abs(value)
+    if isinstance(value, cupy.ndarray):
+        return int(value.size)
+    if isinstance(value, Window):
+        axes = zip(*value[1:], strict=True)
+        spans = (n + m * s + k * d + before + after for n, m, k, s, d, before, after in axes)
+        return max(*spans, *map(math.prod, (value.input, value.output, value.kernel)))
+    if isinstance(value, AdaptiveWindow):
+        return max((n + 1) * (m + 1) for n, m in zip(value.input, value.output, strict=True))
+    if isinstance(value, tuple):
+        return max(map(_reach, value), default=0)
+    return 0
+
+
+def _argument(value: Any, index: Any) -> Any:
+    """Give a value its exact C type, since CuPy checks nothing against the kernel."""
+    if isinstance(value, cupy.ndarray):
+        return contiguous(value)
+    if value is None or isinstance(value, np.generic):
+        return value
+    return np.array(value, _layout(value.__class__, index))[()]
+
+
+@functools.cache
+def _layout(annotation: Any, index: Any) -> np.dtype[Any]:
+    if annotation is int:
+        return np.dtype(index)  # type: ignore[no-any-return]
+    if hasattr(annotation, "_fields"):
+        fields = get_type_hints(annotation).items()
+        return np.dtype([(name, _layout(hint, index)) for name, hint in fields], align=True)
+    if items := get_args(annotation):
+        if len(set(items)) == 1:
+            return np.dtype((_layout(items[0], index), len(items)))
+    elif issubclass(annotation, bool | float | np.number):
+        return np.dtype(annotation)
+    raise TypeError(f"expected a kernel argument with a C layout, got {annotation}")
+
+
+@functools.cache
+def _preamble(**variant: Any) -> str:
+    lines = []
+    for name, value in sorted(variant.items()):
+        if isinstance(value, int | np.integer):
+            lines.append(f"constexpr int {name} = {int(value)};\n")
+        else:
+            lines.append(f"using {name} = {_C_TYPES[np.dtype(value).name]};\n")
+    text = "".join(lines)
+    # The header takes longer to compile than most kernels.
+    return f"#include <cuda_fp16.h>\n{text}" if "__half" in text else text
+
+
+@functools.cache
+def _source(preamble: str, files: tuple[str, ...]) -> str:
+    """Join the files, because CuPy's disk cache would not notice a change in an included one."""
+    folder = resources.files("cupyops.cuda")
+    texts = (f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files)
+    return preamble + "".join(texts)
+
+
+@functools.cache
+def _raw_kernel(source: str, entry: str) -> Any:
+    return cupy.RawKernel(source, entry, options=("--std=c++17",))
