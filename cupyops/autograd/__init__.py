@@ -1,0 +1,23 @@
+"""Reverse-mode differentiation to any order: variables, nodes and the backward pass."""
+
+from cupyops.autograd import arithmetic, backward, indexing, matmul, reductions, shapes
+from cupyops.autograd.backward import grad
+from cupyops.autograd.node import FunctionNode, Gradients, call, call_all
+from cupyops.autograd.variable import Operand, Variable, unwrap
+
+__all__ = [
+    "FunctionNode",
+    "Gradients",
+    "Operand",
+    "Variable",
+    "arithmetic",
+    "backward",
+    "call",
+    "call_all",
+    "grad",
+    "indexing",
+    "matmul",
+    "reductions",
+    "shapes",
+    "unwrap",
+]

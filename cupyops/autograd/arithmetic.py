@@ -1,0 +1,232 @@
+"""Elementwise arithmetic, with NumPy's broadcasting and promotion."""
+
+from typing import Any
+
+import numpy as np
+
+from cupyops.arrays import namespace, on_device
+from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.reductions import sum_to
+from cupyops.autograd.shapes import cast, quietly
+from cupyops.autograd.variable import Variable, unwrap
+from cupyops.backends import Array
+from cupyops.geometry import Shape
+
+_SCALARS = (int, float, np.integer, np.floating, np.bool_)
+
+
+class Binary(FunctionNode):
+    """A function of two operands that broadcast against each other."""
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Give one operand's gradient, still in the result's shape."""
+        raise NotImplementedError
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Bring each partial derivative to its operand's shape and dtype."""
+        return [sum_to(self.partial(index, gys[0]), self.inputs[index]) for index in targets]
+
+    def retain_factors(self) -> None:
+        """Keep each factor of a product only if the other one needs a gradient."""
+        self.retain_inputs([1 - index for index in (0, 1) if self.needs_grad(index)])
+
+
+class Add(Binary):
+    """``a + b``."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep nothing."""
+        return (inputs[0] + inputs[1],)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Pass the gradient on."""
+        return gy
+
+
+class Subtract(Binary):
+    """``a - b``."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep nothing."""
+        return (inputs[0] - inputs[1],)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Pass the gradient on, negated for `b`."""
+        return -gy if index else gy
+
+
+class Multiply(Binary):
+    """``scale * a * b``."""
+
+    def __init__(self, scale: float = 1) -> None:
+        self.scale = scale
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Take one pass where `a` is broadcast, as the gradient of a sum is."""
+        self.retain_factors()
+        a, b = inputs
+        if self.scale != 1:
+            distinct = a[(*[slice(None if stride else 1) for stride in a.strides], ...)]
+            a = namespace(a).broadcast_to(distinct * self.scale, a.shape)
+        return (a * b,)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Multiply by the other factor."""
+        return _scaled_product(self.scale, gy, self.retained_input(1 - index))
+
+
+class Divide(Binary):
+    """``a / b``."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep the quotient only for the divisor's gradient."""
+        self.retain_inputs((1,))
+        if self.needs_grad(1):
+            self.retain_outputs((0,))
+        return (inputs[0] / inputs[1],)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Never square the divisor, which could overflow."""
+        b = self.retained_input(1)
+        return _scaled_product(-1, gy, self.get_retained_outputs()[0] / b) if index else gy / b
+
+
+class Power(Binary):
+    """``a ** b``."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep both operands."""
+        self.retain_inputs((0, 1))
+        return (inputs[0] ** inputs[1],)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Take the limits at a base of zero, where the formulas give 0 times infinity."""
+        a, b = (cast(operand, gy.dtype) for operand in self.get_retained_inputs())
+        at_zero = a.array == 0
+        if index:
+            return multiply(gy * a**b, call(Log(), a + at_zero))
+        return gy * b * a ** (b - 1 + (at_zero & (b.array == 0)))
+
+
+class ScalarPower(FunctionNode):
+    """``x ** exponent``."""
+
+    def __init__(self, exponent: float) -> None:
+        self.exponent = exponent
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Square without the general power function, which is slow."""
+        self.retain_inputs((0,))
+        (x,) = inputs
+        return (x * x if self.exponent == 2 and x.dtype.kind == "f" else x**self.exponent,)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Stop at an exponent of zero, so that a polynomial's derivatives are finite at zero."""
+        (x,) = self.get_retained_inputs()
+        if self.exponent == 0:
+            return (Variable(namespace(x.array).zeros(x.shape, x.dtype), requires_grad=False),)
+        lowered = x if self.exponent == 2 else x ** (self.exponent - 1)
+        return (_scaled_product(self.exponent, gys[0], lowered),)
+
+
+class Negative(FunctionNode):
+    """``-x``."""
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep nothing."""
+        return (-inputs[0],)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Negate the gradient."""
+        return (-gys[0],)
+
+
+class Log(FunctionNode):
+    """The natural logarithm."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep the input."""
+        self.retain_inputs((0,))
+        return (namespace(inputs[0]).log(inputs[0]),)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Divide by the input."""
+        return (gys[0] / self.get_retained_inputs()[0],)
+
+
+def negative(x: Variable) -> Variable:
+    """Give ``-x``."""
+    return Negative().apply((x,))[0]
+
+
+def add(a: Any, b: Any) -> Variable:
+    """Give ``a + b``."""
+    return Add().apply(_operands("a + b", a, b))[0]
+
+
+def subtract(a: Any, b: Any) -> Variable:
+    """Give ``a - b``."""
+    return Subtract().apply(_operands("a - b", a, b))[0]
+
+
+def multiply(a: Any, b: Any) -> Variable:
+    """Give ``a * b``."""
+    if a is b and a.requires_grad:
+        return power(a, 2)  # Its backward is one product, not two and their sum.
+    return Multiply().apply(_operands("a * b", a, b))[0]
+
+
+def divide(a: Any, b: Any) -> Variable:
+    """Give ``a / b``."""
+    # A scalar need not fit the dtype of the integers that it divides.
+    a, b = (float(operand) if isinstance(operand, _SCALARS) else operand for operand in (a, b))
+    return Divide().apply(_operands("a / b", a, b))[0]
+
+
+def power(a: Any, b: Any) -> Variable:
+    """Give ``a ** b``."""
+    if isinstance(b, _SCALARS):
+        return ScalarPower(_python_scalar(b)).apply((a,))[0]
+    return Power().apply(_operands("a ** b", a, b))[0]
+
+
+def _scaled_product(scale: float, a: Variable, b: Variable) -> Variable:
+    return Multiply(scale).apply((a, b))[0]
+
+
+def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:
+    """Check two operands, of which one at least is a Variable, and turn a scalar into an array."""
+    if isinstance(b, _SCALARS):
+        return a, _constant(b, a)
+    if isinstance(a, _SCALARS):
+        return _constant(a, b), b
+    left, right = unwrap(function, a=a, b=b)
+    if left.shape != right.shape:
+        check_broadcast(function, left.shape, right.shape)
+    return a, b
+
+
+def check_broadcast(function: str, a: Shape, b: Shape) -> Shape:
+    """Return the shape that two shapes broadcast to."""
+    try:
+        return np.broadcast_shapes(a, b)
+    except ValueError:
+        raise ValueError(f"{function}: expected shapes that broadcast, got {a} and {b}") from None
+
+
+def _constant(scalar: Any, like: Variable) -> Array:
+    value = _python_scalar(scalar)
+    with on_device(like.array):
+        return namespace(like.array).full((), value, np.result_type(like.dtype, value))
+
+
+def _python_scalar(scalar: Any) -> Any:
+    """Drop a NumPy scalar's dtype, or ``x / np.sqrt(2)`` would widen `x`."""
+    return scalar.item() if isinstance(scalar, np.generic) else scalar

@@ -1,0 +1,219 @@
+"""The backward pass."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from cupyops.arrays import namespace, on_device, type_name
+from cupyops.autograd.node import FunctionNode
+from cupyops.autograd.variable import Record, Variable, check_like, check_matches
+from cupyops.backends import Array
+from cupyops.config import config, using_config
+
+
+def grad(
+    outputs: Sequence[Variable],
+    inputs: Sequence[Variable],
+    grad_outputs: Sequence[Variable | Array | None] | None = None,
+    *,
+    enable_double_backprop: bool = False,
+) -> list[Variable | None]:
+    """Differentiate `outputs` with respect to `inputs`, and leave every ``.grad`` alone.
+
+    Parameters
+    ----------
+    outputs, inputs : list or tuple of Variable
+        An input need not be a leaf. Only the gradients that lead to one are computed.
+    grad_outputs : list or tuple of Variable, array or None, optional
+        The upstream gradient of each output, with its shape and dtype. The default is ones.
+    enable_double_backprop : bool
+        Record the backward pass, so that the results can be differentiated.
+
+    Returns
+    -------
+    list of Variable or None
+        The gradient of ``sum(output * grad_output)``, over all outputs, for each input. It is None
+        for an input that they do not depend on, or that requires no gradient.
+
+    Examples
+    --------
+    >>> x = cupyops.Variable(np.array([2.0]))
+    >>> (gx,) = cupyops.grad([x**3], [x], enable_double_backprop=True)
+    >>> gx.array, cupyops.grad([gx], [x])[0].array
+    (array([12.]), array([12.]))
+    """
+    _check_variables("outputs", outputs)
+    _check_variables("inputs", inputs)
+    if grad_outputs is None:
+        grad_outputs = [None] * len(outputs)
+    _check_sequence("grad_outputs", grad_outputs)
+    if len(grad_outputs) != len(outputs):
+        raise ValueError(
+            f"grad: expected grad_outputs to have one entry for each of {len(outputs)} outputs, "
+            f"got {len(grad_outputs)}"
+        )
+    seeds = [_seed(y, grad_outputs[i], f"grad_outputs[{i}]") for i, y in enumerate(outputs)]
+    roots, wanted = [y._record for y in outputs], [x._record for x in inputs]
+    with using_config("enable_backprop", bool(enable_double_backprop)):
+        found = _propagate(nodes_behind(roots), zip(roots, seeds, strict=True), set(wanted))
+        return list(_unshared([found.get(record) for record in wanted], seeds))
+
+
+def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool) -> None:
+    """Carry out `Variable.backward`."""
+    if output.grad_var is None and output.size != 1:
+        raise ValueError(
+            "backward: expected a variable of one element, or one whose .grad is set, "
+            f"got shape {output.shape} and no .grad"
+        )
+    seed = _seed(output, output.grad_var, "grad")
+    nodes = nodes_behind([output._record])
+    receivers: dict[Record, Variable] = {}
+    for node in nodes:
+        for index in node._differentiable:
+            record = node.inputs[index]
+            if (retain_grad or record.creator is None) and (held := record.variable()) is not None:
+                receivers[record] = held
+
+    with using_config("enable_backprop", bool(enable_double_backprop)):
+        found = _propagate(nodes, [(output._record, seed)], receivers)
+        for record, gradient in found.items():
+            earlier = receivers[record].grad_var
+            if record.creator is None and earlier is not None:
+                found[record] = earlier + gradient
+        gradients = list(_unshared(found.values(), [seed]))
+    # Nothing is written until nothing can fail.
+    for record, unshared in zip(found, gradients, strict=True):
+        receivers[record]._grad_var = unshared
+    if retain_grad:
+        output._grad_var = seed
+
+
+def nodes_behind(records: Iterable[Record]) -> list[FunctionNode]:
+    """List the nodes that the records depend on, each after those that feed it."""
+    nodes: dict[int, FunctionNode] = {}
+    pending = list(records)
+    while pending:
+        node = pending.pop().creator
+        if node is not None and id(node) not in nodes:
+            nodes[id(node)] = node
+            pending.extend([node.inputs[index] for index in node._differentiable])
+    return sorted(nodes.values(), key=attrgetter("_depth"))
+
+
+def _propagate(
+    nodes: list[FunctionNode], seeds: Iterable[tuple[Record, Variable]], wanted: Collection[Record]
+) -> dict[Record, Variable]:
+    """Find the gradients of the wanted records. The others are freed as soon as they are used."""
+    useful = {record for record in wanted if record.requires_grad}
+    steps = []
+    for node in nodes:
+        targets = tuple([i for i in node._differentiable if node.inputs[i] in useful])
+        if targets:
+            steps.append((node, targets))
+            useful.update([record for record in node._output_records() if record is not None])
+
+    gradients: dict[Any, Variable] = {}
+
+    def add(contributions: Iterable[tuple[Record, Variable | None]]) -> None:
+        for record, gradient in contributions:
+            if gradient is not None and record in useful:
+                earlier = gradients.get(record)
+                gradients[record] = gradient if earlier is None else earlier + gradient
+
+    def take(record: Record | None) -> Variable | None:
+        return gradients.get(record) if record in wanted else gradients.pop(record, None)
+
+    add(seeds)
+    for node, targets in reversed(steps):
+        add(_differentiate(node, targets, tuple([take(y) for y in node._output_records()])))
+    return {record: gradient for record, gradient in gradients.items() if record in wanted}
+
+
+def _differentiate(
+    node: FunctionNode, targets: tuple[int, ...], upstream: tuple[Variable | None, ...]
+) -> list[tuple[Record, Variable | None]]:
+    """Run one node's `backward`, on its device and with its settings, and check the results."""
+    present = [gy for gy in upstream if gy is not None]
+    if not present:
+        return []
+    # A setting holds if it was asked for around either pass.
+    check_values, deterministic = config.check_values, config.deterministic
+    config.check_values = check_values and node._check_values
+    config.deterministic = deterministic or node._deterministic
+    try:
+        with on_device(present[0].array):
+            results = node.backward(targets, upstream)
+    finally:
+        config.check_values, config.deterministic = check_values, deterministic
+
+    function = f"{node.label}.backward"
+    if not isinstance(results, tuple | list):
+        raise TypeError(f"{function}: expected a tuple of gradients, got {type_name(results)}")
+    if len(results) == len(node.inputs):
+        results = [results[index] for index in targets]
+    elif len(results) != len(targets):
+        raise ValueError(
+            f"{function}: expected a gradient for each of {len(targets)} targets or "
+            f"{len(node.inputs)} inputs, got {len(results)}"
+        )
+    for index, gx in zip(targets, results, strict=True):
+        name = f"the gradient of input {index}"
+        if isinstance(gx, Variable):
+            check_matches(function, name, gx.array, node.inputs[index])
+        elif gx is not None:
+            # An array would make every higher derivative silently zero.
+            raise TypeError(f"{function}: expected {name} to be a Variable, got {type_name(gx)}")
+    return [(node.inputs[index], gx) for index, gx in zip(targets, results, strict=True)]
+
+
+def _unshared(
+    gradients: Iterable[Variable | None], seeds: list[Variable]
+) -> Iterator[Variable | None]:
+    """Copy just the gradients that could not be changed in place without changing another."""
+    taken = {id(_owner(seed.array)) for seed in seeds}
+    for gradient in gradients:
+        if gradient is None:
+            yield None
+            continue
+        array = gradient.array
+        owner = id(_owner(array))
+        dense = array.flags.c_contiguous or array.flags.f_contiguous
+        read_only = isinstance(array, np.ndarray) and not array.flags.writeable
+        if owner in taken or read_only or not dense:
+            yield gradient.astype(gradient.dtype)
+        else:
+            taken.add(owner)
+            yield gradient
+
+
+def _owner(array: Array) -> object:
+    while getattr(array, "base", None) is not None:
+        array = array.base
+    return array
+
+
+def _seed(output: Variable, given: object, name: str) -> Variable:
+    if isinstance(given, Variable):
+        check_like("grad", name, given.array, output)
+        return given
+    if given is None:
+        with on_device(output.array):
+            given = namespace(output.array).ones(output.shape, output.dtype)
+    return Variable(check_like("grad", name, given, output), requires_grad=False)
+
+
+def _check_sequence(name: str, value: object) -> None:
+    if not isinstance(value, tuple | list):
+        raise TypeError(f"grad: expected {name} to be a list or tuple, got {type_name(value)}")
+
+
+def _check_variables(name: str, values: Sequence[object]) -> None:
+    _check_sequence(name, values)
+    for index, value in enumerate(values):
+        if not isinstance(value, Variable):
+            raise TypeError(
+                f"grad: expected {name}[{index}] to be a Variable, got {type_name(value)}"
+            )

@@ -1,0 +1,77 @@
+"""Matrix products, through the back end: a BLAS's threads would fight those of the kernels."""
+
+import math
+from typing import Any
+
+from cupyops.arrays import namespace, native_dtype
+from cupyops.autograd.arithmetic import Binary, check_broadcast
+from cupyops.autograd.node import call
+from cupyops.autograd.shapes import reshape, transpose
+from cupyops.autograd.variable import Variable, unwrap
+from cupyops.backends import Array, backend_for
+
+
+class MatMul(Binary):
+    """(..., M, K) times (..., K, N), where the leading axes broadcast."""
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Join the leading axes into one."""
+        self.retain_factors()
+        a, b = inputs
+        batch = check_broadcast("a @ b (leading axes)", a.shape[:-2], b.shape[:-2])
+        xp, count = namespace(a), math.prod(batch)
+        a, b = (
+            xp.broadcast_to(x, batch + x.shape[-2:]).reshape((count, *x.shape[-2:])) for x in inputs
+        )
+        return (backend_for(a).matmul(a, b).reshape((*batch, a.shape[1], b.shape[2])),)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Multiply by the other factor's transpose."""
+        other = self.retained_input(1 - index)
+        other = transpose(other, (*range(other.ndim - 2), -1, -2))
+        return MatMul().apply((other, gy) if index else (gy, other))[0]
+
+
+def matmul(a: Any, b: Any) -> Variable:
+    """Give ``a @ b``, by NumPy's rules."""
+    left, right = unwrap("a @ b", a=a, b=b)
+    check_floats("a @ b", a=left, b=right)
+    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(2, right.ndim)]:
+        raise ValueError(
+            "a @ b: expected shapes (..., K) and (K,) or (..., K, N), "
+            f"got {left.shape} and {right.shape}"
+        )
+    y: Variable
+    if right.ndim == 1:
+        y = reshape(multiply_rows(a, reshape(b, (*right.shape, 1))), left.shape[:-1])
+    elif right.ndim == 2:
+        y = multiply_rows(a, b)
+    elif left.ndim == 1:
+        y = call(MatMul(), reshape(a, (1, *left.shape)), b)
+        y = reshape(y, right.shape[:-2] + right.shape[-1:])
+    else:
+        y = call(MatMul(), a, b)
+    return y
+
+
+def multiply_rows(rows: Any, matrix: Any) -> Any:
+    """Multiply (..., K) by (K, N) as one product, so that the matrix's gradient is one too."""
+    *leading, depth = rows.shape
+    y = call(MatMul(), reshape(rows, (math.prod(leading), depth)), matrix)
+    return reshape(y, (*leading, matrix.shape[1]))
+
+
+def check_floats(function: str, **arrays: Array) -> None:
+    """Raise a TypeError unless the named arrays share one of the three floating-point dtypes."""
+    (first_name, first), *others = arrays.items()
+    if first.dtype.char not in "efd":
+        raise TypeError(
+            f"{function}: expected {first_name} to be float16, float32 or float64, "
+            f"got {first.dtype}"
+        )
+    for name, array in others:
+        if array.dtype.char != first.dtype.char:
+            raise TypeError(
+                f"{function}: expected {name} to have the dtype of {first_name}, "
+                f"{native_dtype(first)}, got {native_dtype(array)}"
+            )

@@ -1,0 +1,102 @@
+"""Sums and means, and broadcasting, which is their derivative."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cupyops.arrays import namespace, native_dtype
+from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.shapes import cast, check_axes, quietly, reshape
+from cupyops.autograd.variable import Record, Variable
+from cupyops.backends import Array
+from cupyops.geometry import Shape
+
+
+class Sum(FunctionNode):
+    """The sum over the axes that broadcasting from `shape` would fill, over a `divisor`."""
+
+    def __init__(self, shape: Shape, divisor: int | None = None) -> None:
+        self.shape, self.divisor = shape, divisor
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Round to the input's dtype only at the end."""
+        (x,) = inputs
+        padded = (1,) * (x.ndim - len(self.shape)) + self.shape
+        axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
+        is_float = x.dtype.kind == "f"
+        if not is_float and self.divisor is None:
+            return (x.sum(axis=axes, keepdims=True).reshape(self.shape),)
+        y = _precise_sum(x, axes).reshape(self.shape)
+        if self.divisor is not None:
+            y = y / self.divisor
+        return (y.astype(native_dtype(x), copy=False) if is_float else y,)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Spread the gradient."""
+        return (call(Broadcast(self.inputs[0].shape, self.divisor), gys[0]),)
+
+
+class Broadcast(FunctionNode):
+    """The input over a `divisor`, repeated to fill `shape`."""
+
+    def __init__(self, shape: Shape, divisor: int | None = None) -> None:
+        self.shape, self.divisor = shape, divisor
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Give a view, so that the gradient of a sum takes no memory."""
+        (x,) = inputs
+        xp = namespace(x)
+        if self.divisor is not None:
+            # A count can be too large for float16.
+            x = (x.astype(np.float64) / self.divisor).astype(native_dtype(x))
+        return (xp.broadcast_to(x, self.shape),)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Add up the repeats."""
+        return (call(Sum(self.inputs[0].shape, self.divisor), gys[0]),)
+
+
+def total(x: Variable, axis: object, keepdims: bool) -> Variable:
+    """Sum as NumPy does."""
+    return _reduce(x, _axes("sum", axis, x), keepdims, None)
+
+
+def mean(x: Variable, axis: object, keepdims: bool) -> Variable:
+    """Average as NumPy does."""
+    axes = _axes("mean", axis, x)
+    return _reduce(x, axes, keepdims, math.prod([x.shape[axis] for axis in axes]))
+
+
+def sum_to(gradient: Variable, record: Record) -> Variable:
+    """Undo the broadcasting and the promotion of an operand, in its gradient."""
+    if gradient.shape != record.shape:
+        gradient = call(Sum(record.shape), gradient)
+    return cast(gradient, record.dtype)
+
+
+def _axes(function: str, axis: object, x: Variable) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else check_axes(function, "axis", axis, x.ndim)
+
+
+def _reduce(x: Variable, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Variable:
+    kept = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    y: Variable = call(Sum(kept, divisor), x)
+    if keepdims:
+        return y
+    return reshape(y, [size for axis, size in enumerate(x.shape) if axis not in axes])
+
+
+def _precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
+    """Sum in float64, and keep the axes."""
+    is_float32 = isinstance(x, np.ndarray) and x.dtype == np.float32
+    if is_float32 and x.flags.c_contiguous and x.flags.aligned:
+        # Along a contiguous run NumPy adds pairwise, which is as good and several times as fast.
+        start = x.ndim
+        while start - 1 in axes:
+            start -= 1
+        if math.prod(x.shape[start:]) > 1:
+            x = x.sum(axis=tuple(range(start, x.ndim)), keepdims=True)
+    return x.sum(axis=axes, dtype=np.float64, keepdims=True)

@@ -1,0 +1,325 @@
+"""Variable, and the record that stands for it in a graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, TypeVar
+
+import numpy as np
+
+# The methods of Variable are nodes, and nodes make Variables, so their modules are looked up late.
+from cupyops import autograd
+from cupyops.arrays import check_array, check_same_device, native_dtype, type_name
+from cupyops.backends import Array
+from cupyops.geometry import Shape
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from cupyops.autograd.node import FunctionNode
+
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+
+class Record:
+    """What a graph knows of a variable. It keeps neither the variable nor its array alive."""
+
+    __slots__ = ("__weakref__", "creator", "dtype", "requires_grad", "shape", "variable")
+
+    def __init__(self, variable: Variable, requires_grad: bool) -> None:
+        array = variable.array
+        self.variable = weakref.ref(variable)
+        self.shape: Shape = array.shape
+        self.dtype = native_dtype(array)
+        self.requires_grad = requires_grad and self.dtype.kind == "f"
+        self.creator: FunctionNode | None = None
+
+
+class Variable:
+    """An array that remembers how it was computed, so that it can be differentiated.
+
+    It offers ``+ - * / ** @``, negation and indexing, with NumPy's broadcasting, and with arrays
+    and scalars on either side. Scalars never widen a dtype.
+
+    Parameters
+    ----------
+    array : numpy.ndarray or cupy.ndarray
+        The value, of any shape. It is not copied.
+    requires_grad : bool
+        Whether gradients are found for it. Integer and bool variables never have any.
+    name : str, optional
+        Shown by ``repr``.
+
+    Examples
+    --------
+    >>> x = cupyops.Variable(np.array([1.0, 2.0]))
+    >>> (x**3).sum().backward()
+    >>> x.grad
+    array([ 3., 12.])
+    """
+
+    __array_ufunc__ = None  # Makes `array * variable` come to `__rmul__`.
+    _grad_var: Variable | None = None
+    name: str | None = None
+
+    def __init__(
+        self, array: Array, *, requires_grad: bool = True, name: str | None = None
+    ) -> None:
+        self._array = _check_real(array)
+        self._record = Record(self, bool(requires_grad))
+        self.name = name
+
+    @classmethod
+    def _recall(cls, array: Array, record: Record) -> Variable:
+        """Make a stand-in for the variable that `record` describes, at its place in the graph."""
+        variable = cls.__new__(cls)
+        variable._array, variable._record = array, record
+        return variable
+
+    @property
+    def array(self) -> Array:
+        """The value. It can be replaced by one of the same shape, dtype and device."""
+        return self._array
+
+    @array.setter
+    def array(self, array: Array) -> None:
+        self._array = check_like("Variable", "array", array, self)
+
+    data = array
+
+    @property
+    def grad_var(self) -> Variable | None:
+        """The gradient as a Variable, which has a graph after ``enable_double_backprop``."""
+        return self._grad_var
+
+    @grad_var.setter
+    def grad_var(self, gradient: Variable | None) -> None:
+        if isinstance(gradient, Variable):
+            check_like("Variable", "grad_var", gradient.array, self)
+        elif gradient is not None:
+            raise TypeError(
+                f"Variable: expected grad_var to be a Variable or None, got {type_name(gradient)}"
+            )
+        self._grad_var = gradient
+
+    @property
+    def grad(self) -> Array:
+        """The gradient as an array, or None."""
+        return None if self._grad_var is None else self._grad_var.array
+
+    @grad.setter
+    def grad(self, array: Array | None) -> None:
+        if array is None:
+            self._grad_var = None
+        else:
+            array = check_like("Variable", "grad", array, self)
+            self._grad_var = Variable(array, requires_grad=False)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients are found for this variable."""
+        return self._record.requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        self._record.requires_grad = bool(value) and self.dtype.kind == "f"
+
+    @property
+    def creator(self) -> FunctionNode | None:
+        """The node that computed this variable, or None for a leaf."""
+        return self._record.creator
+
+    @property
+    def shape(self) -> Shape:
+        """The array's shape."""
+        return self._record.shape
+
+    @property
+    def ndim(self) -> int:
+        """The array's number of axes."""
+        return len(self._record.shape)
+
+    @property
+    def size(self) -> int:
+        """The array's number of elements."""
+        return int(self._array.size)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The array's dtype, in this machine's byte order."""
+        return self._record.dtype
+
+    @property
+    def T(self) -> Variable:
+        """The variable with its axes reversed."""
+        return self.transpose()
+
+    def backward(self, retain_grad: bool = False, enable_double_backprop: bool = False) -> None:
+        """Add this variable's gradient to the `grad` of each leaf that it depends on.
+
+        Parameters
+        ----------
+        retain_grad : bool
+            Also set the `grad` of the variables in between.
+        enable_double_backprop : bool
+            Record the backward pass, so that each `grad_var` can be differentiated.
+
+        Notes
+        -----
+        With more than one element, set `grad` to the upstream gradient first.
+        """
+        autograd.backward.accumulate(self, retain_grad, enable_double_backprop)
+
+    def cleargrad(self) -> None:
+        """Forget the gradient."""
+        self._grad_var = None
+
+    def unchain_backward(self) -> None:
+        """Turn this variable, and each that it depends on, into a leaf, and so free the graph."""
+        for node in autograd.backward.nodes_behind([self._record]):
+            node.unchain()
+
+    def sum(self, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
+        """Add up the elements along some axes, or all. Long sums lose no precision."""
+        return autograd.reductions.total(self, axis, keepdims)
+
+    def mean(self, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
+        """Average the elements along some axes, or all."""
+        return autograd.reductions.mean(self, axis, keepdims)
+
+    def reshape(self, *shape: Axes) -> Variable:
+        """Give the elements a new shape, as one sequence or as separate sizes. One may be -1."""
+        return autograd.shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Axes | None) -> Variable:
+        """Permute the axes, given as one sequence or separately. By default, reverse them."""
+        return autograd.shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def astype(self, dtype: DTypeLike) -> Variable:
+        """Copy to another dtype. No gradient passes through an integer one."""
+        return autograd.shapes.astype(self, dtype)
+
+    def __getitem__(self, key: Any) -> Variable:
+        return autograd.indexing.index(self, key)
+
+    def __neg__(self) -> Variable:
+        return autograd.arithmetic.negative(self)
+
+    def __add__(self, other: Array) -> Variable:
+        return autograd.arithmetic.add(self, other)
+
+    def __radd__(self, other: Array) -> Variable:
+        return autograd.arithmetic.add(other, self)
+
+    def __sub__(self, other: Array) -> Variable:
+        return autograd.arithmetic.subtract(self, other)
+
+    def __rsub__(self, other: Array) -> Variable:
+        return autograd.arithmetic.subtract(other, self)
+
+    def __mul__(self, other: Array) -> Variable:
+        return autograd.arithmetic.multiply(self, other)
+
+    def __rmul__(self, other: Array) -> Variable:
+        return autograd.arithmetic.multiply(other, self)
+
+    def __truediv__(self, other: Array) -> Variable:
+        return autograd.arithmetic.divide(self, other)
+
+    def __rtruediv__(self, other: Array) -> Variable:
+        return autograd.arithmetic.divide(other, self)
+
+    def __pow__(self, other: Array) -> Variable:
+        return autograd.arithmetic.power(self, other)
+
+    def __rpow__(self, other: Array) -> Variable:
+        return autograd.arithmetic.power(other, self)
+
+    def __matmul__(self, other: Array) -> Variable:
+        return autograd.matmul.matmul(self, other)
+
+    def __rmatmul__(self, other: Array) -> Variable:
+        return autograd.matmul.matmul(other, self)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[Variable]:
+        # CuPy wraps an index that is too large, so iteration cannot wait for an IndexError.
+        return (self[position] for position in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self._array)
+
+    def __float__(self) -> float:
+        return float(self._array.item())
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("Variable: converting to an array would lose the graph; use .array")
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f", name={self.name!r}"
+        value = repr(self._array).replace("\n", "\n" + " " * len("Variable("))
+        return f"Variable({value}{name})"
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool, Array]:
+        state = {key: item for key, item in vars(self).items() if key not in _GRAPH_ATTRIBUTES}
+        return state, self.requires_grad, self.grad
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool, Array]) -> None:
+        attributes, requires_grad, gradient = state
+        vars(self).update(attributes)
+        self._record = Record(self, requires_grad)
+        self.grad = gradient
+
+
+_GRAPH_ATTRIBUTES = ("_record", "_grad_var")
+
+# For a function that gives a Variable for a Variable and an array for an array.
+Operand = TypeVar("Operand", Variable, np.ndarray[Any, Any])
+
+
+def unwrap(function: str, **operands: object) -> list[Array]:
+    """Return the arrays of the named Variables and arrays, which must share a device."""
+    arrays = []
+    all_numpy = True
+    for name, operand in operands.items():
+        array = operand._array if isinstance(operand, Variable) else operand
+        if type(array) is not np.ndarray:
+            array = check_array(function, name, array)
+            all_numpy = False
+        arrays.append(array)
+    if not all_numpy:
+        check_same_device(function, dict(zip(operands, arrays, strict=True)))
+    return arrays
+
+
+def check_like(function: str, name: str, value: object, variable: Variable) -> Array:
+    """Return `value` as an array, or raise unless it has a variable's shape, dtype and device."""
+    array = check_array(function, name, value)
+    check_same_device(function, {"the variable": variable.array, name: array})
+    check_matches(function, name, array, variable._record)
+    return array
+
+
+def check_matches(function: str, name: str, array: Array, record: Record) -> None:
+    """Raise unless an array has a record's shape and dtype."""
+    if array.shape != record.shape:
+        raise ValueError(
+            f"{function}: expected {name} to have shape {record.shape}, got {array.shape}"
+        )
+    if native_dtype(array) != record.dtype:
+        raise TypeError(
+            f"{function}: expected {name} to have dtype {record.dtype}, got {array.dtype}"
+        )
+
+
+def _check_real(value: object) -> Array:
+    array = check_array("Variable", "array", value)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(
+            "Variable: expected array to have a floating-point, integer or bool dtype, "
+            f"got {array.dtype}"
+        )
+    return array
