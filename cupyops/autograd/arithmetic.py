@@ -91,7 +91,7 @@ class Divide(Binary):
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Never square the divisor, which could overflow."""
-        b = self.retained_input(1)
+        (b,) = self.get_retained_inputs()
         return _scaled_product(-1, gy, self.get_retained_outputs()[0] / b) if index else gy / b
 
 

@@ -47,8 +47,8 @@ def matmul(a: Any, b: Any) -> Variable:
     elif right.ndim == 2:
         y = multiply_rows(a, b)
     elif left.ndim == 1:
-        y = call(MatMul(), reshape(a, (1, *left.shape)), b)
-        y = reshape(y, right.shape[:-2] + right.shape[-1:])
+        row = call(MatMul(), reshape(a, (1, *left.shape)), b)
+        y = reshape(row, right.shape[:-2] + right.shape[-1:])
     else:
         y = call(MatMul(), a, b)
     return y

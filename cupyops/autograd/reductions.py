@@ -28,7 +28,7 @@ class Sum(FunctionNode):
         is_float = x.dtype.kind == "f"
         if not is_float and self.divisor is None:
             return (x.sum(axis=axes, keepdims=True).reshape(self.shape),)
-        y = _precise_sum(x, axes).reshape(self.shape)
+        y = precise_sum(x, axes).reshape(self.shape)
         if self.divisor is not None:
             y = y / self.divisor
         return (y.astype(native_dtype(x), copy=False) if is_float else y,)
@@ -89,7 +89,7 @@ def _reduce(x: Variable, axes: tuple[int, ...], keepdims: bool, divisor: int | N
     return reshape(y, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
-def _precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
+def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
     """Sum in float64, and keep the axes."""
     is_float32 = isinstance(x, np.ndarray) and x.dtype == np.float32
     if is_float32 and x.flags.c_contiguous and x.flags.aligned:
