@@ -1,0 +1,99 @@
+"""One call of a public function, which any test can run on any back end."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+import cupyops
+from tests import references
+from tests.references.glue import GLUE
+
+INPUTS = ("input", "weight", "bias", "offset", "mask")
+CONSTANTS = ("indices", "boxes", "boxes1", "boxes2", "scores", "idxs")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function's name and arguments. Arrays named "a[0]", "a[1]" are passed as the list `a`."""
+
+    name: str
+    inputs: dict  # the arrays that have derivatives
+    options: dict = field(default_factory=dict)
+    constants: dict = field(default_factory=dict)  # boxes, scores and indices
+    label: str = ""
+
+    @classmethod
+    def of(cls, name, **arguments):
+        """Sort arguments by their names. Arrays may be given as nested lists."""
+        inputs = {key: np.asarray(arguments.pop(key), float) for key in INPUTS if key in arguments}
+        constants = {key: np.asarray(arguments.pop(key)) for key in CONSTANTS if key in arguments}
+        return cls(name, inputs, arguments, constants)
+
+    def __str__(self):
+        return f"{self.name}-{self.label}" if self.label else self.name
+
+    def __repr__(self):
+        arrays = [f"{key}={array.dtype}{list(array.shape)}" for key, array in self.arrays.items()]
+        options = [f"{key}={value!r}" for key, value in self.options.items()]
+        return f"{self.name}({', '.join(arrays + options)})"
+
+    @property
+    def family(self):
+        return re.sub(r"\dd$", "", self.name)
+
+    @property
+    def rank(self):
+        return int(self.name[-2]) if self.family != self.name else self.inputs["input"].ndim - 2
+
+    @property
+    def arrays(self):
+        return self.inputs | self.constants
+
+    @property
+    def dtype(self):
+        return next(iter(self.arrays.values())).dtype
+
+    def astype(self, dtype):
+        """Convert the inputs. The constants keep their own dtypes."""
+        return self.having(**{key: array.astype(dtype) for key, array in self.inputs.items()})
+
+    def having(self, **changes):
+        """Replace some arguments, or add options."""
+        parts = {name: dict(getattr(self, name)) for name in ("inputs", "constants", "options")}
+        for key, value in changes.items():
+            next((part for part in parts.values() if key in part), parts["options"])[key] = value
+        return replace(self, **parts)
+
+    def put(self, device):
+        return {key: device.put(array) for key, array in self.arrays.items()}
+
+    def __call__(self, arrays):
+        """Call the function on device arrays or Variables, and return a tuple of its results."""
+        return _as_tuple(getattr(cupyops, self.name)(**_gather_lists(arrays), **self.options))
+
+    def run(self, device):
+        return tuple(device.get(result) for result in self(self.put(device)))
+
+    def expected(self):
+        """Return a tuple of the reference's results, as many as the function gives."""
+        exact = self.astype(np.float64) if self.dtype.kind == "f" else self
+        arguments = _gather_lists(exact.arrays) | self.options
+        count = 2 if arguments.pop("return_indices", False) else 1
+        if "pool" in self.family and self.family != self.name:
+            arguments["rank"] = self.rank
+        reference = GLUE.get(self.name) or getattr(references, self.family)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return _as_tuple(reference(**arguments))[:count]
+
+
+def _as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _gather_lists(arrays):
+    arguments = {}
+    for key, array in arrays.items():
+        name, bracket, _ = key.partition("[")
+        arguments[name] = [*arguments.get(name, []), array] if bracket else array
+    return arguments

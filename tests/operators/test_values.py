@@ -1,0 +1,137 @@
+"""Every operator against its reference, and the rules on what goes in and comes out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cupyops
+from tests.operators import builders
+from tests.operators.catalogue import (
+    CATALOGUE,
+    CONVOLUTION,
+    DIFFERENTIABLE,
+    NMS,
+    POOLING,
+    catalogue,
+    select,
+)
+from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+
+ENGINE = {
+    "FunctionNode",
+    "Variable",
+    "force_backprop_mode",
+    "get_num_threads",
+    "grad",
+    "gradient_check",
+    "no_backprop_mode",
+    "set_num_threads",
+    "using_config",
+}
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+
+def test_the_catalogue_holds_every_public_operator():
+    public = {name for name in cupyops.__all__ if not name.startswith("__")}
+    assert {call.name for call in CATALOGUE} == public - ENGINE
+
+
+@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
+def test_values(device, call, dtype):
+    assert_matches_reference(call.astype(dtype), device)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
+@pytest.mark.parametrize("call", select("box_iou", *NMS), ids=str)
+def test_values_of_box_functions(device, call, dtype):
+    boxes = {key: array.astype(dtype) for key, array in call.constants.items() if "boxes" in key}
+    assert_matches_reference(call.having(**boxes), device)
+
+
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS])
+@pytest.mark.parametrize("call", select("max_pool", "adaptive_max_pool", "max_unpool"), ids=str)
+def test_integers_are_selected_exactly(device, call, dtype):
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    # Neighbours at both ends of the range, which a detour through floats would merge.
+    values = np.array([low, low + 1, high // 2, high // 2 + 1, high - 1, high], dtype)
+    x = np.random.default_rng(0).choice(values, call.inputs["input"].shape)
+    assert_matches_reference(call.having(input=x), device)
+    if "return_indices" in call.options:
+        assert_matches_reference(call.having(input=x, return_indices=False), device)
+
+
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_inputs_are_neither_changed_nor_shared(device, call):
+    arrays = call.put(device)
+    variables = {key: cupyops.Variable(arrays[key]) for key in call.inputs}
+    results = list(call(arrays))
+    if variables:
+        y = call(arrays | variables)[0]
+        gy = device.put(builders.normal(*y.shape))
+        cupyops.grad([y], list(variables.values()), [gy])
+        assert_array_equal(device.get(gy), builders.normal(*y.shape))
+        results.append(y.array)
+    for result in results:
+        result[...] = 77
+    for key, array in arrays.items():
+        assert_array_equal(device.get(array), call.arrays[key])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        builders.pool("max_pool2d", (2, 3, 4), kernel_size=1),
+        builders.pool("avg_pool2d", (2, 3, 4), kernel_size=1),
+        builders.pool("adaptive_max_pool2d", (2, 3, 4), output_size=(None, None)),
+        builders.pool("adaptive_avg_pool2d", (2, 3, 4), output_size=(3, 4)),
+        builders.pool("broadcast_to", (2, 3)).having(shape=(2, 3)),
+        builders.pool("sum", (2, 3), axis=()),
+    ],
+    ids=str,
+)
+def test_an_identity_still_copies(device, call):
+    arrays = call.put(device)
+    (y,) = call(arrays)
+    assert_array_equal(device.get(y), call.inputs["input"])
+    y[...] = 77
+    assert_array_equal(device.get(arrays["input"]), call.inputs["input"])
+
+
+@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
+def test_any_one_variable_gives_a_variable_and_its_gradient(device, call):
+    arrays = call.put(device)
+    assert all(type(result) is device.xp.ndarray for result in call(arrays))
+    _, expected = gradients(call, device)
+    for key in call.inputs:
+        variable = cupyops.Variable(arrays[key])
+        y, *indices = call(arrays | {key: variable})
+        assert isinstance(y, cupyops.Variable)
+        assert all(type(i) is device.xp.ndarray and i.dtype == np.int64 for i in indices)
+        assert_close(device.get(cupyops.grad([y], [variable])[0]), expected[key], 1, key)
+
+
+@pytest.mark.parametrize("call", catalogue(batch=0), ids=str)
+def test_an_empty_batch_gives_an_empty_result_and_zero_gradients(device, call):
+    assert len(assert_matches_reference(call, device)[0]) == 0
+    if call.inputs:
+        for key, grad in gradients(call, device)[1].items():
+            assert_array_equal(grad, np.zeros_like(call.inputs[key]), strict=True)
+
+
+@pytest.mark.parametrize("leading", [(), (3,), (2, 1, 3), (2, 0)], ids=str)
+@pytest.mark.parametrize("call", select(*POOLING), ids=str)
+def test_pooling_takes_any_leading_axes(device, call, leading):
+    arrays = {key: np.resize(a, (*leading, *a.shape[2:])) for key, a in call.arrays.items()}
+    call = call.having(**arrays)
+    assert_matches_reference(call, device)
+    assert gradients(call, device)[1]["input"].shape == arrays["input"].shape
+
+
+@pytest.mark.parametrize("call", select(*CONVOLUTION, calls=catalogue(batch=1)), ids=str)
+def test_convolution_takes_one_item_without_a_batch(device, call):
+    batched = {"input", "offset", "mask"} & set(call.inputs)
+    y, grads = gradients(call, device)
+    item, item_grads = gradients(call.having(**{k: call.inputs[k][0] for k in batched}), device)
+    assert_close(item, y[0])
+    for key, grad in grads.items():
+        assert_close(item_grads[key], grad[0] if key in batched else grad, what=key)
