@@ -165,6 +165,11 @@ def _argument(value: Any, index: Any) -> Any:
         return contiguous(value)
     if value is None or isinstance(value, np.generic):
         return value
+    return _by_value(value, index)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _by_value(value: Any, index: Any) -> Any:
     return np.array(value, _layout(value.__class__, index))[()]
 
 

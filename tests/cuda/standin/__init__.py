@@ -1,0 +1,59 @@
+"""A strict stand-in for the small part of CuPy that cupyops uses.
+
+It may refuse what CuPy allows, but never the reverse. Kernels go to the host runner.
+"""
+
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.cuda.host import runner
+from tests.cuda.standin import routines
+from tests.cuda.standin.array import ndarray, resident
+from tests.cuda.standin.devices import DEVICE_COUNT, Device
+
+DTYPES = "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+
+
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        self.code, self.name, self.options = code, name, options
+
+    def __call__(self, grid, block, args):
+        if not (isinstance(grid, tuple) and isinstance(block, tuple)):
+            raise TypeError(f"expected the grid and block as tuples, got {grid} and {block}")
+        runner.launch(self.code, self.name, grid, block, [_marshal(value) for value in args])
+
+
+def _marshal(value):
+    if isinstance(value, ndarray):
+        host = resident(value)
+        flags = value._allocation.flags_of(host)
+        return runner.Buffer(host, None if flags is None else flags.ctypes.data)
+    if value is None or isinstance(value, np.generic):
+        return value
+    if isinstance(value, bool | int | float):
+        return np.array(value)[()]
+    raise TypeError(f"Unsupported type {type(value)}")
+
+
+def _device_properties(device):
+    return {"name": b"host stand-in", "major": 9, "minor": 0}
+
+
+cupy = ModuleType("cupy", __doc__)
+vars(cupy).update(
+    routines.NAMES,
+    **{name: getattr(np, name) for name in DTYPES.split()},
+    __version__="14.2.0",
+    ndarray=ndarray,
+    RawKernel=RawKernel,
+    cuda=SimpleNamespace(
+        Device=Device,
+        runtime=SimpleNamespace(
+            getDevice=lambda: Device().id,
+            getDeviceCount=lambda: DEVICE_COUNT,
+            getDeviceProperties=_device_properties,
+        ),
+    ),
+)

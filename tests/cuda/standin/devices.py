@@ -1,0 +1,97 @@
+"""Two pretend GPUs, their memory, and a count of the traffic between them and the host."""
+
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+DEVICE_COUNT = 2
+ALIGNMENT = 512
+POISON = 0xFF  # NaN as any float
+
+
+class _Current(threading.local):
+    def __init__(self):
+        self.ids = [0]
+
+
+_current = _Current()
+_counts = []
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = _current.ids[-1] if device is None else int(device)
+
+    def __enter__(self):
+        if not 0 <= self.id < DEVICE_COUNT:
+            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        _current.ids.append(self.id)
+        return self
+
+    def __exit__(self, *exception):
+        _current.ids.pop()
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def __repr__(self):
+        return f"<CUDA Device {self.id}>"
+
+    def synchronize(self):
+        count_read()
+
+
+@dataclass
+class Traffic:
+    reads: int = 0  # to the host, each of which waits for the GPU
+    uploads: int = 0
+
+
+@contextmanager
+def counting_traffic():
+    _counts.append(Traffic())
+    try:
+        yield _counts[-1]
+    finally:
+        _counts.pop()
+
+
+def count_read():
+    for traffic in _counts:
+        traffic.reads += 1
+
+
+def count_upload():
+    for traffic in _counts:
+        traffic.uploads += 1
+
+
+class Allocation:
+    """Memory on the current device, aligned as CuPy's is, with a gap on both sides."""
+
+    def __init__(self, size, *, blank):
+        self.device_id = Device().id
+        padded = np.empty(size + 3 * ALIGNMENT, np.uint8)
+        start = ALIGNMENT + -padded.ctypes.data % ALIGNMENT
+        self.bytes = padded[start : start + size]
+        self.address = padded.ctypes.data + start
+        # One flag per byte, kept only for memory that starts with no values.
+        self.written = np.zeros(size, np.uint8) if blank else None
+        if blank:
+            self.bytes.fill(POISON)
+
+    def holds(self, view):
+        return 0 <= view.ctypes.data - self.address <= self.bytes.size
+
+    def flags_of(self, view):
+        """Give the flags of a view's bytes, along one more axis, or None if there is no need."""
+        if self.written is None or view.size == 0:
+            return None
+        offset = view.ctypes.data - self.address
+        shape, strides = (*view.shape, view.itemsize), (*view.strides, 1)
+        return np.ndarray(shape, np.uint8, self.written, offset, strides)
