@@ -1,1 +1,98 @@
-"""Vision operators for CuPy and NumPy arrays, with derivatives of every order."""
+"""Fast vision operators for CuPy and NumPy arrays, with derivatives of every order."""
+
+from cupyops import gradient_check as gradient_check
+from cupyops.autograd import FunctionNode, Variable, grad
+from cupyops.config import force_backprop_mode, no_backprop_mode, using_config
+from cupyops.functions.average_pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+)
+from cupyops.functions.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from cupyops.functions.deformable import deform_conv2d, deform_conv3d
+from cupyops.functions.glue_activations import (
+    exp,
+    leaky_relu,
+    log,
+    log_softmax,
+    relu,
+    sigmoid,
+    softplus,
+    sqrt,
+    tanh,
+)
+from cupyops.functions.glue_arrays import broadcast_to, concatenate, linear
+from cupyops.functions.max_pooling import (
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from cupyops.functions.overlap import batched_nms, box_iou, nms
+from cupyops.functions.roi import ps_roi_align, ps_roi_pool, roi_align, roi_pool
+from cupyops.functions.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FunctionNode",
+    "Variable",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batched_nms",
+    "box_iou",
+    "broadcast_to",
+    "concatenate",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "deform_conv2d",
+    "deform_conv3d",
+    "exp",
+    "force_backprop_mode",
+    "grad",
+    "leaky_relu",
+    "linear",
+    "log",
+    "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "nms",
+    "no_backprop_mode",
+    "ps_roi_align",
+    "ps_roi_pool",
+    "relu",
+    "roi_align",
+    "roi_pool",
+    "sigmoid",
+    "softplus",
+    "sqrt",
+    "tanh",
+    "using_config",
+]

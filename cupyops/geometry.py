@@ -4,10 +4,12 @@ Every description has three spatial axes. One of lower `rank` has leading axes o
 that each kernel is written once.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 Shape = tuple[int, ...]
 Triple = tuple[int, int, int]
+Pairs = tuple[tuple[int, int], ...]  # padding: (before, after) for each axis
+_Number = TypeVar("_Number", int, float)
 
 # The largest kernel, stride, dilation, padding or output_size. The product of two fits in 64 bits.
 MAX_SIZE = 2**31 - 1
@@ -15,6 +17,8 @@ MAX_SIZE = 2**31 - 1
 MAX_DEFORMABLE_SIZE = 2**30 - 1
 # A fixed sampling ratio costs time however small the box is.
 MAX_SAMPLING_RATIO = 1024
+# The most elements in a result: beyond any memory, yet no count of bytes overflows 64 bits.
+MAX_ELEMENTS = 2**48
 
 
 class Window(NamedTuple):
@@ -79,3 +83,79 @@ def input_shape(geometry: Window | AdaptiveWindow | BoxGrid) -> Shape:
 def output_shape(geometry: Window | AdaptiveWindow | BoxGrid) -> Shape:
     """Return the output's spatial shape as the user sees it, with `rank` axes."""
     return geometry.output[-geometry.rank :]
+
+
+def kernel_shape(window: Window) -> Shape:
+    """Return the kernel's shape as the user sees it, with `rank` axes."""
+    return window.kernel[-window.rank :]
+
+
+def spans(kernel: Shape, dilation: Shape) -> Shape:
+    """Return the distance that a dilated window covers along each axis."""
+    return tuple((k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True))
+
+
+def padded_shape(input: Shape, padding: Pairs) -> Shape:
+    """Return the spatial shape of an input with its padding."""
+    return tuple(n + sum(pair) for n, pair in zip(input, padding, strict=True))
+
+
+def same_padding(input: Shape, span: Shape, stride: Shape) -> Pairs:
+    """Return the padding that leaves ``ceil(n / stride)`` outputs, with any odd cell at the end."""
+    totals = (
+        max((n - 1) // step * step + extent - n, 0)
+        for n, extent, step in zip(input, span, stride, strict=True)
+    )
+    return tuple((total // 2, total - total // 2) for total in totals)
+
+
+def window_counts(
+    input: Shape, span: Shape, stride: Shape, padding: Pairs, ceil_mode: bool = False
+) -> Shape:
+    """Return the number of windows along each axis: less than one where none fits."""
+    counts = []
+    for n, extent, step, (before, after) in zip(input, span, stride, padding, strict=True):
+        room = n + before + after - extent
+        last = room // step
+        if ceil_mode:
+            last_inside = (n + before - 1) // step
+            last = max(min(-(-room // step), last_inside), 0)
+        counts.append(last + 1)
+    return tuple(counts)
+
+
+def covered_shape(output: Shape, span: Shape, stride: Shape, padding: Pairs) -> Shape:
+    """Return the smallest input that gives `output`: the inverse of `window_counts`."""
+    return tuple(
+        (m - 1) * step + extent - sum(pair)
+        for m, extent, step, pair in zip(output, span, stride, padding, strict=True)
+    )
+
+
+def sliding_window(
+    input: Shape, output: Shape, kernel: Shape, stride: Shape, dilation: Shape, padding: Pairs
+) -> Window:
+    """Describe a window from one value per spatial axis."""
+    before, after = zip(*padding, strict=True)
+    sizes = [_lift(values, 1) for values in (input, output, kernel, stride, dilation)]
+    return Window._make([len(input), *sizes, _lift(before, 0), _lift(after, 0)])
+
+
+def adaptive_window(input: Shape, output: Shape) -> Window | AdaptiveWindow:
+    """Describe adaptive pooling: as a plain window, which is faster, where it divides evenly."""
+    rank = len(input)
+    axes = list(zip(input, output, strict=True))
+    if any(n % m or n // m > MAX_SIZE for n, m in axes):
+        return AdaptiveWindow(rank, _lift(input, 1), _lift(output, 1))
+    kernel = tuple(n // m for n, m in axes)
+    return sliding_window(input, output, kernel, kernel, (1,) * rank, ((0, 0),) * rank)
+
+
+def box_grid(input: Shape, output: Shape, scale: tuple[float, ...]) -> BoxGrid:
+    """Describe bins of whole pixels from one value per spatial axis."""
+    return BoxGrid(len(input), _lift(input, 1), _lift(output, 1), _lift(scale, 1.0))
+
+
+def _lift(values: tuple[_Number, ...], fill: _Number) -> tuple[_Number, _Number, _Number]:
+    lifted = [fill, fill, *values]
+    return lifted[-3], lifted[-2], lifted[-1]

@@ -1,0 +1,157 @@
+"""The arguments that are not arrays: sizes, padding, flags and numbers.
+
+Each parser takes the name of the public function, for its error messages.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cupyops.geometry import MAX_ELEMENTS, MAX_SIZE, Pairs, Shape
+
+Int: TypeAlias = int | np.integer[Any]
+Real: TypeAlias = float | np.floating[Any] | np.integer[Any]
+Size: TypeAlias = Int | Sequence[Int] | NDArray[np.integer[Any]]
+Padding: TypeAlias = Size | Sequence[Int | Sequence[Int]] | str
+
+_Parser = TypeVar("_Parser", bound=Callable[..., Any])
+_CACHE_SIZE = 1024
+_EXACT = frozenset({int, str, type(None)})  # equal to no other type that a key may hold
+
+
+def cached(parse: _Parser) -> _Parser:
+    """Remember a parser's results, since parsing costs more than a small kernel does."""
+    results: dict[object, Any] = {}
+
+    @functools.wraps(parse)
+    def parse_once(*arguments: Any) -> Any:
+        try:
+            key = _key(arguments)
+        except TypeError:
+            key = None
+        if (result := results.get(key)) is None:
+            result = parse(*arguments)
+            if len(results) >= _CACHE_SIZE:
+                results.clear()
+            if key is not None:
+                results[key] = result
+        return result
+
+    return cast(_Parser, parse_once)
+
+
+def _key(value: Any) -> object:
+    # Python holds 1, 1.0 and True equal, but only one of them is a valid size.
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return tuple([item if type(item) in _EXACT else _key(item) for item in value])
+    if kind is bool or kind is float or isinstance(value, np.number):
+        return kind, value
+    raise TypeError
+
+
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
+    """Tell whether an argument holds several values."""
+    return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def is_int(value: object) -> TypeGuard[Int]:
+    """Tell whether a value is a Python or NumPy integer. A bool is not."""
+    return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
+
+
+def flag(function: str, name: str, value: object) -> bool:
+    """Parse a bool."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{function}: expected {name} to be a bool, got {value!r}")
+    return bool(value)
+
+
+def integer(function: str, name: str, value: object) -> int:
+    """Parse an int."""
+    if not is_int(value):
+        raise TypeError(f"{function}: expected {name} to be an int, got {value!r}")
+    return int(value)
+
+
+def real(function: str, name: str, value: object) -> float:
+    """Parse a real number, which may be infinite but not NaN."""
+    if not (isinstance(value, float | np.floating) or is_int(value)):
+        raise TypeError(f"{function}: expected {name} to be a real number, got {value!r}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf if value > 0 else -math.inf
+    if math.isnan(number):
+        raise ValueError(f"{function}: expected {name} to be a number, got {value!r}")
+    return number
+
+
+def per_axis(function: str, name: str, value: object, rank: int) -> Sequence[Any]:
+    """Spread one value over `rank` axes, or check that there is one for each."""
+    values = list(value) if is_sequence(value) else [value]
+    if len(values) not in (1, rank):
+        expected = "1 value" if rank == 1 else f"1 value or {rank} (one per spatial axis)"
+        raise ValueError(f"{function}: expected {name} to have {expected}, got {value!r}")
+    return values * (rank // len(values))
+
+
+def bounded(
+    function: str, name: str, argument: object, items: Sequence[Any], minimum: int = 1
+) -> Shape:
+    """Parse `items`, which are part of `argument`, as ints from `minimum` to `MAX_SIZE`."""
+    if not all(map(is_int, items)):
+        raise TypeError(
+            f"{function}: expected {name} to be an int or a sequence of ints, got {argument!r}"
+        )
+    values = tuple(map(int, items))
+    if min(values) < minimum:
+        raise ValueError(f"{function}: expected {name} to be at least {minimum}, got {argument!r}")
+    if max(values) > MAX_SIZE:
+        raise ValueError(f"{function}: expected {name} to be at most {MAX_SIZE}, got {argument!r}")
+    return values
+
+
+def sizes(function: str, name: str, value: object, rank: int, minimum: int = 1) -> Shape:
+    """Parse an int, or one for each spatial axis."""
+    return bounded(function, name, value, per_axis(function, name, value, rank), minimum)
+
+
+def padding_pairs(function: str, padding: object, rank: int) -> Pairs:
+    """Parse any padding but "same", which depends on the input."""
+    if isinstance(padding, str):
+        if padding != "valid":
+            raise ValueError(
+                f"{function}: expected padding to be ints, (before, after) pairs or 'valid', "
+                f"got {padding!r} (only convolution, and pooling without ceil_mode, take 'same')"
+            )
+        padding = 0
+    if is_sequence(padding) and len(padding) == 2 * rank and all(map(is_int, padding)):
+        raise ValueError(
+            f"{function}: expected padding to have one value per spatial axis ({rank}), got "
+            f"{padding!r}; nest (before, after) pairs, as in {((0, 1),) * rank}"
+        )
+    pairs = []
+    for item in per_axis(function, "padding", padding, rank):
+        sides = item if is_sequence(item) else (item, item)
+        if len(sides) != 2:
+            raise ValueError(
+                f"{function}: expected padding to hold ints or (before, after) pairs, "
+                f"got {padding!r}"
+            )
+        before, after = bounded(function, "padding", padding, sides, minimum=0)
+        pairs.append((before, after))
+    return tuple(pairs)
+
+
+def check_result_size(function: str, shape: Shape) -> None:
+    """Refuse a result that no machine could hold, before any kernel counts its elements."""
+    if math.prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
+        raise ValueError(
+            f"{function}: expected a result of at most {MAX_ELEMENTS} elements, "
+            f"got arguments that give shape {shape}"
+        )

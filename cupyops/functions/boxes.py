@@ -1,0 +1,109 @@
+"""From the boxes that a user has to the checked rows that a kernel takes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cupyops.arrays import namespace, on_device
+from cupyops.autograd import unwrap
+from cupyops.backends import Array, backend_for
+from cupyops.config import config
+from cupyops.functions.operands import check_dtype
+from cupyops.geometry import BoxGrid
+
+CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def geometry_dtype(*boxes: Array) -> type[np.floating[Any]]:
+    """Return the dtype that the boxes' geometry is computed in."""
+    for array in boxes:
+        if array.dtype.itemsize == 8 and array.dtype.kind == "f":
+            return np.float64
+    return np.float32
+
+
+def converted(boxes: Array, dtype: type[np.floating[Any]]) -> Array:
+    """Give the boxes in `dtype`, with no copy if they have it."""
+    if boxes.dtype == dtype:
+        return boxes
+    with on_device(boxes):
+        return boxes.astype(dtype)
+
+
+def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
+    """Return float32 or float64 rows ``(image, *corners)`` for the images `x`."""
+    batch = x.shape[0]
+    if isinstance(boxes, list | tuple):
+        given = _per_image(function, x, boxes, grid.rank)
+        rows = _joined(x, given, grid.rank)
+    else:
+        given = unwrap(function, input=x, boxes=boxes)[1:]
+        _check_columns(function, "boxes", given[0], grid.rank, indexed=True)
+        rows = converted(given[0], geometry_dtype(*given))
+    if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
+        raise ValueError(
+            f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
+            f"float32 cannot number them, got a batch of {batch}"
+        )
+    if config.check_values:
+        bad = backend_for(x).find_bad_box(rows, grid, batch)
+        if bad is not None:
+            listed = given if isinstance(boxes, list | tuple) else None
+            raise ValueError(f"{function}: {_describe(rows, bad, listed, grid, batch)}")
+    return rows
+
+
+def _check_columns(function: str, name: str, boxes: Array, rank: int, indexed: bool) -> None:
+    check_dtype(function, name, boxes, "fiu")
+    columns = 2 * rank + indexed
+    if boxes.shape[1:] != (columns,):
+        row = ("image, " if indexed else "") + CORNERS[rank]
+        hint = "; for corners alone, pass a list of one array per image"
+        raise ValueError(
+            f"{function}: expected {name} of shape (K, {columns}), with rows ({row}), for input "
+            f"with {rank} spatial axes, got shape {boxes.shape}"
+            + (hint if boxes.shape[1:] == (2 * rank,) else "")
+        )
+
+
+def _per_image(function: str, x: Array, boxes: Any, rank: int) -> list[Array]:
+    named = {f"boxes[{image}]": corners for image, corners in enumerate(boxes)}
+    arrays = unwrap(function, input=x, **named)[1:]
+    for name, corners in zip(named, arrays, strict=True):
+        _check_columns(function, name, corners, rank, indexed=False)
+    if len(arrays) > x.shape[0]:
+        raise ValueError(
+            f"{function}: expected boxes to list one array for each of {x.shape[0]} images, "
+            f"got {len(arrays)} arrays"
+        )
+    return arrays
+
+
+def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
+    with on_device(x):
+        shape = (sum(map(len, per_image)), 1 + 2 * rank)
+        rows, start = namespace(x).empty(shape, geometry_dtype(*per_image)), 0
+        for image, corners in enumerate(per_image):
+            stop = start + len(corners)
+            rows[start:stop, 0] = image
+            rows[start:stop, 1:] = corners
+            start = stop
+    return rows
+
+
+def _describe(rows: Array, bad: int, listed: list[Array] | None, grid: BoxGrid, batch: int) -> str:
+    """Say what is wrong with a row, and where the user will find it."""
+    image, *corners = rows[bad].tolist()
+    if not (-1 <= image < batch and image == math.floor(image)):
+        return (
+            f"expected each image index in boxes to be a whole number from 0 to {batch - 1}, or -1 "
+            f"for a padding box, got {image} in row {bad}"
+        )
+    where = f"row {bad}"
+    if listed is not None:
+        where = f"row {bad - sum(map(len, listed[: int(image)]))} of boxes[{int(image)}]"
+    scale = grid.scale[-grid.rank :]
+    scaled = f" with spatial_scale {scale} in {rows.dtype}" if np.isfinite(corners).all() else ""
+    return f"expected boxes to be finite{scaled}, got corners {corners} in {where}"

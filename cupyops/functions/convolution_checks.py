@@ -1,0 +1,151 @@
+"""What the plain, transposed and deformable convolutions ask of their operands."""
+
+from typing import Any
+
+from cupyops import geometry
+from cupyops.autograd import unwrap
+from cupyops.autograd.matmul import check_floats
+from cupyops.functions.arguments import cached, check_result_size, integer, padding_pairs, sizes
+from cupyops.functions.windows import AXES, parse_window, spatial_shape
+from cupyops.geometry import MAX_SIZE, Shape, Window
+
+
+def float_shapes(function: str, **operands: Any) -> list[Any]:
+    """Return the shapes of operands that share a device and a dtype. A bias or mask may be None."""
+    given = {
+        name: operand
+        for name, operand in operands.items()
+        if operand is not None or name not in ("bias", "mask")
+    }
+    unwrap(function, **given)
+    check_floats(function, **given)
+    return [None if operand is None else operand.shape for operand in operands.values()]
+
+
+def check_ranks(function: str, rank: int, input: Shape, weight: Shape, channels: str) -> None:
+    """Check the number of axes of the input, and of a weight that begins with `channels`."""
+    axes = AXES[rank]
+    if len(input) not in (rank + 1, rank + 2):
+        raise ValueError(
+            f"{function}: expected input of shape (N, C, {axes}) or (C, {axes}), got shape {input}"
+        )
+    spatial_shape(function, input, rank)
+    if len(weight) != rank + 2 or 0 in weight or max(weight[2:]) > MAX_SIZE:
+        kernel = "k" + axes.replace(" ", " k")
+        raise ValueError(
+            f"{function}: expected weight of shape ({channels}, {kernel}), with each size from 1 "
+            f"to {MAX_SIZE}, got shape {weight}"
+        )
+
+
+def channel_mismatch(function: str, rank: int, input: Shape, expected: str, fits: bool) -> str:
+    """Describe a wrong channel count. `fits` says that the last axis has the right one."""
+    message = (
+        f"{function}: expected input to have {expected}, "
+        f"got {input[-rank - 1]} in axis {len(input) - rank - 1} of shape {input}"
+    )
+    if fits:
+        batch = "N, " if len(input) == rank + 2 else ""
+        order = (*range(len(input) - rank - 1), len(input) - 1)
+        order += tuple(range(len(order) - 1, len(input) - 1))
+        message += (
+            f"; if it is channels-last, ({batch}{AXES[rank]}, C), pass input.transpose{order}"
+        )
+    return message
+
+
+def _check_groups(function: str, weight: Shape, groups: object) -> int:
+    """Return the number of groups, which must divide the weight's first axis."""
+    count = integer(function, "groups", groups)
+    if count < 1 or weight[0] % count:
+        raise ValueError(
+            f"{function}: expected groups to be a positive divisor of the weight's first axis "
+            f"({weight[0]} in shape {weight}), got {count}"
+        )
+    return count
+
+
+def _check_bias(function: str, bias: Shape | None, channels: int) -> None:
+    """Check the shape of the bias, if there is one."""
+    if bias is not None and bias != (channels,):
+        raise ValueError(
+            f"{function}: expected bias of shape ({channels},), one value per output channel, "
+            f"got shape {bias}"
+        )
+
+
+@cached
+def conv_geometry(
+    function: str,
+    rank: int,
+    input: Shape,
+    weight: Shape,
+    bias: Shape | None,
+    stride: object,
+    padding: object,
+    dilation: object,
+    groups: object,
+) -> tuple[Window, int]:
+    """Return a convolution's window and its number of groups, from its operands' shapes."""
+    check_ranks(function, rank, input, weight, "M, C / groups")
+    count = _check_groups(function, weight, groups)
+    _check_channels(function, rank, input, weight[1] * count, weight, count)
+    _check_bias(function, bias, weight[0])
+    window = parse_window(
+        function,
+        input[-rank:],
+        weight[2:],
+        stride,
+        padding,
+        dilation,
+        kernel_name="weight's kernel",
+    )
+    check_result_size(function, (*input[: -rank - 1], weight[0], *geometry.output_shape(window)))
+    return window, count
+
+
+@cached
+def transposed_geometry(
+    function: str,
+    rank: int,
+    input: Shape,
+    weight: Shape,
+    bias: Shape | None,
+    stride: object,
+    padding: object,
+    output_padding: object,
+    groups: object,
+    dilation: object,
+) -> tuple[Window, int]:
+    """Return the window and the groups of the convolution that is being transposed."""
+    check_ranks(function, rank, input, weight, "C, M / groups")
+    count = _check_groups(function, weight, groups)
+    _check_channels(function, rank, input, weight[0], weight, count)
+    _check_bias(function, bias, weight[1] * count)
+    small, kernel = input[-rank:], weight[2:]
+    steps = sizes(function, "stride", stride, rank)
+    gaps = sizes(function, "dilation", dilation, rank)
+    pairs = padding_pairs(function, padding, rank)
+    extra = sizes(function, "output_padding", output_padding, rank, minimum=0)
+    if any(n >= max(step, gap) for n, step, gap in zip(extra, steps, gaps, strict=True)):
+        raise ValueError(
+            f"{function}: expected output_padding to be less than stride {steps} or dilation "
+            f"{gaps}, got {output_padding!r}"
+        )
+    covered = geometry.covered_shape(small, geometry.spans(kernel, gaps), steps, pairs)
+    large = geometry.padded_shape(covered, tuple((0, n) for n in extra))
+    if min(large) < 1:
+        raise ValueError(
+            f"{function}: expected padding that leaves some output, got {padding!r}, "
+            f"which leaves spatial shape {large}"
+        )
+    check_result_size(function, (*input[: -rank - 1], weight[1] * count, *large))
+    return geometry.sliding_window(large, small, kernel, steps, gaps, pairs), count
+
+
+def _check_channels(
+    function: str, rank: int, input: Shape, channels: int, weight: Shape, groups: int
+) -> None:
+    if input[-rank - 1] != channels:
+        expected = f"{channels} channels, for weight of shape {weight} and groups={groups}"
+        raise ValueError(channel_mismatch(function, rank, input, expected, input[-1] == channels))

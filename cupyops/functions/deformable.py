@@ -1,0 +1,184 @@
+"""Deformable convolution."""
+
+import math
+
+from cupyops import geometry
+from cupyops.autograd import call
+from cupyops.functions.arguments import Padding, Size, cached
+from cupyops.functions.convolution_checks import (
+    channel_mismatch,
+    check_ranks,
+    conv_geometry,
+    float_shapes,
+)
+from cupyops.functions.convolution_nodes import as_batch, as_item
+from cupyops.functions.deformable_nodes import DeformConv
+from cupyops.functions.signatures import Plain, V
+from cupyops.geometry import MAX_DEFORMABLE_SIZE, Shape, Window
+
+
+def deform_conv2d(
+    input: V | Plain,
+    offset: V | Plain,
+    weight: V | Plain,
+    bias: V | Plain | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    mask: V | Plain | None = None,
+) -> V:
+    """Convolve images with each tap moved by its own offset, and scaled by its own mask.
+
+    Sampling is bilinear over the input, extended with zeros. A NaN offset makes its outputs NaN;
+    an infinite or huge one samples zero. The numbers of groups and of offset groups, ``G``, follow
+    from the shapes. The batch axis may be left out of `input`, `offset` and `mask` together.
+
+    Parameters
+    ----------
+    input : array or Variable, shape (N, C, H, W)
+        Floating-point. The other operands share its dtype.
+    offset : array or Variable, shape (N, G * kH * kW * 2, H_out, W_out)
+        In pixels. Channels run (offset group, tap, axis), with the axes as ``(dy, dx)``.
+    weight : array or Variable, shape (M, C / groups, kH, kW)
+    bias : array or Variable, shape (M,), optional
+    stride, padding, dilation
+        As in `conv2d`.
+    mask : array or Variable, shape (N, G * kH * kW, H_out, W_out), optional
+        A factor for each sample, as in version 2 of the operator.
+
+    Returns
+    -------
+    array or Variable, shape (N, M, H_out, W_out)
+        The sizes are those of `conv2d`.
+
+    Examples
+    --------
+    >>> x = np.array([[[[0.0, 10.0, 20.0]]]])
+    >>> offset = np.zeros((1, 2, 1, 3))
+    >>> offset[:, 1] = 0.5  # half a pixel to the right
+    >>> cupyops.deform_conv2d(x, offset, np.ones((1, 1, 1, 1)))
+    array([[[[ 5., 15., 10.]]]])
+    """
+    sizes = stride, padding, dilation
+    return _deform_conv("deform_conv2d", 2, input, offset, mask, weight, bias, *sizes)
+
+
+def deform_conv3d(
+    input: V | Plain,
+    offset: V | Plain,
+    weight: V | Plain,
+    bias: V | Plain | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    mask: V | Plain | None = None,
+) -> V:
+    """Convolve volumes with each tap moved by its own offset, and scaled by its own mask.
+
+    ``(N, C, D, H, W)`` and a weight ``(M, C / groups, kD, kH, kW)`` give
+    ``(N, M, D_out, H_out, W_out)``. `offset` has ``G * kD * kH * kW * 3`` channels, with the axes
+    as ``(dz, dy, dx)``, and sampling is trilinear. The arguments are those of `deform_conv2d`.
+
+    Examples
+    --------
+    >>> x, weight = np.ones((1, 2, 4, 4, 4)), np.ones((5, 2, 3, 3, 3))
+    >>> offset = np.zeros((1, 27 * 3, 2, 2, 2))
+    >>> np.allclose(cupyops.deform_conv3d(x, offset, weight), cupyops.conv3d(x, weight))
+    True
+    """
+    sizes = stride, padding, dilation
+    return _deform_conv("deform_conv3d", 3, input, offset, mask, weight, bias, *sizes)
+
+
+def _deform_conv(
+    function: str,
+    rank: int,
+    input: V | Plain,
+    offset: V | Plain,
+    mask: V | Plain | None,
+    weight: V | Plain,
+    bias: V | Plain | None,
+    *sizes: object,
+) -> V:
+    shapes = float_shapes(function, input=input, offset=offset, weight=weight, mask=mask, bias=bias)
+    node = DeformConv(_window(function, rank, *shapes, *sizes), frozenset())
+    y: V
+    if input.ndim == rank + 2:
+        y = call(node, input, offset, mask, weight, bias)
+    else:
+        y = as_item(call(node, as_batch(input), as_batch(offset), as_batch(mask), weight, bias))
+    return y
+
+
+@cached
+def _window(
+    function: str,
+    rank: int,
+    input: Shape,
+    offset: Shape,
+    weight: Shape,
+    mask: Shape | None,
+    bias: Shape | None,
+    *sizes: object,
+) -> Window:
+    check_ranks(function, rank, input, weight, "M, C / groups")
+    channels = input[-rank - 1]
+    if not _forms_groups(channels, weight):
+        expected = (
+            f"{weight[1]} channels for each group, with a number of groups that divides "
+            f"{weight[0]}, for weight of shape {weight}"
+        )
+        fits = _forms_groups(input[-1], weight)
+        raise ValueError(channel_mismatch(function, rank, input, expected, fits))
+    stride, padding, dilation = sizes
+    groups = channels // weight[1]
+    window, _ = conv_geometry(
+        function, rank, input, weight, bias, stride, padding, dilation, groups
+    )
+    _check_extent(function, window)
+    _check_samples(function, window, input, offset, mask)
+    return window
+
+
+def _forms_groups(channels: int, weight: Shape) -> bool:
+    groups, left_over = divmod(channels, weight[1])
+    return groups > 0 and not left_over and weight[0] % groups == 0
+
+
+def _check_extent(function: str, window: Window) -> None:
+    input, output = geometry.input_shape(window), geometry.output_shape(window)
+    padded = geometry.padded_shape(
+        window.input, tuple(zip(window.before, window.after, strict=True))
+    )[-window.rank :]
+    if max(math.prod(input), math.prod(output), *padded) > MAX_DEFORMABLE_SIZE:
+        raise ValueError(
+            f"{function}: expected at most {MAX_DEFORMABLE_SIZE} pixels in one channel or along "
+            f"one padded axis, got input of spatial shape {input}, which padding makes {padded}"
+        )
+
+
+def _check_samples(
+    function: str, window: Window, input: Shape, offset: Shape, mask: Shape | None
+) -> None:
+    """Check that there is one offset per axis, and one mask value, for every sample."""
+    rank, taps, output = window.rank, math.prod(window.kernel), geometry.output_shape(window)
+    batch, channels = input[: -rank - 1], input[-rank - 1]
+    given = offset[len(batch)] if len(offset) == len(input) else 0
+    groups = max(given // (taps * rank), 1)
+    expected = (*batch, groups * taps * rank, *output)
+    if offset != expected:
+        raise ValueError(
+            f"{function}: expected offset of shape {expected}, with {rank} channels for each of "
+            f"{taps} taps in each offset group, at each position of the output, got shape {offset}"
+        )
+    if channels % groups:
+        raise ValueError(
+            f"{function}: expected a number of offset groups that divides the input's {channels} "
+            f"channels, got {groups} from offset of shape {offset}"
+        )
+    expected = (*batch, groups * taps, *output)
+    if mask is not None and mask != expected:
+        raise ValueError(
+            f"{function}: expected mask of shape {expected}, with one channel for each of {taps} "
+            f"taps in each of {groups} offset groups, got shape {mask}"
+        )

@@ -1,0 +1,164 @@
+"""Intersection over union, and non-maximum suppression."""
+
+from cupyops.arrays import namespace, on_device
+from cupyops.autograd import Variable, unwrap
+from cupyops.backends import Array, backend_for
+from cupyops.config import config
+from cupyops.functions.arguments import Real, check_result_size, real
+from cupyops.functions.boxes import CORNERS, converted, geometry_dtype
+from cupyops.functions.operands import check_dtype
+from cupyops.functions.signatures import Indices, Plain
+
+
+def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
+    """Find the intersection over union of every pair of boxes. An empty union gives 0.
+
+    Parameters
+    ----------
+    boxes1, boxes2 : array, shapes (K, 4) and (L, 4)
+        Rows ``(x1, y1, x2, y2)``, or for volumes ``(x1, y1, z1, x2, y2, z2)``, of any real dtype.
+        There is no gradient, so a Variable that requires one is refused.
+
+    Returns
+    -------
+    array, shape (K, L)
+        float64 if either input is, otherwise float32.
+
+    Examples
+    --------
+    >>> cupyops.box_iou(np.array([[0, 0, 2, 2]]), np.array([[0, 0, 2, 1], [2, 2, 3, 3]]))
+    array([[0.5, 0. ]], dtype=float32)
+    """
+    a, b = unwrap("box_iou", boxes1=boxes1, boxes2=boxes2)
+    for name, operand, array in ("boxes1", boxes1, a), ("boxes2", boxes2, b):
+        _check_corners("box_iou", name, array)
+        if isinstance(operand, Variable) and operand.requires_grad and config.enable_backprop:
+            raise ValueError(
+                f"box_iou: expected {name} to require no gradient, since the result has none, "
+                f"got a Variable that requires one; pass {name}.array"
+            )
+    if a.shape[1] != b.shape[1]:
+        raise ValueError(
+            f"box_iou: expected boxes2 to have {a.shape[1]} columns, as boxes1 has, "
+            f"got shape {b.shape}"
+        )
+    check_result_size("box_iou", (a.shape[0], b.shape[0]))
+    dtype = geometry_dtype(a, b)
+    a, b = converted(a, dtype), converted(b, dtype)
+    if config.check_values:
+        with on_device(a):
+            _check_values("box_iou", boxes1=a, boxes2=b)
+    iou: Plain = backend_for(a).box_iou(a, b)
+    return iou
+
+
+def nms(boxes: Variable | Plain, scores: Variable | Plain, iou_threshold: Real) -> Indices:
+    """Keep the boxes that no better kept box overlaps by more than a threshold.
+
+    Parameters
+    ----------
+    boxes : array, shape (K, 4) or (K, 6)
+        As in `box_iou`.
+    scores : array, shape (K,)
+        Of any real dtype, and not NaN. Equal scores keep their order.
+    iou_threshold : float
+        A box is suppressed by an IoU strictly above this.
+
+    Returns
+    -------
+    int64 array
+        The rows that are kept, best first.
+
+    Examples
+    --------
+    >>> boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]])
+    >>> cupyops.nms(boxes, np.array([0.6, 0.9, 0.3]), 0.5)
+    array([1, 2])
+    """
+    return _suppress("nms", iou_threshold, boxes=boxes, scores=scores)
+
+
+def batched_nms(
+    boxes: Variable | Plain, scores: Variable | Plain, idxs: Variable | Plain, iou_threshold: Real
+) -> Indices:
+    """Apply `nms` to each class of boxes by itself.
+
+    Parameters
+    ----------
+    boxes, scores, iou_threshold
+        As in `nms`.
+    idxs : array, shape (K,)
+        Each box's class, as any real number.
+
+    Returns
+    -------
+    int64 array
+        The rows that are kept, of all classes, best first.
+
+    Examples
+    --------
+    >>> boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11]])
+    >>> cupyops.batched_nms(boxes, np.array([0.6, 0.9, 0.3]), np.array([7, 7, 2]), 0.5)
+    array([1, 2])
+    """
+    return _suppress("batched_nms", iou_threshold, boxes=boxes, scores=scores, idxs=idxs)
+
+
+def _suppress(function: str, iou_threshold: object, **operands: object) -> Indices:
+    boxes, *columns = unwrap(function, **operands)
+    _check_corners(function, "boxes", boxes)
+    for name, column in zip(("scores", "idxs"), columns, strict=False):
+        check_dtype(function, name, column, "fiub" if name == "idxs" else "fiu")
+        if column.shape != boxes.shape[:1]:
+            raise ValueError(
+                f"{function}: expected {name} of shape {boxes.shape[:1]}, one value per box, "
+                f"got shape {column.shape}"
+            )
+    threshold = real(function, "iou_threshold", iou_threshold)
+    boxes = converted(boxes, geometry_dtype(boxes))
+    with on_device(boxes):
+        if config.check_values:
+            _check_values(function, boxes=boxes, scores=columns[0])
+        kept: Indices = _kept_rows(boxes, threshold, *columns)
+    return kept
+
+
+def _kept_rows(boxes: Array, threshold: float, scores: Array, idxs: Array = None) -> Array:
+    backend = backend_for(boxes)
+    # Sorting the reverse keeps ties in order. Negating would overflow integer scores.
+    order = len(scores) - 1 - scores[::-1].argsort(kind="stable")[::-1]
+    if idxs is None:
+        return order[backend.nms(boxes[order], None, threshold)]
+    idxs = idxs[order]
+    by_class = idxs.argsort(kind="stable")
+    idxs = idxs[by_class]
+    classes = idxs.searchsorted(idxs)  # Small int64 names, however large or fractional the ids.
+    kept = backend.xp.empty(len(order), bool)
+    kept[by_class] = backend.nms(boxes[order[by_class]], classes, threshold)
+    return order[kept]
+
+
+def _check_corners(function: str, name: str, boxes: Array) -> None:
+    check_dtype(function, name, boxes, "fiu")
+    if boxes.shape[1:] not in ((4,), (6,)):
+        raise ValueError(
+            f"{function}: expected {name} of shape (K, 4), with rows ({CORNERS[2]}), or (K, 6), "
+            f"with rows ({CORNERS[3]}), got shape {boxes.shape}"
+        )
+
+
+def _check_values(function: str, **arrays: Array) -> None:
+    """Refuse corners that are not finite and scores that are NaN, in one read from a GPU."""
+    first, second = arrays.values()
+    xp = namespace(first)
+    valid = xp.isfinite(first), second == second if "scores" in arrays else xp.isfinite(second)
+    if valid[0].all() & valid[1].all():
+        return
+    for (name, array), good in zip(arrays.items(), valid, strict=True):
+        if not good.all():
+            row = int(good.reshape(len(good), -1).all(axis=1).argmin())
+            expected = "numbers" if name == "scores" else "finite"
+            raise ValueError(
+                f"{function}: expected {name} to be {expected}, "
+                f"got {array[row].tolist()} in row {row}"
+            )
