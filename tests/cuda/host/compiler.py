@@ -1,15 +1,14 @@
-"""Compiling CUDA source for the host with g++, through a cache that processes can share."""
+"""Compiling CUDA source for the host with g++."""
 
 import ctypes
 import functools
-import hashlib
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 
+from tests.cuda.cache import cached_file
+
 FOLDER = Path(__file__).parent
-CACHE = FOLDER.parents[2] / "build" / "host-kernels"
 
 COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", f"-I{FOLDER}")
 # Fortified longjmp refuses to change stacks.
@@ -96,16 +95,8 @@ def _toolchain():
 
 def _build(source, flags, libraries):
     command = ("g++", *COMMON_FLAGS, *flags, "-xc++", "-", "-xnone", *libraries)
-    key = hashlib.sha256(f"{_toolchain()}{command}{source}".encode()).hexdigest()
-    path = CACHE / f"{key[:24]}.so"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        # Renaming is atomic, so no other process loads half a library.
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            draft = Path(folder) / path.name
-            _run(*command, "-o", draft, text=source)
-            draft.replace(path)
-    return path
+    key = (_toolchain(), command, source)
+    return cached_file(key, ".so", lambda path: _run(*command, "-o", path, text=source))
 
 
 def _run(*command, text=""):

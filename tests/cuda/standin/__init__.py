@@ -3,6 +3,7 @@
 It may refuse what CuPy allows, but never the reverse. Kernels go to the host runner.
 """
 
+from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -45,6 +46,7 @@ cupy = ModuleType("cupy", __doc__)
 vars(cupy).update(
     routines.NAMES,
     **{name: getattr(np, name) for name in DTYPES.split()},
+    __spec__=ModuleSpec("cupy", None),
     __version__="14.2.0",
     ndarray=ndarray,
     RawKernel=RawKernel,

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,16 +38,6 @@ class ndarray:
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
-
-    def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
-        function = getattr(sys.modules["cupy"], ufunc.__name__)
-        return (function if method == "__call__" else getattr(function, method))(
-            *inputs, **keywords
-        )
-
-    def __array_function__(self, function, types, arguments, keywords):
-        own = getattr(sys.modules["cupy"], function.__name__, None)
-        return NotImplemented if own is None else own(*arguments, **keywords)
 
     def get(self, stream=None, order="C"):
         count_read()

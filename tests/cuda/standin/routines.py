@@ -43,15 +43,15 @@ COMPARISONS = {
     "ge": "greater_equal",
 }
 UNARY_OPERATORS = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
-SELECTIONS = ("all", "any", "argmax", "max", "min")
+SELECTIONS = ("all", "any", "argmax", "argmin", "max", "min")
 ACCUMULATIONS = ("mean", "sum")
-METHODS = (*SELECTIONS, *ACCUMULATIONS, "argsort", "cumsum", "take")
+METHODS = (*SELECTIONS, *ACCUMULATIONS, "argsort", "cumsum", "searchsorted", "take")
 
 NAMES = {}
 
 
 def offered(function):
-    NAMES[function.__name__.rstrip("_")] = function
+    NAMES[function.__name__] = function
     return function
 
 
@@ -110,7 +110,7 @@ def ones(shape, dtype=float):
 
 
 def _like(create):
-    def like(a, dtype=None, *, shape=None):
+    def like(a, /, dtype=None, *, shape=None):
         return create(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
 
     return like
@@ -209,6 +209,12 @@ def argsort(a, axis=-1, kind=None):
 
 
 @offered
+def searchsorted(a, v, side="left"):
+    resident(v)
+    return _compute(np.searchsorted, a, v, side=side)
+
+
+@offered
 def cumsum(a, axis=None, dtype=None):
     return _compute(np.cumsum, a, axis=axis, dtype=dtype)
 
@@ -260,7 +266,18 @@ def _operator(function, *, reflected=False, in_place=False):
     return apply
 
 
+def _dispatch_ufunc(self, ufunc, method, *inputs, **keywords):
+    return getattr(NAMES[ufunc.__name__], method)(*inputs, **keywords)
+
+
+def _dispatch_function(self, function, types, arguments, keywords):
+    own = NAMES.get(function.__name__)
+    return NotImplemented if own is None else own(*arguments, **keywords)
+
+
 def _attach_methods():
+    ndarray.__array_ufunc__ = _dispatch_ufunc
+    ndarray.__array_function__ = _dispatch_function
     for method, name in (OPERATORS | COMPARISONS).items():
         setattr(ndarray, f"__{method}__", _operator(NAMES[name]))
     for method, name in OPERATORS.items():

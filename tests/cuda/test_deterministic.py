@@ -1,0 +1,49 @@
+"""The order in which blocks and threads run changes no bit, if that is asked for."""
+
+import numpy as np
+import pytest
+
+import cupyops
+from tests.cuda.host.runner import shuffled
+from tests.cuda.rehearsal import Rehearsal, assert_agree
+from tests.operators import builders
+from tests.operators.catalogue import CATALOGUE, ROI
+from tests.operators.checks import FLOATS
+
+# Many terms fall on each element of these gradients.
+CROWDED = [
+    *(builders.roi(name, (1, 4, 3, 3), 60, output_size=2) for name in ROI),
+    builders.deform_conv((1, 2, 6, 6), 2, (3, 3), padding=1),
+    builders.deform_conv((1, 2, 3, 3, 3), 2, (2, 2, 2)),
+]
+
+
+def outcomes(call, gpu, deterministic):
+    """Count the different results that a few orders give."""
+    with cupyops.using_config("deterministic", deterministic):
+        rehearsal = Rehearsal(call, gpu)
+        runs = [rehearsal.fetch()]
+        for seed in (1, 2):
+            with shuffled(seed):
+                runs.append(rehearsal.fetch(rehearsal.run()))
+    return len({b"".join(result.tobytes() for result in run.values()) for run in runs})
+
+
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_every_operator_repeats_its_bits(call, gpu):
+    assert outcomes(call.astype(np.float32), gpu, deterministic=True) == 1
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("call", CROWDED, ids=str)
+def test_crowded_scatters_repeat_their_bits_and_keep_their_precision(call, dtype, gpu):
+    call = call.astype(dtype)
+    assert outcomes(call, gpu, deterministic=True) == 1
+    expected = Rehearsal(call, gpu).fetch()
+    with cupyops.using_config("deterministic", True):
+        assert_agree(Rehearsal(call, gpu).fetch(), expected)
+
+
+@pytest.mark.parametrize("call", CROWDED, ids=str)
+def test_without_the_setting_the_order_shows(call, simulated_gpu):
+    assert outcomes(call.astype(np.float32), simulated_gpu, deterministic=False) > 1

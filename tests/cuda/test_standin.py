@@ -1,0 +1,220 @@
+"""The stand-in promises nothing that the real CuPy does not keep, and its own rules fire."""
+
+import ctypes
+import inspect
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.cuda import real_cupy
+from tests.cuda.standin import cupy, routines
+from tests.cuda.standin.array import UnwrittenError
+from tests.cuda.standin.devices import Traffic, counting_traffic
+
+# Real arrays can be made and viewed with no driver, but nothing can be computed.
+VIEWS = {
+    "itself": lambda xp, a: a,
+    "element": lambda xp, a: a[1, 2, 3],
+    "slices": lambda xp, a: a[1:, ::2, 1:3],
+    "reversed": lambda xp, a: a[::-1, ..., ::-2],
+    "new axis": lambda xp, a: a[1, None, :, 2],
+    "transposed": lambda xp, a: a.T,
+    "permuted": lambda xp, a: a.transpose(0, 2, 1),
+    "swapped": lambda xp, a: a.swapaxes(0, -1),
+    "moved": lambda xp, a: xp.moveaxis(a, 0, -1),
+    "reshaped": lambda xp, a: a.reshape(-1, 4),
+    "strided and reshaped": lambda xp, a: a[..., ::2].reshape(6, 2),
+    "flat": lambda xp, a: a.ravel(),
+    "squeezed": lambda xp, a: a[:1].squeeze(0),
+    "bits": lambda xp, a: a.view(np.uint32),
+    "broadcast": lambda xp, a: xp.broadcast_to(a[0, 0], (5, 4)),
+    "same dtype": lambda xp, a: a.T.astype(a.dtype, copy=False),
+    "already contiguous": lambda xp, a: xp.ascontiguousarray(a[1]),
+}
+
+
+def real_array(shape=(2, 3, 4)):
+    import cupy
+
+    memory = cupy.cuda.UnownedMemory(4096, 4096, None, 0)
+    return cupy, cupy.ndarray(shape, np.float32, cupy.cuda.MemoryPointer(memory, 0))
+
+
+def layout(name, xp, array):
+    view = VIEWS[name](xp, array)
+    strides = [step for step, size in zip(view.strides, view.shape, strict=True) if size > 1]
+    flags = view.flags.c_contiguous, view.flags.f_contiguous, view.base is array, view is array
+    return (
+        type(view).__name__,
+        view.shape,
+        strides,
+        view.dtype,
+        flags,
+        view.data.ptr - array.data.ptr,
+    )
+
+
+def real_layout(name):
+    return layout(name, *real_array())
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_is_laid_out_as_the_real_one(name):
+    assert layout(name, cupy, cupy.zeros((2, 3, 4), np.float32)) == real_cupy.call(
+        real_layout, name
+    )
+
+
+def offered(owner, path):
+    """Yield the dotted path of each public name, and its parameters if it is a function."""
+    for name in dir(owner):
+        if name.startswith("_") and name not in vars(type(owner)):
+            continue
+        if re.fullmatch(r"_[a-z].*|__(module|weakref|slots|dict|firstlineno|static_attributes)__", name):
+            continue
+        value = getattr(owner, name)
+        is_plain = inspect.isroutine(value) and not name.startswith("_")
+        yield (*path, name), parameters_of(value) if is_plain else []
+        if isinstance(value, SimpleNamespace) or name in ("device", "Device"):
+            yield from offered(value, (*path, name))
+
+
+def parameters_of(function):
+    """List the parameters that can be passed by name, with their positions if they have any."""
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        (p.name, None if p.kind == p.KEYWORD_ONLY else position)
+        for position, p in enumerate(parameters)
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    ]
+
+
+def real_parameters(function):
+    try:
+        names = list(inspect.signature(function).parameters)
+    except ValueError:  # Cython puts the signature in the docstring.
+        listed = function.__doc__.partition("(")[2].partition(")")[0]
+        names = [
+            item.partition("=")[0].split()[-1].lstrip("*") for item in listed.split(",") if item
+        ]
+    return [name for name in names if name not in ("self", "")]
+
+
+def not_in_real_cupy(names):
+    roots = dict(zip(("cupy", "array"), real_array(), strict=True))
+    faults = []
+    for (root, *path), parameters in names:
+        value = roots[root]
+        for name in path:
+            value = getattr(value, name, faults)
+        if value is faults:
+            faults.append(".".join(path))
+            continue
+        real = real_parameters(value) if parameters else []
+        for name, position in parameters:
+            if name not in (real if position is None else real[position : position + 1]):
+                faults.append(f"{'.'.join(path)}({name})")
+    return faults
+
+
+def test_every_name_and_parameter_is_real():
+    names = [*offered(cupy, ["cupy"]), *offered(cupy.zeros(1), ["array"])]
+    assert len(names) > len(routines.NAMES)
+    assert real_cupy.call(not_in_real_cupy, names) == []
+
+
+def test_an_invented_name_or_parameter_would_be_noticed():
+    names = [(("array", "flags", "writeable"), []), (("array", "sum"), [("where", None)])]
+    assert real_cupy.call(not_in_real_cupy, names) == ["flags.writeable", "sum(where)"]
+
+
+def real_bytes(value, size):
+    import cupy
+
+    scalar = cupy._core._scalar.CScalar(value)
+    return ctypes.string_at(scalar.ptr, size)
+
+
+STRUCT = np.dtype([("sizes", np.int32, 60), ("inner", [("scale", np.float64)])], align=True)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [True, 7, 2.5, np.int32(7), np.float32(2.5), np.array((range(60), (2.5,)), STRUCT)[()]],
+    ids=lambda value: type(value).__name__,
+)
+def test_real_cupy_passes_a_scalar_as_the_bytes_of_its_numpy_type(value):
+    expected = np.array(value).tobytes()
+    assert real_cupy.call(real_bytes, value, len(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        np.asarray,
+        lambda a: a + np.ones(3),
+        lambda a: np.ones(3) * a,
+        lambda a: a + np.array(1.0),
+        lambda a: a + [1, 2, 3],  # noqa: RUF005
+        lambda a: cupy.concatenate([a, np.ones(3)]),
+        lambda a: cupy.where(a > 0, a, np.ones(3)),
+        lambda a: cupy.exp(np.ones(3)),
+        lambda a: np.median(a),
+        lambda a: range(a.astype(int)[0]),
+    ],
+)
+def test_the_host_and_the_device_do_not_mix(misuse):
+    with pytest.raises(TypeError):
+        misuse(cupy.ones(3))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda a: a + 1,
+        lambda a: a.sum(),
+        lambda a: a.copy(),
+        lambda a: a.astype(int),
+        lambda a: a.T.reshape(-1),
+        lambda a: a.fill(0),
+        lambda a: a[cupy.arange(2)],
+        lambda a: cupy.ascontiguousarray(a.T),
+    ],
+)
+def test_work_on_a_device_that_is_not_current_is_refused(work):
+    a = cupy.ones((2, 3))
+    work(a)
+    with cupy.cuda.Device(1), pytest.raises(ValueError, match="current device"):
+        work(a)
+
+
+@pytest.mark.parametrize(
+    ("work", "expected"),
+    [
+        (lambda a: (a[1:] * 2).sum(), Traffic()),
+        (lambda a: a[cupy.arange(2)], Traffic()),
+        (lambda a: a.get(), Traffic(reads=1)),
+        (lambda a: a[0].item(), Traffic(reads=1)),
+        (lambda a: bool(a.any()), Traffic(reads=1)),
+        (lambda a: a[a > 0], Traffic(reads=1)),
+        (cupy.flatnonzero, Traffic(reads=1)),
+        (lambda a: a[[0, 1]], Traffic(uploads=1)),
+        (lambda a: cupy.asarray(2.0), Traffic(uploads=1)),
+    ],
+)
+def test_traffic_is_counted(work, expected):
+    a = cupy.ones(3)
+    with counting_traffic() as traffic:
+        work(a)
+    assert traffic == expected
+
+
+def test_empty_memory_cannot_be_read_until_it_is_written():
+    a = cupy.empty((2, 3))
+    a[0] = 1
+    a.T[:2, 1] = 2
+    assert a[:, :2].tolist() == [[1, 1], [2, 2]]
+    with pytest.raises(UnwrittenError, match=r"\[1, 2\]"):
+        a.sum()
