@@ -1,0 +1,1 @@
+"""The benchmark: run ``python -m benchmarks --help`` from the root of the checkout."""

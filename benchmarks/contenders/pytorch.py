@@ -1,0 +1,94 @@
+"""PyTorch and torchvision in both memory formats, and cupyops on PyTorch's tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torchvision
+
+from benchmarks.contenders import Step
+from benchmarks.contenders.modes import make_step
+from benchmarks.workloads import NETWORKS, Workload
+
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+class PyTorch:
+    """Eager mode on C-ordered tensors. On a GPU cuDNN picks its best algorithm, without TF32."""
+
+    network_format = torch.contiguous_format
+
+    def __init__(self, gpu: bool, threads: int) -> None:
+        if gpu and not torch.cuda.is_available():
+            raise ImportError("this build of PyTorch cannot use the GPU")
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        self.device = "cuda" if gpu else "cpu"
+        self.versions = {"PyTorch": str(torch.__version__), "torchvision": torchvision.__version__}
+
+    def prepare(self, workload: Workload, mode: str) -> Step | None:
+        """Give the call to time. torchvision has no volumes and no second derivatives."""
+        if workload.op in NETWORKS:
+            network = torch.inference_mode()(self._network(workload.op))
+            return make_step(self, lambda input: network(input), workload, mode)
+        if not workload.is_detection:
+            return make_step(self, getattr(torch.nn.functional, workload.op), workload, mode)
+        if len(workload.size) == 3 or mode == "penalty":
+            return None
+        return make_step(self, getattr(torchvision.ops, workload.op), workload, mode)
+
+    def _network(self, name: str) -> torch.nn.Module:
+        from examples.resnet import pretrained_state
+
+        network = torchvision.models.get_model(name)
+        network.load_state_dict({k: torch.tensor(v) for k, v in pretrained_state(name).items()})
+        return network.to(self.device, memory_format=self.network_format).eval()
+
+    def put(self, array: np.ndarray, name: str) -> torch.Tensor:
+        """Copy an array into memory of PyTorch's own alignment."""
+        return torch.tensor(array, device=self.device)
+
+    def track(self, array: torch.Tensor) -> torch.Tensor:
+        """Make a leaf that needs a gradient."""
+        return array.detach().requires_grad_()
+
+    def grad(self, y: Any, inputs: list[Any], gy: Any, *, graph: bool) -> Sequence[Any]:
+        """Differentiate `y`."""
+        return torch.autograd.grad(y, inputs, gy, create_graph=graph)
+
+    def to_numpy(self, result: torch.Tensor) -> np.ndarray:
+        """Bring one result to the host."""
+        return result.numpy(force=True)
+
+
+class ChannelsLast(PyTorch):
+    """The same, with every tensor already converted to channels-last."""
+
+    network_format = torch.channels_last
+
+    def prepare(self, workload: Workload, mode: str) -> Step | None:
+        """Give the call to time. torchvision's operators would only convert back."""
+        if workload.is_detection or len(workload.input) not in _CHANNELS_LAST:
+            return None
+        return super().prepare(workload, mode)
+
+    def put(self, array: np.ndarray, name: str) -> torch.Tensor:
+        """Copy an array, moving its channels last."""
+        return super().put(array, name).contiguous(memory_format=_CHANNELS_LAST[array.ndim])
+
+
+class Adapter(PyTorch):
+    """`cupyops.torch`, whose time beside that of cupyops itself shows the adapter's cost."""
+
+    def __init__(self, gpu: bool, threads: int) -> None:
+        import cupyops.torch
+
+        super().__init__(gpu, threads)
+        cupyops.set_num_threads(threads)
+        self.ops = cupyops.torch
+
+    def prepare(self, workload: Workload, mode: str) -> Step:
+        """Give the call to time."""
+        return make_step(self, getattr(self.ops, workload.op), workload, mode)

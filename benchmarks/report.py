@@ -1,0 +1,70 @@
+"""Tables for the terminal and for the marked regions of a Markdown page."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+MISSING = "–"
+
+
+class Table(NamedTuple):
+    """Text in rows. `region` names its place in a page; the first `labels` columns are words."""
+
+    region: str
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+    def markdown(self) -> str:
+        """Lay the table out, aligned so that it also reads well as plain text."""
+        if not self.rows:
+            return f"{self.title}: none."
+        widths = [max(3, *map(len, cells)) for cells in zip(self.header, *self.rows, strict=True)]
+        sides = ["<" if i < self.labels else ">" for i in range(len(widths))]
+        columns = list(zip(sides, widths, strict=True))
+        rule = ["-" * (width - 1) + (":" if side == ">" else "-") for side, width in columns]
+        line = "|" + "".join(f" {{:{side}{width}}} |" for side, width in columns)
+        lines = [line.format(*row) for row in (self.header, rule, *self.rows)]
+        return "\n".join([f"{self.title}:", "", *lines])
+
+
+def figure(value: float | None, scale: float = 1, unit: str = "") -> str:
+    """Write a positive number to about three digits."""
+    if value is None:
+        return MISSING
+    value *= scale
+    decimals = sum(value < bound for bound in (100, 10, 0.1))
+    return f"{value:.{decimals}f}{unit}"
+
+
+def milliseconds(seconds: float | None) -> str:
+    """Write a time."""
+    return figure(seconds, 1e3)
+
+
+def factor(ratio: float | None) -> str:
+    """Write a ratio."""
+    return figure(ratio, unit="×")
+
+
+def quotient(a: float | None, b: float | None) -> float | None:
+    """Divide two measurements, either of which may be missing."""
+    return a / b if a is not None and b else None
+
+
+def fill_regions(page: Path, tables: Iterable[Table], *, append: bool) -> None:
+    """Put each table between ``<!-- begin REGION -->`` and ``<!-- end REGION -->``.
+
+    A table with no region in the page gets one at the end if `append`, and is otherwise left out.
+    """
+    text = page.read_text(encoding="utf-8") if page.exists() else ""
+    for table in tables:
+        begin, end = f"<!-- begin {table.region} -->", f"<!-- end {table.region} -->"
+        region = f"{begin}\n{table.markdown()}\n{end}"
+        if old := re.search(f"{begin}.*?{end}", text, re.DOTALL):
+            text = text[: old.start()] + region + text[old.end() :]
+        elif append:
+            text += f"\n{region}\n"
+    page.write_text(text, encoding="utf-8")

@@ -1,0 +1,67 @@
+"""Single layers against every peer."""
+
+from collections.abc import Iterator
+
+from benchmarks import targets
+from benchmarks.contenders import ADAPTER, OURS, PEERS
+from benchmarks.report import Table, milliseconds, quotient
+from benchmarks.run import Row, Run
+from benchmarks.sections import tables
+from benchmarks.workloads import load
+
+
+def layers(run: Run) -> Iterator[Table]:
+    """Time the layers that the targets are set on, and some for every other operator."""
+    core = load("core")
+    rows = run.compare("layers", core + load("families"), rivals=(*PEERS, ADAPTER))
+    if not rows:
+        return
+    yield from tables.times_by_mode("layers", "Layers", rows, run.rate)
+    if adapted := [row for row in rows if ADAPTER in row.seconds]:
+        yield _adapter(adapted)
+    if (table := _penalty_without_peers(rows)).rows:
+        yield table
+    if not any(row.fastest_peer for row in rows):
+        return
+    yield tables.families("families", rows, with_targets=not run.arena.gpu)
+    yield tables.losses("losses", rows)
+    if run.chart:
+        from benchmarks import chart
+
+        chart.draw(tables.speedups(rows)[1], run.chart)
+        yield tables.families(
+            "headline", [r for r in rows if r.workload in core], with_targets=False
+        )
+
+
+def cliffs(run: Run) -> Iterator[Table]:
+    """Time awkward layers of other networks, to show where a fast path ends."""
+    rows = run.compare("cliffs", load("cliffs"), ("forward", "train"))
+    yield from tables.times_by_mode("cliffs", "Other networks' layers", rows, None)
+    if any(row.fastest_peer for row in rows):
+        yield tables.families("cliffs-families", rows, with_targets=False)
+        yield tables.losses("cliffs-losses", rows)
+
+
+def _adapter(rows: list[Row]) -> Table:
+    body = []
+    for row in rows:
+        arrays, tensors = row.seconds.get(OURS), row.seconds[ADAPTER]
+        cost = tables.beside(quotient(tensors, arrays), targets.ADAPTER_OVER_ARRAYS, ceiling=True)
+        body.append([row.workload.name, row.mode, *map(milliseconds, (arrays, tensors)), cost])
+    header = ["Row", "Mode", OURS, ADAPTER, "Ratio (target)"]
+    return Table("adapter", "The PyTorch adapter, in ms", header, body, labels=2)
+
+
+def _penalty_without_peers(rows: list[Row]) -> Table:
+    train = {row.workload: row.seconds.get(OURS) for row in rows if row.mode == "train"}
+    means = tables.family_means(
+        (row for row in rows if row.mode == "penalty" and row.workload.is_detection),
+        lambda row: quotient(row.seconds.get(OURS), train.get(row.workload)),
+    )
+    body = [
+        [family, tables.beside(ratio, targets.PENALTY_OVER_TRAIN, ceiling=True)]
+        for (family, _), ratio in means.items()
+    ]
+    title = "Second derivatives that no peer has"
+    return Table("penalty-alone", title, ["Family", "Our penalty / our train (target)"], body)

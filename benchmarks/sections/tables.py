@@ -1,0 +1,108 @@
+"""Tables that set cupyops beside its peers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from statistics import geometric_mean
+
+from benchmarks import targets
+from benchmarks.contenders import OURS, PEERS, PYTORCH
+from benchmarks.floor import Work
+from benchmarks.report import MISSING, Table, factor, figure, quotient
+from benchmarks.run import Row
+from benchmarks.workloads import MODES
+
+Means = dict[tuple[str, str], float]  # by family and mode
+
+
+def times(
+    region: str, title: str, rows: list[Row], rate: Work | None = None, unit: str = "ms"
+) -> Table:
+    """Tabulate every contender's time, and the floor if the machine's `rate` is given."""
+    scale = {"ms": 1e3, "µs": 1e6}[unit]
+    peers = [name for name in PEERS if any(name in row.seconds for row in rows)]
+    header = ["Row", OURS, *peers]
+    header += ["vs PyTorch"] * (PYTORCH in peers) + ["vs fastest"] * (peers not in ([], [PYTORCH]))
+    header += ["Floor", "Set by", "Floor / ours"] * (rate is not None)
+
+    def cells(row: Row) -> dict[str, str]:
+        found = {name: figure(row.seconds.get(name), scale) for name in (OURS, *peers)}
+        found["Row"] = row.workload.name
+        found["vs PyTorch"] = factor(row.speedup(PYTORCH))
+        found["vs fastest"] = factor(row.speedup(row.fastest_peer))
+        if rate:
+            floor = row.work.floor(rate)
+            share = quotient(floor, row.seconds.get(OURS))
+            found["Floor"], found["Set by"] = figure(floor, scale), row.work.limit(rate)
+            found["Floor / ours"] = f"{share:.0%}" if share else MISSING
+        return found
+
+    body = [[found[column] for column in header] for found in map(cells, rows)]
+    return Table(region, f"{title}, in {unit}", header, body)
+
+
+def times_by_mode(prefix: str, title: str, rows: list[Row], rate: Work | None) -> list[Table]:
+    """Make one table of `times` for each mode that was run."""
+    by_mode = {mode: [row for row in rows if row.mode == mode] for mode in MODES}
+    return [
+        times(f"{prefix}-{mode}", f"{title}, {mode}", some, rate)
+        for mode, some in by_mode.items()
+        if some
+    ]
+
+
+def family_means(rows: Iterable[Row], ratio: Callable[[Row], float | None]) -> Means:
+    """Take the geometric mean of a ratio over each family's rows, mode by mode."""
+    ratios = defaultdict(list)
+    for row in rows:
+        if value := ratio(row):
+            ratios[row.workload.family, row.mode].append(value)
+    return {key: geometric_mean(values) for key, values in ratios.items()}
+
+
+def speedups(rows: list[Row]) -> tuple[Means, Means]:
+    """Give the families' means against PyTorch, and against each row's fastest peer."""
+    return (
+        family_means(rows, lambda row: row.speedup(PYTORCH)),
+        family_means(rows, lambda row: row.speedup(row.fastest_peer)),
+    )
+
+
+def families(region: str, rows: list[Row], *, with_targets: bool) -> Table:
+    """Tabulate `speedups`, one family to a line."""
+    versus = zip(
+        ("PyTorch", "fastest"),
+        speedups(rows),
+        (targets.AGAINST_PYTORCH, targets.AGAINST_FASTEST_PEER),
+        strict=True,
+    )
+    names = list(dict.fromkeys(row.workload.family for row in rows if row.fastest_peer))
+    columns = {"Family": names}
+    for peer, means, goals in versus:
+        for mode in (mode for mode in MODES if any(m == mode for _, m in means)):
+            columns[f"vs {peer}: {mode}"] = [
+                beside(means.get((name, mode)), with_targets and goals.get(name, {}).get(mode))
+                for name in names
+            ]
+    title = "The peer's time over ours, geometric mean" + " (and target)" * with_targets
+    body = [list(cells) for cells in zip(*columns.values(), strict=True)]
+    return Table(region, title, list(columns), body)
+
+
+def losses(region: str, rows: list[Row]) -> Table:
+    """List the rows on which a peer is faster, the worst first."""
+    ratios = [(row.speedup(row.fastest_peer), row) for row in rows]
+    lost = sorted((pair for pair in ratios if pair[0] and pair[0] < 1), key=lambda pair: pair[0])
+    body = [
+        [row.workload.name, row.mode, row.fastest_peer, beside(ratio, targets.WORST_ROW)]
+        for ratio, row in lost
+    ]
+    header = ["Row", "Mode", "Fastest peer", "Its time / ours (target)"]
+    return Table(region, "Rows that we lose", header, body, labels=3)
+
+
+def beside(ratio: float | None, target: float | None, *, ceiling: bool = False) -> str:
+    """Write a ratio with its target, if it has one, and flag a miss."""
+    if ratio is None or not target:
+        return factor(ratio)
+    missed = ratio > target if ceiling else ratio < target
+    return f"{factor(ratio)} ({'≤' * ceiling}{target:g}{', missed' * missed})"

@@ -1,0 +1,78 @@
+"""The layers that are timed. Each JSON file beside this one is a suite of them."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+MODES = ("forward", "train", "penalty")
+NETWORKS = ("resnet18", "resnet50")
+OVERLAP_OPS = ("box_iou", "nms", "batched_nms")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One call of the operator or network `op`, with the keyword arguments `params`.
+
+    `input` is the first operand's shape; for IoU and NMS, that of the image holding the boxes.
+    """
+
+    name: str
+    family: str
+    op: str
+    input: tuple[int, ...]
+    params: dict[str, Any] = field(default_factory=dict, hash=False)
+    source: str = ""
+    weight: tuple[int, ...] = ()
+    offset_groups: int = 0
+    mask: bool = False
+    boxes: int = 0
+    classes: int = 0
+    dtype: str = "float32"
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        """The input's spatial axes."""
+        return self.input if self.op in OVERLAP_OPS else self.input[2:]
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        """The modes in which it can run."""
+        return ("forward",) if self.op in OVERLAP_OPS + NETWORKS else MODES
+
+    @property
+    def is_detection(self) -> bool:
+        """Whether the operator is of torchvision's kind: deformable, or on boxes."""
+        return bool(self.offset_groups or self.boxes)
+
+    def per_axis(self, param: str, default: int = 1) -> tuple[int, ...]:
+        """Give a parameter's value for each spatial axis."""
+        value = self.params.get(param, default)
+        return value if isinstance(value, tuple) else (value,) * len(self.size)
+
+    def shrunk(self) -> Self:
+        """Make the same layer with too little work to be worth timing."""
+        boxes = min(self.boxes, 20)
+        if self.op in OVERLAP_OPS:
+            return replace(self, boxes=boxes)
+        batch, channels, *size = self.input
+        shape = (min(batch, 2), channels, *(min(n, 16 if len(size) < 3 else 6) for n in size))
+        return replace(self, input=shape, boxes=boxes)
+
+    def tenfold(self, what: str) -> Self:
+        """Make the same layer with ten times the "batch", the "volume" or the "boxes"."""
+        if what == "boxes":
+            return replace(self, boxes=10 * self.boxes)
+        shape = list(self.input)
+        shape[{"batch": 0, "volume": 2}[what]] *= 10
+        return replace(self, input=tuple(shape))
+
+
+def load(*suites: str) -> list[Workload]:
+    """Read the rows of the named suites."""
+    texts = [Path(__file__).with_name(f"{suite}.json").read_bytes() for suite in suites]
+    return [Workload(**row) for text in texts for row in json.loads(text, object_hook=_tuples)]
+
+
+def _tuples(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
