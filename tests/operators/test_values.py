@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from tests.operators import builders
+from tests.operators.calls import Call
 from tests.operators.catalogue import (
     CATALOGUE,
     CONVOLUTION,
@@ -84,8 +85,7 @@ def test_inputs_are_neither_changed_nor_shared(device, call):
         builders.pool("avg_pool2d", (2, 3, 4), kernel_size=1),
         builders.pool("adaptive_max_pool2d", (2, 3, 4), output_size=(None, None)),
         builders.pool("adaptive_avg_pool2d", (2, 3, 4), output_size=(3, 4)),
-        builders.pool("broadcast_to", (2, 3)).having(shape=(2, 3)),
-        builders.pool("sum", (2, 3), axis=()),
+        Call.of("broadcast_to", input=[[1, 2]], shape=(1, 2)),
     ],
     ids=str,
 )

@@ -15,6 +15,4 @@ GLUE = {
     "concatenate": lambda inputs, axis=0: np.concatenate(inputs, axis),
     "broadcast_to": lambda input, shape: np.broadcast_to(input, shape),
     "linear": lambda input, weight, bias=0: input @ weight.T + bias,
-    "sum": lambda input, **options: input.sum(**options),
-    "mean": lambda input, **options: input.mean(**options),
 }

@@ -1,0 +1,102 @@
+"""Any array that a user has gives the same bits as a clean copy of it."""
+
+import nibabel
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cupyops
+from tests.operators import builders
+from tests.operators.catalogue import CATALOGUE, POOLING, select
+from tests.operators.checks import assert_close
+from tests.operators.layouts import layouts
+
+# NumPy and CuPy choose their order of summation from the layout.
+SUMMED_BY_THE_ARRAY_LIBRARY = ("log_softmax", "broadcast_to")
+
+
+def host_arrays(call):
+    """Return the call's arrays, with an upstream gradient if it has a use for one."""
+    upstream = builders.normal(*call.expected()[0].shape).astype(call.dtype)
+    return call.arrays | {"upstream": upstream} if call.inputs else call.arrays
+
+
+def outcome(call, device, arrays):
+    """Return the results from arrays and from Variables, and every gradient."""
+    arrays = dict(arrays)
+    upstream = arrays.pop("upstream", None)
+    results = list(call(arrays))
+    if call.inputs:
+        variables = {key: cupyops.Variable(arrays[key]) for key in call.inputs}
+        with cupyops.using_config("deterministic", True):
+            y = call(arrays | variables)[0]
+            results += [y, *cupyops.grad([y], list(variables.values()), [upstream])]
+    return [device.get(result) for result in results]
+
+
+def assert_layouts_do_not_matter(call, device, arrays, variants):
+    """Each of `variants` holds, by name, stand-ins for some of the arrays."""
+    clean = {key: device.put(array) for key, array in arrays.items()}
+    expected = outcome(call, device, clean)
+    for changes in variants:
+        for actual, wanted in zip(outcome(call, device, clean | changes), expected, strict=True):
+            assert actual.dtype == wanted.dtype
+            if call.family in SUMMED_BY_THE_ARRAY_LIBRARY:
+                assert_close(actual, wanted)
+            else:
+                assert_array_equal(actual, wanted, err_msg=f"with other {list(changes)}")
+
+
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_each_array_in_each_layout(device, call):
+    call = call.astype(np.float32)
+    arrays = host_arrays(call)
+    variants = [{key: lay(device, a)} for lay in layouts(device) for key, a in arrays.items()]
+    assert_layouts_do_not_matter(call, device, arrays, variants)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_all_arrays_at_once_in_the_other_dtypes(device, call, dtype):
+    call = call.astype(dtype)
+    arrays = host_arrays(call)
+    variants = [{key: lay(device, a) for key, a in arrays.items()} for lay in layouts(device)]
+    assert_layouts_do_not_matter(call, device, arrays, variants)
+
+
+@pytest.mark.parametrize("kept", [np.s_[:1], np.s_[..., :1]], ids=["first axis", "last axis"])
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_broadcast_views(device, call, kept):
+    arrays = host_arrays(call)
+    views = {key: device.xp.broadcast_to(device.put(a[kept]), a.shape) for key, a in arrays.items()}
+    copies = {key: np.broadcast_to(a[kept], a.shape) for key, a in arrays.items()}
+    assert_layouts_do_not_matter(call, device, copies, [views])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("call", CATALOGUE, ids=str)
+def test_read_only_memory_maps(cpu, call, tmp_path):
+    arrays = host_arrays(call)
+    for key, array in arrays.items():
+        np.save(tmp_path / f"{key}.npy", array)
+    maps = {key: np.load(tmp_path / f"{key}.npy", mmap_mode="r") for key in arrays}
+    assert all(type(result) is np.ndarray for result in call({k: maps[k] for k in call.arrays}))
+    assert_layouts_do_not_matter(call, cpu, arrays, [maps])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("call", "dtype"),
+    [(call, "float32") for call in select(*POOLING, "conv", "deform_conv") if call.rank == 3]
+    + [(call, "int16") for call in select("max_pool", "max_unpool") if call.rank == 3],
+    ids=str,
+)
+def test_a_big_endian_nifti_volume(cpu, call, dtype, tmp_path):
+    values = (100 * call.inputs["input"]).astype(dtype)
+    header = nibabel.Nifti1Header(endianness=">")
+    nibabel.Nifti1Image(values, np.eye(4), header, dtype=dtype).to_filename(tmp_path / "volume.nii")
+    volume = nibabel.load(tmp_path / "volume.nii", mmap="r").dataobj.get_unscaled()
+    assert (volume.dtype.byteorder, volume.flags.f_contiguous) == (">", True)
+    call = call.astype(dtype)
+    actual, expected = (call(call.arrays | {"input": x})[0] for x in (volume, values))
+    assert_array_equal(actual, expected, strict=True)

@@ -1,0 +1,132 @@
+"""Random shapes, parameters, dtypes and layouts.
+
+The draws are the same in every run. For a long campaign, set CUPYOPS_TEST_EXAMPLES to the number of
+examples for each test; they are then fresh in each run, unless pytest has a --hypothesis-seed.
+"""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from tests.devices import Device
+from tests.operators import strategies
+from tests.operators.builders import normal
+from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, SELECTING
+from tests.operators.checks import (
+    ERROR_BOUND,
+    FLOATS,
+    STEP,
+    assert_close,
+    assert_matches_reference,
+    gradients,
+)
+from tests.operators.layouts import contiguous, layouts
+
+DIFFERENTIABLE = (*POOLING, *CONVOLUTION, *ROI)
+FAMILIES = (*DIFFERENTIABLE, "box_iou", *NMS)
+CAMPAIGN = int(os.environ.get("CUPYOPS_TEST_EXAMPLES", "0"))
+# The host runner is about a hundred times slower than the CPU kernels.
+EXAMPLES = {"cpu": 25, "cuda": 6}
+WORK = {"cpu": 3_000_000, "cuda": 100_000}
+
+
+def for_all(family, device, check):
+    """Call ``check(call, device)`` on random calls, with each array put in a random layout."""
+
+    @settings(
+        max_examples=CAMPAIGN or EXAMPLES[device.name],
+        derandomize=not CAMPAIGN,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    @given(
+        call=strategies.calls(family, WORK[device.name]),
+        dtype=st.sampled_from(["float32", *FLOATS]),
+        layout=st.sampled_from([contiguous, *layouts(device)]),
+    )
+    def run(call, dtype, layout):
+        check(call.astype(dtype), LaidOut(device.name, device.xp, layout))
+
+    run()
+
+
+@dataclass(frozen=True)
+class LaidOut(Device):
+    layout: object
+
+    def put(self, array):
+        return self.layout(Device(self.name, self.xp), array)
+
+
+def with_ties(call):
+    """Round the data and add NaN and -inf, so that the rules for picking a winner all apply."""
+    if call.family not in SELECTING:
+        return call
+    x = call.inputs["input"].round()
+    return call.having(input=np.where(x > 2, np.nan, np.where(x < 0, -np.inf, x)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_agreement_with_the_reference(device, family):
+    def check(call, device):
+        assert_matches_reference(with_ties(call), device, floor=1)
+
+    for_all(family, device, check)
+
+
+@pytest.mark.parametrize("family", DIFFERENTIABLE)
+def test_gradients_are_adjoint_to_the_reference(device, family):
+    """For the reference's Jacobian J in each input, ``<gy, J d> = <gradient, d>``."""
+
+    def check(call, device):
+        exact = call.astype(np.float64)
+        y = exact.expected()[0]
+        gy = normal(*y.shape, seed=7).astype(call.dtype)
+        unbiased = y - np.reshape(exact.inputs.get("bias", 0), (-1, *[1] * call.rank))
+        for key, grad in gradients(call, device, gy)[1].items():
+            assert (grad.shape, grad.dtype) == (call.inputs[key].shape, call.dtype)
+            if key in ("offset", "bias"):
+                direction = normal(*grad.shape, seed=8)
+                moved = (exact.inputs[key] + sign * STEP * direction for sign in (1, -1))
+                ahead, behind = (exact.having(**{key: a}).expected()[0] for a in moved)
+                change, bound = (
+                    (ahead - behind) / (2 * STEP),
+                    max(ERROR_BOUND[grad.dtype.name], 1e-8),
+                )
+            else:  # the result scales with these inputs, so each is its own direction
+                direction, bound = exact.inputs[key], ERROR_BOUND[grad.dtype.name]
+                change = np.where(np.isfinite(y), unbiased, 0)
+            error = abs(np.vdot(gy, change) - np.vdot(grad, direction))
+            spread = np.linalg.norm(grad * direction) + np.linalg.norm(gy * change) + 1
+            assert error <= 2 * bound * spread, key
+
+    for_all(family, device, check)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cpu_and_cuda_agree(cpu, family):
+    def assert_agree(actual, expected, exact, what):
+        assert actual.dtype == expected.dtype
+        if exact or actual.dtype.kind != "f":
+            assert_array_equal(actual, expected, err_msg=what)
+        else:
+            assert_close(actual, expected, floor=1, what=what)
+
+    def check(call, cuda):
+        call = with_ties(call)
+        for actual, expected in zip(call.run(cuda), call.run(cpu), strict=True):
+            assert_agree(actual, expected, family in (*SELECTING, "box_iou"), "result")
+        if call.inputs:
+            gy = normal(*call.run(cpu)[0].shape, seed=7)
+            (_, actual), (_, expected) = gradients(call, cuda, gy), gradients(call, cpu, gy)
+            for key in call.inputs:
+                assert_agree(actual[key], expected[key], False, key)
+
+    for_all(family, Device.named("cuda"), check)
