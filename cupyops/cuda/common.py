@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cupyops.backends import Array
+from cupyops.geometry import Triple
+
 WARP = 32
 # About as many threads as the largest cards hold at once. Work is split until it has this many.
 FULL_CARD = 2**18
 
 
 class Divisor(NamedTuple):
-    """A positive `value`, with what a kernel needs to divide by it without dividing."""
+    """A `value`, with what a kernel needs to divide by it without dividing."""
 
     magic: np.uint64
     shift: int
@@ -20,12 +23,24 @@ class Divisor(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def divisor(value: int) -> Divisor:
-    """Prepare Granlund and Montgomery's division. Zero, the size of empty work, is taken as one."""
-    value = max(value, 1)
+    """Prepare Granlund and Montgomery's division. Zero, which only empty work has, is allowed."""
+    if value == 0:
+        return Divisor(np.uint64(0), 0, 0)
     shift = (value - 1).bit_length()
     return Divisor(np.uint64(((2**shift - value) << 64) // value), shift, value)
+
+
+def divisors(values: Triple) -> tuple[Divisor, Divisor, Divisor]:
+    """Prepare a divisor for each axis."""
+    z, y, x = map(divisor, values)
+    return z, y, x
 
 
 def sum_type(dtype: Any) -> np.dtype[Any]:
     """Return the dtype in which elements are summed."""
     return np.promote_types(dtype, np.float32)
+
+
+def by_width(indices: Array | None) -> tuple[Array | None, Array | None]:
+    """Pass indices to a pair of parameters, an int32 and an int64 pointer, of which one is null."""
+    return (indices, None) if indices is not None and indices.itemsize == 4 else (None, indices)

@@ -1,0 +1,206 @@
+"""Direct convolution, for depthwise and narrow groups, whose columns would be mostly traffic.
+
+Operands are C-contiguous and on the current device.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.cuda.common import FULL_CARD, WARP, Divisor, divisor, sum_type
+from cupyops.cuda.launch import FLOATS, Kernel, Variant, blocks_for, empty, variants
+from cupyops.cuda.matmul import LONGEST_SUM
+from cupyops.cuda.windows import (
+    HEADERS,
+    bundles,
+    index_for,
+    input_tiles,
+    output_tiles,
+    prepare,
+    square_window,
+)
+from cupyops.geometry import Window, input_shape, output_shape
+
+# The side and stride of the tiled kernels' windows, by the channels that a thread takes.
+TILED_WINDOWS = {4: ((3, 1), (3, 2)), 1: ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))}
+TILE_ROWS = {4: 4, 1: 8}
+TAPS_PER_TASK = 9
+# Wider groups go to cuBLAS. The kernels for any window reuse no loads, so they give way sooner.
+WIDEST_GROUP = 16
+MOST_FILTERS_UNTILED = 4
+# The fewest steps that pay for a warp's shuffles, and the most that keep its sums accurate.
+FEWEST_STEPS, MOST_STEPS = 4, 512
+_TILE_BLOCK = 128
+_TILED_DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
+
+_FILES = (*HEADERS, "direct.cuh", "direct.cu")
+_CONV = Kernel("direct_conv", _FILES, variants(T=FLOATS))
+_INPUT_GRAD = Kernel("direct_input_grad", _FILES, variants(T=FLOATS))
+_WEIGHT_GRAD = Kernel("direct_weight_grad", _FILES, variants(T=FLOATS))
+
+_TILE_FILES = (*HEADERS, "direct.cuh", "direct_tiles.cu")
+_TILE_VARIANTS = [
+    {"T": dtype, "Index": np.int32, "CHANNELS": channels, "K": side, "S": stride}
+    for dtype in _TILED_DTYPES
+    for channels, windows in TILED_WINDOWS.items()
+    for side, stride in windows
+]
+_CONV_TILES = Kernel("conv_tiles", _TILE_FILES, _TILE_VARIANTS)
+_INPUT_GRAD_TILES = Kernel("input_grad_tiles", _TILE_FILES, _TILE_VARIANTS)
+_WEIGHT_GRAD_TILES = Kernel("weight_grad_tiles", _TILE_FILES, _TILE_VARIANTS)
+
+
+class Groups(NamedTuple):
+    """How many groups there are, and how many planes each writes and reads."""
+
+    number: Divisor
+    targets: Divisor
+    sources: int
+
+
+class Tasks(NamedTuple):
+    """How a weight gradient is shared among warps."""
+
+    filters: Divisor
+    channels: Divisor
+    pieces: Divisor
+    splits: int
+    weights: int
+    threads: int
+
+
+def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
+    """Say whether groups of this many channels and filters do better here than in cuBLAS."""
+    width = max(channels, filters)
+    if width > WIDEST_GROUP or width * math.prod(window.kernel) > LONGEST_SUM:
+        return False
+    return filters <= MOST_FILTERS_UNTILED or _tile_variant(dtype, window, filters) is not None
+
+
+def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+    """Correlate `x` with `w`."""
+    y = empty(x, (x.shape[0], w.shape[0], *output_shape(window)))
+    _convolve(x, w, bias, window, groups, y, transposed=False)
+    return y
+
+
+def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+    """Gather, for each input, from the windows that hold it."""
+    gx = empty(gy, (gy.shape[0], groups * w.shape[1], *input_shape(window)))
+    _convolve(gy, w, bias, window, groups, gx, transposed=True)
+    return gx
+
+
+def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
+    """Sum a partial gradient over each split of the outputs, and then add those up."""
+    batch, channels, filters = x.shape[0], x.shape[1] // groups, gy.shape[1] // groups
+    shape = (gy.shape[1], channels, *window.kernel[-window.rank :])
+    windows, weights = prepare(window), math.prod(shape)
+    planes = batch * max(x.shape[1], gy.shape[1])
+
+    if variant := _tile_variant(x.dtype, window, filters):
+        blocks = filters // variant["CHANNELS"]
+        tiles = output_tiles(window, batch, (1, TILE_ROWS[variant["CHANNELS"]], 1))
+        tasks = _tasks(groups * blocks, channels, window.kernel[0], tiles.total, weights)
+        if index_for(window, tiles.total, tasks.threads, planes, weights) is np.int32:
+            inputs = (x, gy, windows, _groups(groups, blocks, channels), tasks, tiles)
+            return _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant).reshape(shape)
+
+    count, pieces = batch * windows.outputs, blocks_for(math.prod(window.kernel), TAPS_PER_TASK)
+    tasks = _tasks(groups * filters, channels, pieces, count, weights)
+    variant = {"T": x.dtype, "Index": index_for(window, count, tasks.threads, planes, weights)}
+    operands = (x, gy, windows, _groups(groups, filters, channels), tasks, count)
+    return _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant).reshape(shape)
+
+
+def _convolve(
+    source: Array,
+    w: Array,
+    bias: Array | None,
+    window: Window,
+    groups: int,
+    target: Array,
+    *,
+    transposed: bool,
+) -> None:
+    if target.size == 0:
+        return
+    sources, targets = source.shape[1] // groups, target.shape[1] // groups
+    windows, planes = prepare(window), math.prod(target.shape[:2])
+    counts = (planes, math.prod(source.shape[:2]), w.size)
+
+    if variant := _tile_variant(source.dtype, window, targets):
+        width, stride = variant["CHANNELS"], variant["S"]
+        if transposed:
+            tile = (1, TILE_ROWS[width], stride)
+            kernel = _INPUT_GRAD_TILES
+            tiles = input_tiles(window, planes // width, tile, (1, stride, stride))
+        else:
+            kernel = _CONV_TILES
+            tiles = output_tiles(window, planes // width, (1, TILE_ROWS[width], 1))
+        if index_for(window, tiles.total, *counts) is np.int32:
+            packed = _pack(w, groups, width, transposed=transposed)
+            inputs = (
+                source,
+                packed,
+                bias,
+                windows,
+                _groups(groups, targets // width, sources),
+                tiles,
+            )
+            grid = blocks_for(tiles.total, _TILE_BLOCK)
+            kernel(inputs, (target,), grid=grid, block=_TILE_BLOCK, **variant)
+            return
+
+    count = bundles(planes) * math.prod(target.shape[2:])
+    operands = (source, w, bias, windows, _groups(groups, targets, sources), planes, count)
+    index = index_for(window, count, *counts)
+    kernel = _INPUT_GRAD if transposed else _CONV
+    kernel(operands, (target,), grid=blocks_for(count), T=source.dtype, Index=index)
+
+
+def _tile_variant(dtype: Any, window: Window, targets: int) -> Variant | None:
+    square = square_window(window)
+    if dtype in _TILED_DTYPES and square is not None:
+        for width, windows in TILED_WINDOWS.items():
+            if targets % width == 0 and square in windows:
+                side, stride = square
+                return {"T": dtype, "Index": np.int32, "CHANNELS": width, "K": side, "S": stride}
+    return None
+
+
+def _pack(w: Array, groups: int, width: int, *, transposed: bool) -> Array:
+    """Lay the weights out so that one load fetches a tap for `width` targets.
+
+    The result is a view, which the launch copies unless it is in order, as depthwise weights are.
+    """
+    taps = math.prod(w.shape[2:])
+    pairs = w.reshape(groups, w.shape[0] // groups, w.shape[1], taps)
+    if transposed:
+        pairs = pairs.swapaxes(1, 2)
+    _, targets, sources, _ = pairs.shape
+    return pairs.reshape(groups, targets // width, width, sources, taps).transpose(0, 1, 3, 4, 2)
+
+
+def _groups(number: int, targets: int, sources: int) -> Groups:
+    return Groups(divisor(number), divisor(targets), sources)
+
+
+def _tasks(filters: int, channels: int, pieces: int, items: int, weights: int) -> Tasks:
+    """Split each task's `items` until the card is full."""
+    threads, steps = filters * channels * pieces * WARP, blocks_for(items, WARP)
+    filling = min(FULL_CARD // max(threads, 1), blocks_for(steps, FEWEST_STEPS))
+    splits = max(filling, blocks_for(steps, MOST_STEPS), 1)
+    return Tasks(
+        divisor(filters), divisor(channels), divisor(pieces), splits, weights, threads * splits
+    )
+
+
+def _sum_tasks(kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant) -> Array:
+    x = inputs[0]
+    parts = empty(x, (tasks.splits, tasks.weights), sum_type(x.dtype))
+    grid = blocks_for(tasks.threads, _TILE_BLOCK)
+    kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
+    return parts.sum(axis=0).astype(x.dtype, copy=False)

@@ -1,0 +1,134 @@
+// Max pooling and its gradient through a common window: KZ by K by K, with a stride of S.
+//
+// A thread takes a column of results, so a warp's accesses are coalesced and a row that several
+// windows share is loaded once.
+
+constexpr int SZ = KZ > 1 ? S : 1;
+// A tile, counted in windows.
+constexpr int LAYERS = KZ > SZ ? 2 : 1;
+constexpr int ROWS = 4;
+
+// Coordinates in the padding are moved to the border. Every window touches the input, so that only
+// repeats one of its own elements.
+__device__ Index clamp(Index position, const Axis& axis) {
+  return max(min(position, axis.input.value - 1), Index(0));
+}
+
+template <bool ARGMAX>
+__device__ void meet_tap(Candidate& best, Candidate other, int tap, int taps) {
+  if (tap == 0) {
+    best = other;
+  } else if (tap > 0 && tap < taps) {
+    if constexpr (ARGMAX) {
+      best.meet_later(other);
+    } else {
+      best.key = max(best.key, other.key);
+    }
+  }
+}
+
+// Finds the maxima one axis at a time, which keeps the order of ties.
+template <bool ARGMAX>
+__device__ void search_tile(const Bits* __restrict__ plane, const Windows& windows, Point o,
+                            Candidate (&best)[LAYERS][ROWS]) {
+  const Point start = windows.start(o);
+#pragma unroll
+  for (int i = 0; i < (LAYERS - 1) * SZ + KZ; ++i) {
+    Candidate in_layer[ROWS];
+#pragma unroll
+    for (int j = 0; j < (ROWS - 1) * S + K; ++j) {
+      const Index row =
+          windows.flat_input({clamp(start.z + i, windows.z), clamp(start.y + j, windows.y), 0});
+      Candidate in_row;
+#pragma unroll
+      for (int k = 0; k < K; ++k) {
+        const Index at = row + clamp(start.x + k, windows.x);
+        meet_tap<ARGMAX>(in_row, {key_of<ARGMAX>(plane[at]), at}, k, K);
+      }
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) meet_tap<ARGMAX>(in_layer[r], in_row, j - r * S, K);
+    }
+#pragma unroll
+    for (int l = 0; l < LAYERS; ++l) {
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) meet_tap<ARGMAX>(best[l][r], in_layer[r], i - l * SZ, KZ);
+    }
+  }
+}
+
+template <bool ARGMAX>
+__device__ void pool_tiles(const T* __restrict__ x, const Windows& windows, const Tiles& tiles,
+                           T* __restrict__ y, int* __restrict__ argmax) {
+  FOR_EACH_ITEM(item, tiles.total) {
+    Index number = item;
+    const Point tile = tiles.peel(number);
+    const Point o{tile.z * LAYERS, tile.y * ROWS, tile.x};
+    const Bits* plane = plane_of(reinterpret_cast<const Bits*>(x), number, windows.inputs);
+    Candidate best[LAYERS][ROWS];
+    search_tile<ARGMAX>(plane, windows, o, best);
+
+    Bits* maxima = plane_of(reinterpret_cast<Bits*>(y), number, windows.outputs);
+#pragma unroll
+    for (int l = 0; l < LAYERS; ++l) {
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        if (o.z + l >= windows.z.output.value || o.y + r >= windows.y.output.value) continue;
+        const Index output = windows.flat_output({o.z + l, o.y + r, o.x});
+        const auto [key, at] = best[l][r];
+        if constexpr (ARGMAX) {
+          maxima[output] = plane[at];
+          plane_of(argmax, number, windows.outputs)[output] = at;
+        } else {
+          maxima[output] = key < 0 ? key ^ MAGNITUDE : key;
+        }
+      }
+    }
+  }
+}
+
+extern "C" __global__ void max_pool_tiles(const T* __restrict__ x, Windows windows, Tiles tiles,
+                                          T* __restrict__ y) {
+  pool_tiles<false>(x, windows, tiles, y, nullptr);
+}
+
+extern "C" __global__ void argmax_tiles(const T* __restrict__ x, Windows windows, Tiles tiles,
+                                        T* __restrict__ y, int* __restrict__ argmax) {
+  pool_tiles<true>(x, windows, tiles, y, argmax);
+}
+
+// A thread owns SZ by ROWS * S by S inputs, and asks each window over them where its maximum was.
+extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, const int* __restrict__ argmax,
+                                         Windows windows, Tiles tiles, T* __restrict__ gx) {
+  FOR_EACH_ITEM(item, tiles.total) {
+    Index number = item;
+    const Point tile = tiles.peel(number);
+    const Point o{tile.z + windows.z.before / SZ, tile.y * ROWS + windows.y.before / S,
+                  tile.x + windows.x.before / S};
+    const Point start = windows.start(o);
+    const T* terms = plane_of(gy, number, windows.outputs);
+    const int* targets = plane_of(argmax, number, windows.outputs);
+    const Index corner = windows.flat_input(start);
+
+    SumType<T> sums[SZ][ROWS * S][S] = {};
+    for_each_cell<(KZ - 1) / SZ + 1, (K - 1) / S + ROWS, (K - 1) / S + 1>([&](int i, int j, int k) {
+      // Where this window starts, counted in windows from the tile's corner.
+      const Point from{i - (KZ - 1) / SZ, j - (K - 1) / S, k - (K - 1) / S};
+      const Point window{o.z + from.z, o.y + from.y, o.x + from.x};
+      const bool exists = windows.has_output(window);
+      const Index target = exists ? targets[windows.flat_output(window)] : -1;
+      const SumType<T> term = exists ? SumType<T>(terms[windows.flat_output(window)]) : 0;
+      for_each_cell<SZ, ROWS * S, S>([&](int l, int r, int c) {
+        const bool covered =
+            l - from.z * SZ < KZ && r >= from.y * S && r - from.y * S < K && c - from.x * S < K;
+        if (covered && target == corner + windows.flat_input({l, r, c})) sums[l][r][c] += term;
+      });
+    });
+
+    T* plane = plane_of(gx, number, windows.inputs);
+    for_each_cell<SZ, ROWS * S, S>([&](int l, int r, int c) {
+      if (windows.has_input({start.z + l, start.y + r, start.x + c})) {
+        plane[corner + windows.flat_input({l, r, c})] = T(sums[l][r][c]);
+      }
+    });
+  }
+}

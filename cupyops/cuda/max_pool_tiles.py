@@ -1,0 +1,86 @@
+"""Max pooling and its gradient through the common windows, which are compile-time constants."""
+
+from typing import Any
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.cuda.launch import Kernel, Variant, blocks_for
+from cupyops.cuda.windows import (
+    HEADERS,
+    index_for,
+    input_tiles,
+    output_tiles,
+    prepare,
+    square_window,
+)
+from cupyops.geometry import AdaptiveWindow, Window
+
+# Depth, side and stride. A window of depth one has a stride of one in depth.
+WINDOWS = ((1, 2, 2), (1, 3, 2), (1, 3, 1), (1, 5, 1), (2, 2, 2), (3, 3, 2), (3, 3, 1))
+ROWS = 4
+_DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
+
+
+def element_types(dtype: Any) -> Variant:
+    """Name the two types that maximum.cuh needs."""
+    dtype = np.dtype(dtype)
+    return {"T": dtype, "Bits": np.dtype(f"i{dtype.itemsize}") if dtype.kind == "f" else dtype}
+
+
+def _variant(dtype: Any, depth: int, side: int, stride: int) -> Variant:
+    return {"Index": np.int32, "KZ": depth, "K": side, "S": stride, **element_types(dtype)}
+
+
+_FILES = (*HEADERS, "maximum.cuh", "max_pool_tiles.cu")
+_VARIANTS = [_variant(dtype, *window) for dtype in _DTYPES for window in WINDOWS]
+_MAX_POOL = Kernel("max_pool_tiles", _FILES, _VARIANTS)
+_ARGMAX = Kernel("argmax_tiles", _FILES, _VARIANTS)
+_SCATTER = Kernel("scatter_tiles", _FILES, _VARIANTS)
+
+
+def try_pool(
+    x: Array, window: Window | AdaptiveWindow, planes: int, y: Array, argmax: Array | None
+) -> bool:
+    """Fill `y` and any `argmax` if a kernel here serves the window, and say whether one did."""
+    if not isinstance(window, Window) or not (variant := _match(x.dtype, window)):
+        return False
+    layers = 2 if window.kernel[0] > window.stride[0] else 1
+    tiles = output_tiles(window, planes, (layers, ROWS, 1))
+    if index_for(window, tiles.total) is not np.int32:
+        return False
+    kernel, outputs = (_MAX_POOL, (y,)) if argmax is None else (_ARGMAX, (y, argmax))
+    kernel((x, prepare(window), tiles), outputs, grid=blocks_for(tiles.total), **variant)
+    return True
+
+
+def try_scatter(
+    gy: Array, argmax: Array, window: Window | AdaptiveWindow, planes: int, gx: Array
+) -> bool:
+    """Fill `gx` if a kernel here serves the window, and say whether one did."""
+    if not isinstance(window, Window) or not (variant := _match(gy.dtype, window)):
+        return False
+    z, y, x = window.stride
+    tiles = input_tiles(window, planes, (z, ROWS * y, x), window.stride)
+    # This kernel numbers the cells of a tile even where they lie outside the input.
+    depth, height, width = window.input
+    numbered = ((depth + z) * height + ROWS * y) * width + x
+    if argmax.dtype != np.int32 or index_for(window, tiles.total, numbered) is not np.int32:
+        return False
+    _SCATTER((gy, argmax, prepare(window), tiles), (gx,), grid=blocks_for(tiles.total), **variant)
+    return True
+
+
+def _match(dtype: Any, window: Window) -> Variant | None:
+    square, depth = square_window(window), window.kernel[0]
+    if dtype not in _DTYPES or square is None or (depth, *square) not in WINDOWS:
+        return None
+    if window.dilation[0] != 1 or window.stride[0] != (square[1] if depth > 1 else 1):
+        return None
+    axes = zip(
+        window.input, window.output, window.kernel, window.stride, window.before, strict=True
+    )
+    all_touch = all(
+        n > 0 and before < k and (m - 1) * s - before < n for n, m, k, s, before in axes
+    )
+    return _variant(dtype, depth, *square) if all_touch else None
