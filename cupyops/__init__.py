@@ -31,7 +31,7 @@ from cupyops.functions.glue_activations import (
     sqrt,
     tanh,
 )
-from cupyops.functions.glue_arrays import broadcast_to, concatenate, linear
+from cupyops.functions.glue_arrays import broadcast_to, concatenate, linear, mean, sum
 from cupyops.functions.max_pooling import (
     adaptive_max_pool1d,
     adaptive_max_pool2d,
@@ -83,6 +83,7 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "mean",
     "nms",
     "no_backprop_mode",
     "ps_roi_align",
@@ -93,6 +94,7 @@ __all__ = [
     "sigmoid",
     "softplus",
     "sqrt",
+    "sum",
     "tanh",
     "using_config",
 ]
