@@ -1,0 +1,48 @@
+"""The sums behind every scatter whose targets depend on the data."""
+
+import math
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.config import config
+from cupyops.cuda.common import sum_type
+from cupyops.cuda.launch import Kernel, blocks_for, empty, variants, zeros
+from cupyops.geometry import Shape
+
+_READ_CELLS = Kernel(
+    "read_cells",
+    ("common.cuh", "accumulator.cuh", "accumulator.cu"),
+    variants(T=[np.float32, np.float64], Index=[np.int64]),
+)
+
+
+class Accumulator:
+    """An array of zeros to which kernels add, reproducibly if the configuration asks for it.
+
+    Scatter the same terms once for each of `passes`, with a kernel whose last input is that value
+    and whose outputs are `arrays`: the three fields of ``Accumulator`` in accumulator.cuh.
+    `terms` bounds how many of them one element gets. Sums are float64 if `like` is, else float32.
+    """
+
+    def __init__(self, like: Array, shape: Shape, terms: int) -> None:
+        self._shape = shape
+        self._dtype = sum_type(like.dtype)
+        self.passes = [np.int32(0)]
+        self.arrays: tuple[Array | None, Array | None]
+        if config.deterministic:
+            # The widest digits whose sum cannot overflow 63 bits.
+            self.passes.append(np.int32(62 - terms.bit_length()))
+            words = 1 + self._dtype.itemsize // 4
+            self.arrays = (None, zeros(like, (math.prod(shape), words), np.uint64))
+        else:
+            self.arrays = (zeros(like, shape, self._dtype), None)
+
+    def total(self) -> Array:
+        """Give the sums, after the last pass."""
+        sums, cells = self.arrays
+        if cells is not None:
+            sums = empty(cells, self._shape, self._dtype)
+            inputs = (cells, self.passes[-1], sums.size)
+            _READ_CELLS(inputs, (sums,), grid=blocks_for(sums.size), T=sums.dtype, Index=np.int64)
+        return sums

@@ -1,0 +1,52 @@
+"""Copies with the channels last, for kernels that read or write at data-dependent positions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.cuda.common import WARP
+from cupyops.cuda.launch import BLOCK, Kernel, blocks_for, empty, is_aligned, variants
+
+# The channels that one instruction moves, where their number is a multiple of it.
+VECTOR = 4
+# A team of this many threads covers a cache line of vectors, or a sector of single channels.
+TEAM = 8
+
+_TRANSPOSE = Kernel(
+    "transpose",
+    ("common.cuh", "channels_last.cu"),
+    variants(From=[np.float16, np.float32], To=[np.float16, np.float32], Index=[np.int64])
+    + variants(From=[np.float64], To=[np.float64], Index=[np.int64]),
+)
+
+
+def to_channels_last(x: Array, dtype: Any) -> Array:
+    """Turn (N, C, ...) into a C-ordered (N, ..., C), aligned for vectors. It may be a view."""
+    moved = x.transpose(0, *range(2, x.ndim), 1)
+    if moved.flags.c_contiguous and x.dtype == dtype and is_aligned(VECTOR * x.itemsize, x):
+        return moved
+    y = empty(x, moved.shape, dtype)
+    _transpose(x, None, x.shape[1], math.prod(x.shape[2:]), y)
+    return y
+
+
+def to_channels_first(x: Array, dtype: Any, bias: Array | None = None) -> Array:
+    """Turn (N, ..., C) into a new (N, C, ...), adding any bias before rounding to `dtype`."""
+    batch, *pixels, channels = x.shape
+    y = empty(x, (batch, channels, *pixels), dtype)
+    _transpose(x, bias, math.prod(pixels), channels, y)
+    return y
+
+
+def _transpose(x: Array, bias: Array | None, rows: int, columns: int, y: Array) -> None:
+    _TRANSPOSE(
+        (x, bias, x.shape[0], rows, columns),
+        (y,),
+        grid=(blocks_for(columns, WARP), blocks_for(rows, WARP), x.shape[0]),
+        block=(WARP, BLOCK // WARP),
+        From=x.dtype,
+        To=y.dtype,
+        Index=np.int64,
+    )

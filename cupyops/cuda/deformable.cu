@@ -1,0 +1,204 @@
+// Deformable convolution: the columns of samples that cuBLAS multiplies, and their gradients.
+//
+// A row is one output pixel of one image, and a slice is one tap of one offset group. Each team
+// (see channels_last.cuh) takes one row of one slice. The input is (image, pixel, channel), and
+// the columns are (group, row of the chunk, tap, channel of the group).
+
+constexpr int CORNERS = 1 << RANK;
+// No offset beyond this lands in the input, and adding one within it overflows no int.
+constexpr T FARTHEST = 1 << 30;
+
+struct Sampling {
+  Window window;
+  Divisor output[3], kernel[3], group_channels;
+  Index channels, offset_groups, offset_group_channels, taps, pixels;
+  Index differentiated;  // bit `axis` is set for each such axis
+};
+
+struct Chunk {
+  Index first_row, rows;
+};
+
+// Where one row of one slice samples. A corner has one bit per axis, set for the upper neighbour.
+struct Sample {
+  Index corner_at[CORNERS];  // of channel 0 in the input, or -1 outside it
+  T fraction[RANK];
+  T definedness;  // 1, or NaN if an offset is
+  T modulation;   // the mask times that
+  Index offset_at, mask_at, column_at, group_jump, first_channel, end_channel;
+
+  __device__ Sample(const T* offset, const T* mask, const Sampling& s, Chunk chunk, Index row,
+                    Index slice) {
+    Index image = chunk.first_row + row, offset_group = slice, regular[RANK];
+#pragma unroll
+    for (int axis = RANK - 1; axis >= 0; --axis) {
+      const int a = 3 - RANK + axis;
+      regular[axis] = s.output[a].peel(image) * s.window.stride[a] - s.window.before[a] +
+                      s.kernel[a].peel(offset_group) * s.window.dilation[a];
+    }
+    const Index pixel = chunk.first_row + row - image * s.pixels;
+    const Index plane = image * s.offset_groups * s.taps + slice;
+    mask_at = plane * s.pixels + pixel;
+    offset_at = plane * RANK * s.pixels + pixel;
+    column_at = (row * s.taps + slice - offset_group * s.taps) * s.group_channels.value;
+    group_jump = (chunk.rows * s.taps - 1) * s.group_channels.value;
+    first_channel = offset_group * s.offset_group_channels + threadIdx.x * VECTOR;
+    end_channel = (offset_group + 1) * s.offset_group_channels;
+    find_corners(offset, s, image, regular);
+    modulation = mask ? mask[mask_at] * definedness : definedness;
+  }
+
+  __device__ void find_corners(const T* offset, const Sampling& s, Index image,
+                               const Index (&regular)[RANK]) {
+    Index lower[RANK];
+    definedness = 1;
+#pragma unroll
+    for (int axis = 0; axis < RANK; ++axis) {
+      // The offset is split before the pixel's position is added, which would round it.
+      const T shift = offset[offset_at + axis * s.pixels], whole = floor(shift);
+      const bool near = fabs(shift) <= FARTHEST;
+      lower[axis] = near ? regular[axis] + Index(whole) : -2;
+      fraction[axis] = near ? shift - whole : 0;
+      if (isnan(shift)) definedness = shift;
+    }
+#pragma unroll
+    for (int corner = 0; corner < CORNERS; ++corner) {
+      Index pixel = image;
+      bool inside = true;
+#pragma unroll
+      for (int axis = 0; axis < RANK; ++axis) {
+        const Index size = s.window.input[3 - RANK + axis];
+        const Index position = lower[axis] + (corner >> axis & 1);
+        inside &= position >= 0 && position < size;
+        pixel = inside ? pixel * size + position : 0;
+      }
+      corner_at[corner] = inside ? pixel * s.channels : -1;
+    }
+  }
+
+  // A corner's share of the sample, differentiated once along each axis in a set.
+  __device__ T share(int corner, int differentiated) const {
+    T product = 1;
+#pragma unroll
+    for (int axis = 0; axis < RANK; ++axis) {
+      const bool upper = corner >> axis & 1;
+      if (differentiated >> axis & 1) {
+        product = upper ? product : -product;
+      } else {
+        product *= upper ? fraction[axis] : 1 - fraction[axis];
+      }
+    }
+    return product;
+  }
+
+  // Visits this thread's channels, VECTOR at a time, with their place in the columns.
+  template <class Visit>
+  __device__ void for_each_channel(const Sampling& s, Visit visit) const {
+    for (Index c = first_channel; c < end_channel; c += blockDim.x * VECTOR) {
+      visit(c, column_at + s.group_channels.quotient(c) * group_jump + c);
+    }
+  }
+};
+
+// Visits this team's samples. Teams past the last row repeat it, as not `real`, so that whole
+// warps can shuffle.
+template <class Visit>
+__device__ void for_each_sample(const T* offset, const T* mask, const Sampling& s, Chunk chunk,
+                                Visit visit) {
+  for (Index top = blockIdx.y * blockDim.y; top < chunk.rows; top += gridDim.y * blockDim.y) {
+    const bool real = top + threadIdx.y < chunk.rows;
+    const Index row = real ? top + threadIdx.y : chunk.rows - 1;
+    for (Index slice = blockIdx.x; slice < s.offset_groups * s.taps; slice += gridDim.x) {
+      visit(Sample(offset, mask, s, chunk, row, slice), real);
+    }
+  }
+}
+
+extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __restrict__ offset,
+                                          const T* __restrict__ mask, Sampling s, Chunk chunk,
+                                          T* __restrict__ columns) {
+  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
+    if (!real) return;
+    T shares[CORNERS];
+#pragma unroll
+    for (int k = 0; k < CORNERS; ++k) shares[k] = sample.share(k, s.differentiated);
+    sample.for_each_channel(s, [&](Index c, Index column) {
+      Channels<T, VECTOR> sum = {};
+#pragma unroll
+      for (int k = 0; k < CORNERS; ++k) {
+        Channels<T, VECTOR> pixel = {};
+        if (sample.corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (sample.corner_at[k] + c));
+#pragma unroll
+        for (int v = 0; v < VECTOR; ++v) sum.values[v] += shares[k] * pixel.values[v];
+      }
+#pragma unroll
+      for (int v = 0; v < VECTOR; ++v) sum.values[v] *= sample.modulation;
+      store_channels(columns + column, sum);
+    });
+  });
+}
+
+// Both gradients are combinations of one product per corner, of its channels with the columns'
+// gradient. A team has all the channels that share an offset, so it needs no atomics.
+extern "C" __global__ void deform_sampling_grads(const T* __restrict__ gcolumns,
+                                                 const T* __restrict__ x,
+                                                 const T* __restrict__ offset,
+                                                 const T* __restrict__ mask, Sampling s,
+                                                 Chunk chunk, T* goffset, T* gmask) {
+  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
+    T products[CORNERS] = {};
+    sample.for_each_channel(s, [&](Index c, Index column) {
+      const auto g = load_channels<VECTOR>(gcolumns + column);
+#pragma unroll
+      for (int k = 0; k < CORNERS; ++k) {
+        Channels<T, VECTOR> pixel = {};
+        if (sample.corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (sample.corner_at[k] + c));
+#pragma unroll
+        for (int v = 0; v < VECTOR; ++v) products[k] += g.values[v] * pixel.values[v];
+      }
+    });
+    const auto combine = [&](int differentiated) {
+      T sum = 0;
+#pragma unroll
+      for (int k = 0; k < CORNERS; ++k) {
+        if (sample.corner_at[k] >= 0) sum += sample.share(k, differentiated) * products[k];
+      }
+      return sum_lanes(sum, blockDim.x);
+    };
+    const bool writes = real && threadIdx.x == 0;
+    if (gmask) {
+      const T value = combine(s.differentiated) * sample.definedness;
+      if (writes) gmask[sample.mask_at] = value;
+    }
+    if (!goffset) return;
+#pragma unroll
+    for (int axis = 0; axis < RANK; ++axis) {
+      const bool constant = s.differentiated >> axis & 1;
+      const T slope = constant ? 0 : combine(s.differentiated | 1 << axis) * sample.modulation;
+      if (writes) goffset[sample.offset_at + axis * s.pixels] = slope;
+    }
+  });
+}
+
+// Launched with a VECTOR of one, so that a team's atomics fall on neighbouring addresses.
+extern "C" __global__ void deform_input_grad(const T* __restrict__ gcolumns,
+                                             const T* __restrict__ offset,
+                                             const T* __restrict__ mask, Sampling s, Chunk chunk,
+                                             int digit_bits, T* sums, Word* cells) {
+  const Accumulator<T> gx{digit_bits, sums, cells};
+  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
+    if (!real) return;
+    T shares[CORNERS];
+#pragma unroll
+    for (int k = 0; k < CORNERS; ++k) {
+      shares[k] = sample.share(k, s.differentiated) * sample.modulation;
+    }
+    sample.for_each_channel(s, [&](Index c, Index column) {
+      const T g = gcolumns[column];
+#pragma unroll
+      for (int k = 0; k < CORNERS; ++k) {
+        if (sample.corner_at[k] >= 0) gx.add(sample.corner_at[k] + c, shares[k] * g);
+      }
+    });
+  });
+}

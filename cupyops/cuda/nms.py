@@ -1,0 +1,67 @@
+"""IoU and non-maximum suppression, with no read to the host."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.cuda.common import FULL_CARD, WARP
+from cupyops.cuda.launch import BLOCK, Kernel, blocks_for, contiguous, empty, variants, zeros
+
+# The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
+SLAB = 4096
+SETTLING_BLOCK = 1024
+_IOU_ROWS_PER_THREAD = 4
+
+_FILES = ("common.cuh", "exact.cuh", "nms.cu")
+_VARIANTS = variants(T=[np.float32, np.float64], RANK=[2, 3], Index=[np.int64])
+_BOX_IOU = Kernel("box_iou", _FILES, _VARIANTS)
+_COMPARE = Kernel("nms_compare", _FILES, _VARIANTS)
+_SETTLE = Kernel("nms_settle", _FILES, _VARIANTS)
+
+
+class Slab(NamedTuple):
+    """The struct of that name in nms.cu."""
+
+    first: int
+    size: int
+
+
+def box_iou(boxes1: Array, boxes2: Array) -> Array:
+    """See `Backend.box_iou`."""
+    rows, columns = boxes1.shape[0], boxes2.shape[0]
+    result = empty(boxes1, (rows, columns))
+    # Blocks grow tall where there are few columns, as for many anchors against a few targets.
+    width = min(max(columns, 1), BLOCK)
+    height = BLOCK // width
+    grid = (blocks_for(columns, width), blocks_for(rows, height * _IOU_ROWS_PER_THREAD))
+    inputs = (boxes1, boxes2, rows, columns)
+    _BOX_IOU(inputs, (result,), grid=grid, block=(width, height), **_variant(boxes1))
+    return result
+
+
+def nms(boxes: Array, classes: Array | None, threshold: float) -> Array:
+    """See `Backend.nms`."""
+    count, variant = boxes.shape[0], _variant(boxes)
+    boxes, classes = contiguous(boxes), None if classes is None else contiguous(classes)
+    keep = empty(boxes, (count,), np.bool_)
+    kept = empty(boxes, (blocks_for(count, WARP),), np.uint32)
+    suppressed = zeros(boxes, (count,), np.uint32)
+    for first in range(0, count, SLAB):
+        slab = Slab(first, min(SLAB, count - first))
+        tiles = blocks_for(slab.size, WARP)
+        rivals = empty(boxes, (tiles, slab.size), np.uint32)
+        threads_per_box = min(first // WARP + tiles, 2 * FULL_CARD // slab.size)
+        _COMPARE(
+            (boxes, classes, kept, float(threshold), slab),
+            (suppressed, rivals),
+            grid=(blocks_for(slab.size), threads_per_box),
+            **variant,
+        )
+        block = min(tiles * WARP, SETTLING_BLOCK)
+        _SETTLE((suppressed, rivals, slab), (kept, keep), grid=1, block=block, **variant)
+    return keep
+
+
+def _variant(boxes: Array) -> dict[str, Any]:
+    return {"T": boxes.dtype, "RANK": boxes.shape[1] // 2, "Index": np.int64}

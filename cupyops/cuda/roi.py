@@ -1,0 +1,148 @@
+"""Maxima and averages over the bins of boxes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cupyops.backends import Array
+from cupyops.cuda.accumulator import Accumulator
+from cupyops.cuda.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
+from cupyops.cuda.common import Divisor, divisors, sum_type
+from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, index_type, variants
+from cupyops.cuda.max_pool_tiles import element_types
+from cupyops.cuda.roi_bins import bin_spans, bin_taps, table_reach
+from cupyops.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
+
+_DEPTH = 8  # channels per thread, as in roi.cu
+_BLOCK = 128
+# A channels-last copy costs a pass over the map, which a few small boxes do not repay.
+_MOST_PIXELS_PER_BIN_TO_COPY = 4
+
+_FILES = ("common.cuh", "accumulator.cuh", "channels_last.cuh", "maximum.cuh", "roi.cu")
+_VARIANTS = [
+    layout | element_types(dtype)
+    for layout in variants(CHANNELS_LAST=[False]) + variants(CHANNELS_LAST=[True], Index=[np.int32])
+    for dtype in FLOATS
+]
+_POOL = Kernel("roi_pool", _FILES, _VARIANTS)
+_AVERAGE = Kernel("roi_average", _FILES, _VARIANTS)
+_AVERAGE_TRANSPOSE = Kernel("roi_average_transpose", _FILES, _VARIANTS)
+
+
+class Pooling(NamedTuple):
+    """The struct of that name in roi.cu."""
+
+    input: Triple
+    channels: int
+    output: tuple[Divisor, Divisor, Divisor]
+    image_stride: int
+    channel_stride: int
+    bin_stride: int
+
+
+def roi_pool(x: Array, boxes: Array, grid: BoxGrid) -> Array:
+    """See `Backend.roi_pool`."""
+    return _roi_pool(x, boxes, grid, with_argmax=False)[0]
+
+
+def roi_pool_argmax(x: Array, boxes: Array, grid: BoxGrid) -> tuple[Array, Array]:
+    """See `Backend.roi_pool_argmax`."""
+    y, argmax = _roi_pool(x, boxes, grid, with_argmax=True)
+    if math.prod(grid.input) > np.iinfo(np.int32).max:
+        return y, argmax
+    with x.device:
+        return y, argmax.astype(np.int32, copy=False)
+
+
+def roi_average(x: Array, boxes: Array, grid: BoxGrid) -> Array:
+    """See `Backend.roi_average`."""
+    plan = _Plan(x.shape[0], x.shape[1], x.dtype, boxes, grid)
+    y = empty(x, plan.result_shape)
+    pixels = plan.laid_out(x)
+    for rows, tables in bin_taps(boxes, grid, x.shape[0], plan.index, sum_type(x.dtype)):
+        plan.launch(_AVERAGE, pixels, tables, (y[rows],))
+    return y
+
+
+def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, batch: int) -> Array:
+    """See `Backend.roi_average_transpose`."""
+    bins = math.prod(grid.output)
+    channels = gy.shape[1] * (bins if grid.position_sensitive else 1)
+    plan = _Plan(batch, channels, gy.dtype, boxes, grid)
+    sizes = input_shape(grid)
+    shape = (batch, *sizes, channels) if plan.channels_last else (batch, channels, *sizes)
+    gx = Accumulator(gy, shape, terms=boxes.shape[0] * bins)
+    for digit_bits in gx.passes:
+        for rows, tables in bin_taps(boxes, grid, batch, plan.index, sum_type(gy.dtype)):
+            plan.launch(_AVERAGE_TRANSPOSE, gy[rows], tables, gx.arrays, digit_bits)
+    if plan.channels_last:
+        return to_channels_first(gx.total(), gy.dtype)
+    with gy.device:
+        return gx.total().astype(gy.dtype, copy=False)
+
+
+def _roi_pool(x: Array, boxes: Array, grid: BoxGrid, with_argmax: bool) -> tuple[Array, Array]:
+    plan = _Plan(x.shape[0], x.shape[1], x.dtype, boxes, grid)
+    y = empty(x, plan.result_shape)
+    argmax = empty(x, y.shape, plan.index) if with_argmax else None
+    plan.launch(
+        _POOL, plan.laid_out(x), bin_spans(boxes, grid, x.shape[0], plan.index), (y, argmax)
+    )
+    return y, argmax
+
+
+class _Plan:
+    """The layout of the map and the width of the indices, and the launches that follow."""
+
+    def __init__(self, batch: int, channels: int, dtype: Any, boxes: Array, grid: BoxGrid) -> None:
+        pixels, self._bins = math.prod(grid.input), math.prod(grid.output)
+        planes = self._bins if grid.position_sensitive else 1
+        self.result_shape: Shape = (boxes.shape[0], channels // planes, *output_shape(grid))
+        sizes = (batch * channels * pixels, math.prod(self.result_shape), table_reach(boxes, grid))
+        self.index = index_type(*sizes, channels * pixels, grid.input, self._bins)
+        self.channels_last = (
+            self.index is np.int32
+            and not grid.position_sensitive
+            and channels % VECTOR == 0
+            and channels >= TEAM * VECTOR
+            and batch * pixels <= _MOST_PIXELS_PER_BIN_TO_COPY * boxes.shape[0] * self._bins
+        )
+        self._dtype = dtype
+        self._pooling = Pooling(
+            grid.input,
+            channels // planes,
+            divisors(grid.output),
+            image_stride=channels * pixels,
+            channel_stride=planes * pixels,
+            bin_stride=pixels if grid.position_sensitive else 0,
+        )
+
+    def laid_out(self, x: Array) -> Array:
+        """Give the map as the kernels read it."""
+        return to_channels_last(x, x.dtype) if self.channels_last else contiguous(x)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        source: Array,
+        tables: Sequence[Array],
+        outputs: Sequence[Array | None],
+        *last_inputs: Any,
+    ) -> None:
+        """Run a team for each bin of the tables' boxes and each block of channels."""
+        boxes = tables[0].shape[0]
+        items, team = boxes * self._bins, TEAM if self.channels_last else 1
+        kernel(
+            (source, *tables, self._pooling, boxes, *last_inputs),
+            outputs,
+            grid=(
+                blocks_for(items, _BLOCK // team),
+                blocks_for(self._pooling.channels, team * _DEPTH),
+            ),
+            block=(team, _BLOCK // team),
+            CHANNELS_LAST=self.channels_last,
+            Index=self.index,
+            **element_types(self._dtype),
+        )
