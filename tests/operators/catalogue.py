@@ -99,6 +99,8 @@ def _glue(batch):
         Call("concatenate", {"inputs[0]": x, "inputs[1]": normal(batch, 2, 5)}, {"axis": 1}),
         Call("broadcast_to", {"input": normal(batch, 1, 5)}, {"shape": (batch, 3, 5)}),
         Call("linear", {"input": x, "weight": normal(4, 5), "bias": normal(4)}),
+        Call("sum", {"input": x}, {"axis": 1}),
+        Call("mean", {"input": x}, {"axis": (1, 2), "keepdims": True}),
     ]
 
 

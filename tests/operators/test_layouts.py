@@ -1,6 +1,5 @@
 """Any array that a user has gives the same bits as a clean copy of it."""
 
-import nibabel
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -12,7 +11,7 @@ from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
 
 # NumPy and CuPy choose their order of summation from the layout.
-SUMMED_BY_THE_ARRAY_LIBRARY = ("log_softmax", "broadcast_to")
+SUMMED_BY_THE_ARRAY_LIBRARY = ("sum", "mean", "log_softmax", "broadcast_to")
 
 
 def host_arrays(call):
@@ -92,6 +91,7 @@ def test_read_only_memory_maps(cpu, call, tmp_path):
     ids=str,
 )
 def test_a_big_endian_nifti_volume(cpu, call, dtype, tmp_path):
+    nibabel = pytest.importorskip("nibabel")
     values = (100 * call.inputs["input"]).astype(dtype)
     header = nibabel.Nifti1Header(endianness=">")
     nibabel.Nifti1Image(values, np.eye(4), header, dtype=dtype).to_filename(tmp_path / "volume.nii")

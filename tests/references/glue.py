@@ -15,4 +15,6 @@ GLUE = {
     "concatenate": lambda inputs, axis=0: np.concatenate(inputs, axis),
     "broadcast_to": lambda input, shape: np.broadcast_to(input, shape),
     "linear": lambda input, weight, bias=0: input @ weight.T + bias,
+    "sum": lambda input, **options: input.sum(**options),
+    "mean": lambda input, **options: input.mean(**options),
 }

@@ -62,8 +62,8 @@ def _each_box(input, boxes, output_size, spatial_scale):
 
 
 def _round_half_away(value):
-    whole = math.trunc(value)
-    return whole + int(value - whole >= 0.5) - int(value - whole <= -0.5)
+    whole = int(value)
+    return whole + int(float(value) - whole >= 0.5) - int(float(value) - whole <= -0.5)
 
 
 def _pixel_bins(start, end, bins, size, includes_end):

@@ -1,0 +1,140 @@
+"""Values and gradients against PyTorch and torchvision, given the very same arguments.
+
+The calls keep clear of the inputs on which we differ from them on purpose.
+"""
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from tests.operators import builders
+from tests.operators.builders import normal
+from tests.operators.catalogue import CATALOGUE
+from tests.operators.checks import assert_close, derivative_values, gradients
+from tests.references.glue import GLUE
+
+
+def windowed(rank):
+    shape, suffix = (2, 12, *(6, 11, 19)[-rank:]), f"{rank}d"
+    kernel, stride = (2, 3, 4)[-rank:], (1, 2, 3)[-rank:]
+    for ceil_mode in (False, True):
+        pool = {"kernel_size": kernel, "stride": stride, "padding": 1, "ceil_mode": ceil_mode}
+        yield builders.pool("max_pool" + suffix, shape, dilation=2, return_indices=True, **pool)
+        for padded in (False, True):
+            yield builders.pool("avg_pool" + suffix, shape, count_include_pad=padded, **pool)
+    if rank > 1:
+        yield builders.pool("avg_pool" + suffix, shape, kernel_size=2, divisor_override=3)
+    bins = (4, 13, 5)[-rank:]
+    yield builders.pool("adaptive_max_pool" + suffix, shape, output_size=bins, return_indices=True)
+    yield builders.pool("adaptive_avg_pool" + suffix, shape, output_size=bins)
+
+    pooling = builders.pool("max_pool" + suffix, shape, kernel_size=2, return_indices=True)
+    maxima, indices = pooling.expected()
+    unpool = builders.unpool(rank, maxima.shape, kernel_size=(2,) * rank, output_size=shape)
+    yield unpool.having(indices=indices)
+
+    for groups in (1, 3, 12):
+        window = {"stride": stride, "padding": 1, "dilation": 2, "groups": groups}
+        yield builders.conv(shape, 12, kernel, **window)
+        yield builders.conv_transpose(shape, 12, kernel, output_padding=1, **window)
+    yield builders.conv(shape, 5, kernel, bias=False, padding="same")
+
+
+def from_torchvision():
+    shape = (3, 12, 11, 19)
+    window = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
+    yield builders.deform_conv(shape, 6, (3, 2), groups=2, offset_groups=3, **window)
+    plain = builders.deform_conv(shape, 5, (3, 3), mask=False)
+    yield plain
+    yield plain.having(offset=plain.inputs["offset"].round())  # slopes at whole positions
+
+    grid = {"output_size": (2, 3), "spatial_scale": 0.3}
+    rois = [builders.roi("roi_pool", shape, 40, **grid)]
+    for ratio in (-1, 2):
+        rois.append(builders.roi("ps_roi_align", shape, 40, sampling_ratio=ratio, **grid))
+        for aligned in (False, True):
+            rois.append(
+                builders.roi("roi_align", shape, 40, sampling_ratio=ratio, aligned=aligned, **grid)
+            )
+    for call in rois:
+        boxes = call.constants["boxes"]
+        yield call.having(boxes=boxes[boxes[:, 0] >= 0])
+    # torchvision leaves out the last row and column, and rounds the end differently in backward.
+    inside = np.column_stack([np.arange(30) % 3, builders.corners(30, (7, 13)).clip(0).round()])
+    yield builders.roi("ps_roi_pool", shape, 0, output_size=(2, 3)).having(boxes=inside)
+
+
+def peer(call, tensors):
+    if call.name == "concatenate":
+        return (torch.concatenate(list(tensors.values()), **call.options),)
+    options = {{"axis": "dim", "shape": "size"}.get(k, k): v for k, v in call.options.items()}
+    homes = (torchvision.ops, torch.nn.functional, torch)
+    function = next(getattr(home, call.name) for home in homes if hasattr(home, call.name))
+    results = function(**tensors, **options)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def as_tensors(call):
+    return {
+        key: torch.tensor(a, requires_grad=key in call.inputs) for key, a in call.arrays.items()
+    }
+
+
+def in_dtype(call, dtype):
+    """torchvision wants boxes in the input's dtype."""
+    boxes = {key: a.astype(dtype) for key, a in call.constants.items() if a.dtype.kind == "f"}
+    return call.astype(dtype).having(**boxes)
+
+
+FROM_TORCH = [call for rank in (1, 2, 3) for call in windowed(rank)]
+FROM_TORCH += [call for call in CATALOGUE if call.name in GLUE]
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("call", [*FROM_TORCH, *from_torchvision()], ids=str)
+def test_values_and_gradients(device, call, dtype):
+    call = in_dtype(call, dtype)
+    tensors = as_tensors(call)
+    expected, *indices = peer(call, tensors)
+    gy = normal(*expected.shape, seed=3).astype(dtype)
+    expected.backward(torch.tensor(gy))
+    y, grads = gradients(call, device, gy)
+    assert_close(y, expected.detach().numpy())
+    for actual, wanted in zip(call.run(device)[1:], indices, strict=True):
+        np.testing.assert_array_equal(actual, wanted.numpy(), strict=True)
+    for key, grad in grads.items():
+        assert_close(grad, tensors[key].grad.numpy(), what=key)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("call", FROM_TORCH, ids=str)
+def test_second_derivatives(device, call):
+    actual, operands = derivative_values(call, device, order=2)
+    tensors = as_tensors(call)
+    tensors["cotangent 1 of result"] = gy = torch.tensor(
+        operands["cotangent 1 of result"], requires_grad=True
+    )
+    y = peer(call, {key: tensors[key] for key in call.arrays})[0]
+    grads = torch.autograd.grad(y, [tensors[key] for key in call.inputs], gy, create_graph=True)
+    cotangents = [torch.tensor(operands[f"cotangent 2 of {key}"]) for key in call.inputs]
+    torch.autograd.backward(grads, cotangents)
+    for key, tensor in tensors.items():
+        zeros = np.zeros(tensor.shape)
+        expected = zeros if tensor.grad is None else tensor.grad.numpy()
+        assert_close(actual.get(key, zeros), expected, what=key)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "call",
+    [builders.box_iou(2, 40, 70), builders.nms(2, 300), builders.nms(2, 300, classes=4)],
+    ids=str,
+)
+def test_box_functions(device, call, dtype):
+    if "scores" in call.constants:  # torchvision does not promise an order among equal scores
+        call = call.having(scores=normal(300))
+    call = in_dtype(call, dtype)
+    expected = peer(call, as_tensors(call))[0].numpy()
+    np.testing.assert_array_equal(call.run(device)[0], expected, strict=True)
