@@ -175,7 +175,7 @@ def _fault(
         return None
     trials = []
     for _ in range(_DIRECTIONS):
-        step = rng.standard_normal(x.shape)
+        step = np.asarray(rng.standard_normal(x.shape))
         step *= eps / math.sqrt(np.sum(step**2))
         change, noise = _change(lambda *xs: f(*_variables(xs)), xs, gys, index, step)
         predicted = 0.0 if gx is None else float(np.sum(_get(gx) * step))

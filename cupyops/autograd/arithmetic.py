@@ -110,7 +110,7 @@ class Power(Binary):
         at_zero = a.array == 0
         if index:
             return multiply(gy * a**b, call(Log(), a + at_zero))
-        return gy * b * a ** (b - 1 + (at_zero & (b.array == 0)))
+        return multiply(gy * b, a ** (b - 1 + (at_zero & (b.array == 0))))
 
 
 class ScalarPower(FunctionNode):

@@ -41,17 +41,12 @@ def matmul(a: Any, b: Any) -> Variable:
             "a @ b: expected shapes (..., K) and (K,) or (..., K, N), "
             f"got {left.shape} and {right.shape}"
         )
-    y: Variable
-    if right.ndim == 1:
-        y = reshape(multiply_rows(a, reshape(b, (*right.shape, 1))), left.shape[:-1])
-    elif right.ndim == 2:
-        y = multiply_rows(a, b)
-    elif left.ndim == 1:
-        row = call(MatMul(), reshape(a, (1, *left.shape)), b)
-        y = reshape(row, right.shape[:-2] + right.shape[-1:])
-    else:
-        y = call(MatMul(), a, b)
-    return y
+    # A vector is a matrix of one row on the left, or of one column on the right.
+    rows = a if left.ndim > 1 else reshape(a, (1, left.size))
+    columns = b if right.ndim > 1 else reshape(b, (right.size, 1))
+    y: Variable = multiply_rows(rows, columns) if right.ndim <= 2 else call(MatMul(), rows, columns)
+    shape = y.shape[:-2] + left.shape[-2:-1] + right.shape[1:][-1:]
+    return y if y.shape == shape else reshape(y, shape)
 
 
 def multiply_rows(rows: Any, matrix: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.shapes import cast, check_axes, quietly, reshape
-from cupyops.autograd.variable import Record, Variable
+from cupyops.autograd.variable import Operand, Record, Variable
 from cupyops.backends import Array
 from cupyops.geometry import Shape
 
@@ -59,14 +59,14 @@ class Broadcast(FunctionNode):
         return (call(Sum(self.inputs[0].shape, self.divisor), gys[0]),)
 
 
-def total(x: Variable, axis: object, keepdims: bool) -> Variable:
+def total(x: Operand, axis: object, keepdims: bool) -> Operand:
     """Sum as NumPy does."""
-    return _reduce(x, _axes("sum", axis, x), keepdims, None)
+    return _reduce(x, _axes("sum", axis, x.ndim), keepdims, None)
 
 
-def mean(x: Variable, axis: object, keepdims: bool) -> Variable:
+def mean(x: Operand, axis: object, keepdims: bool) -> Operand:
     """Average as NumPy does."""
-    axes = _axes("mean", axis, x)
+    axes = _axes("mean", axis, x.ndim)
     return _reduce(x, axes, keepdims, math.prod([x.shape[axis] for axis in axes]))
 
 
@@ -77,13 +77,13 @@ def sum_to(gradient: Variable, record: Record) -> Variable:
     return cast(gradient, record.dtype)
 
 
-def _axes(function: str, axis: object, x: Variable) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else check_axes(function, "axis", axis, x.ndim)
+def _axes(function: str, axis: object, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else check_axes(function, "axis", axis, ndim)
 
 
-def _reduce(x: Variable, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Variable:
+def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Operand:
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
-    y: Variable = call(Sum(kept, divisor), x)
+    y: Operand = call(Sum(kept, divisor), x)
     if keepdims:
         return y
     return reshape(y, [size for axis, size in enumerate(x.shape) if axis not in axes])

@@ -67,7 +67,8 @@ class Gate(FunctionNode):
 
 class _Relu(Activation):
     def function(self, xp: Any, x: Array) -> Array:
-        return x.clip(0, np.inf)  # NumPy vectorises this, but not `maximum` with a scalar.
+        # NumPy vectorises `clip`, but not `maximum` with a scalar.
+        return x.clip(0, np.inf) if xp is np else xp.maximum(x, 0)
 
     def chain(self, kept: Variable, gy: Variable) -> Variable:
         return Gate(kept.array <= 0, 0).apply((gy,))[0]
@@ -106,7 +107,7 @@ class _Softplus(Activation):
     keeps_output = False
 
     def function(self, xp: Any, x: Array) -> Array:
-        return x.clip(0, np.inf) + xp.log1p(xp.exp(-xp.abs(x)))
+        return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x)))
 
     def chain(self, kept: Variable, gy: Variable) -> Variable:
         return gy * sigmoid(kept)

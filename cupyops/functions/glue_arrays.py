@@ -1,22 +1,16 @@
-"""Joining and broadcasting arrays, and the fully connected layer."""
+"""Joining, broadcasting and summing arrays, and the fully connected layer."""
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeAlias, overload
-
-import numpy as np
 
 from cupyops.arrays import namespace, native_dtype, type_name
-from cupyops.autograd import FunctionNode, Gradients, Operand, Variable, call, unwrap
+from cupyops.autograd import FunctionNode, Gradients, Operand, Variable, call, reductions, unwrap
 from cupyops.autograd.arithmetic import Add
 from cupyops.autograd.matmul import check_floats, multiply_rows
-from cupyops.autograd.reductions import Broadcast
-from cupyops.autograd.shapes import astype, cast, check_axes, check_integers, transpose
+from cupyops.autograd.shapes import astype, cast, check_axes, check_integers
 from cupyops.backends import Array
-from cupyops.functions.arguments import Int, Size, check_result_size, integer
-
-_NDArray: TypeAlias = np.ndarray[Any, Any]
-_Either: TypeAlias = Variable | _NDArray
+from cupyops.functions.arguments import Int, Size, check_result_size, flag, integer
+from cupyops.functions.signatures import Plain, V
 
 
 class Concatenate(FunctionNode):
@@ -39,11 +33,7 @@ class Concatenate(FunctionNode):
         ]
 
 
-@overload
-def concatenate(inputs: Sequence[_NDArray], axis: Int = 0) -> _NDArray: ...
-@overload
-def concatenate(inputs: Sequence[_Either], axis: Int = 0) -> Variable: ...
-def concatenate(inputs: Sequence[_Either], axis: Int = 0) -> Any:
+def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     """Join arrays or Variables along an axis. Their other axes must match.
 
     Examples
@@ -67,7 +57,8 @@ def concatenate(inputs: Sequence[_Either], axis: Int = 0) -> Any:
                 f"concatenate: expected inputs[{i}] to have the shape of inputs[0], {first}, "
                 f"except along axis {axis}, got {shape}"
             )
-    return call(Concatenate(along), *inputs)
+    y: V = call(Concatenate(along), *inputs)
+    return y
 
 
 def broadcast_to(input: Operand, shape: Size) -> Operand:
@@ -87,15 +78,35 @@ def broadcast_to(input: Operand, shape: Size) -> Operand:
             f"broadcast_to: expected shape to be one that {x.shape} broadcasts to, got {shape}"
         )
     check_result_size("broadcast_to", sizes)
-    view: Operand = call(Broadcast(sizes), input)
+    view: Operand = call(reductions.Broadcast(sizes), input)
     return astype(view, native_dtype(x))
 
 
-@overload
-def linear(input: _NDArray, weight: _NDArray, bias: _NDArray | None = None) -> _NDArray: ...
-@overload
-def linear(input: _Either, weight: _Either, bias: _Either | None = None) -> Variable: ...
-def linear(input: Any, weight: Any, bias: Any = None) -> Any:
+def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
+    """Add up the elements along some axes, or all. Long sums lose no precision.
+
+    Examples
+    --------
+    >>> cupyops.sum(np.ones((2, 3)), axis=1)
+    array([3., 3.])
+    """
+    unwrap("sum", input=input)
+    return reductions.total(input, axis, flag("sum", "keepdims", keepdims))
+
+
+def mean(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
+    """Average the elements along some axes, or all.
+
+    Examples
+    --------
+    >>> cupyops.mean(np.array([[1.0, 2.0]]), axis=1, keepdims=True)
+    array([[1.5]])
+    """
+    unwrap("mean", input=input)
+    return reductions.mean(input, axis, flag("mean", "keepdims", keepdims))
+
+
+def linear(input: V | Plain, weight: V | Plain, bias: V | Plain | None = None) -> V:
     """Give ``input @ weight.T + bias``.
 
     Parameters
@@ -129,5 +140,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Any:
             f"linear: expected bias to have shape {w.shape[:1]} for weight {w.shape}, "
             f"got {arrays[2].shape}"
         )
-    y = multiply_rows(input, transpose(weight, None))
-    return y if bias is None else call(Add(), y, bias)
+    y: V = multiply_rows(input, weight.T)
+    if bias is not None:
+        y = call(Add(), y, bias)
+    return y
