@@ -157,5 +157,5 @@ def box_grid(input: Shape, output: Shape, scale: tuple[float, ...]) -> BoxGrid:
 
 
 def _lift(values: tuple[_Number, ...], fill: _Number) -> tuple[_Number, _Number, _Number]:
-    lifted = [fill, fill, *values]
+    lifted: list[_Number] = [fill, fill, *values]
     return lifted[-3], lifted[-2], lifted[-1]

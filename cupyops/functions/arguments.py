@@ -23,25 +23,30 @@ _CACHE_SIZE = 1024
 _EXACT = frozenset({int, str, type(None)})  # equal to no other type that a key may hold
 
 
-def cached(parse: _Parser) -> _Parser:
-    """Remember a parser's results, since parsing costs more than a small kernel does."""
-    results: dict[object, Any] = {}
+def cached(trusted: int) -> Callable[[_Parser], _Parser]:
+    """Remember a parser's results, since parsing costs more than a small kernel does.
 
-    @functools.wraps(parse)
-    def parse_once(*arguments: Any) -> Any:
-        try:
-            key = _key(arguments)
-        except TypeError:
-            key = None
-        if (result := results.get(key)) is None:
-            result = parse(*arguments)
-            if len(results) >= _CACHE_SIZE:
-                results.clear()
-            if key is not None:
-                results[key] = result
-        return result
+    Its first `trusted` arguments are names, ranks and shapes. The others come from the user.
+    """
 
-    return cast(_Parser, parse_once)
+    def decorate(parse: _Parser) -> _Parser:
+        results: dict[object, Any] = {}
+
+        @functools.wraps(parse)
+        def parse_once(*arguments: Any) -> Any:
+            try:
+                key = arguments[:trusted], _key(arguments[trusted:])
+            except TypeError:
+                return parse(*arguments)
+            if (result := results.get(key)) is None:
+                if len(results) >= _CACHE_SIZE:
+                    results.clear()
+                result = results[key] = parse(*arguments)
+            return result
+
+        return cast(_Parser, parse_once)
+
+    return decorate
 
 
 def _key(value: Any) -> object:
@@ -51,7 +56,7 @@ def _key(value: Any) -> object:
         return tuple([item if type(item) in _EXACT else _key(item) for item in value])
     if kind is bool or kind is float or isinstance(value, np.number):
         return kind, value
-    raise TypeError
+    raise TypeError(kind)  # Rare, and perhaps mutable or unhashable: not worth remembering.
 
 
 def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
@@ -61,12 +66,12 @@ def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
 
 def is_int(value: object) -> TypeGuard[Int]:
     """Tell whether a value is a Python or NumPy integer. A bool is not."""
-    return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
+    return isinstance(value, (int, np.integer)) and not isinstance(value, (bool, np.timedelta64))
 
 
 def flag(function: str, name: str, value: object) -> bool:
     """Parse a bool."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{function}: expected {name} to be a bool, got {value!r}")
     return bool(value)
 
@@ -80,7 +85,7 @@ def integer(function: str, name: str, value: object) -> int:
 
 def real(function: str, name: str, value: object) -> float:
     """Parse a real number, which may be infinite but not NaN."""
-    if not (isinstance(value, float | np.floating) or is_int(value)):
+    if not (isinstance(value, (float, np.floating)) or is_int(value)):
         raise TypeError(f"{function}: expected {name} to be a real number, got {value!r}")
     try:
         number = float(value)
@@ -150,7 +155,7 @@ def padding_pairs(function: str, padding: object, rank: int) -> Pairs:
 
 def check_result_size(function: str, shape: Shape) -> None:
     """Refuse a result that no machine could hold, before any kernel counts its elements."""
-    if math.prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
+    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
         raise ValueError(
             f"{function}: expected a result of at most {MAX_ELEMENTS} elements, "
             f"got arguments that give shape {shape}"

@@ -6,7 +6,7 @@ from cupyops.backends import Array, backend_for
 from cupyops.functions.arguments import Int, Padding, Size, flag, integer
 from cupyops.functions.signatures import OutputSize, Plain, V
 from cupyops.functions.windows import adaptive_window, pooling_window
-from cupyops.geometry import MAX_ELEMENTS, Average
+from cupyops.geometry import MAX_ELEMENTS, Average, Window
 
 
 class AveragePool(FunctionNode):
@@ -163,17 +163,29 @@ def adaptive_avg_pool3d(input: V | Plain, output_size: OutputSize) -> V:
     return _adaptive_avg_pool("adaptive_avg_pool3d", 3, input, output_size)
 
 
+def parse_average(
+    function: str, window: Window, count_include_pad: object, divisor_override: object
+) -> Average:
+    """Describe the averaging of each window."""
+    count_padding = flag(function, "count_include_pad", count_include_pad)
+    if divisor_override is None:
+        return Average(window, count_padding)
+    divisor = integer(function, "divisor_override", divisor_override)
+    if not 0 < abs(divisor) <= MAX_ELEMENTS:
+        raise ValueError(
+            f"{function}: expected divisor_override to be non-zero and of size at most "
+            f"{MAX_ELEMENTS}, got {divisor}"
+        )
+    return Average(window, count_padding, divisor)
+
+
 def _avg_pool(
     function: str, rank: int, input: V | Plain, count_pad: object, divisor: object, *sizes: object
 ) -> V:
     (x,) = unwrap(function, input=input)
     check_floats(function, input=x)
-    average = Average(
-        pooling_window(function, rank, x.shape, *sizes),
-        flag(function, "count_include_pad", count_pad),
-        None if divisor is None else _divisor(function, divisor),
-    )
-    y: V = call(AveragePool(average), input)
+    window = pooling_window(function, rank, x.shape, *sizes)
+    y: V = call(AveragePool(parse_average(function, window, count_pad, divisor)), input)
     return y
 
 
@@ -182,13 +194,3 @@ def _adaptive_avg_pool(function: str, rank: int, input: V | Plain, output_size: 
     check_floats(function, input=x)
     y: V = call(AveragePool(Average(adaptive_window(function, rank, x.shape, output_size))), input)
     return y
-
-
-def _divisor(function: str, divisor_override: object) -> int:
-    divisor = integer(function, "divisor_override", divisor_override)
-    if not 0 < abs(divisor) <= MAX_ELEMENTS:
-        raise ValueError(
-            f"{function}: expected divisor_override to be non-zero and of size at most "
-            f"{MAX_ELEMENTS}, got {divisor}"
-        )
-    return divisor

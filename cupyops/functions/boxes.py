@@ -35,13 +35,14 @@ def converted(boxes: Array, dtype: type[np.floating[Any]]) -> Array:
 def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
     """Return float32 or float64 rows ``(image, *corners)`` for the images `x`."""
     batch = x.shape[0]
-    if isinstance(boxes, list | tuple):
-        given = _per_image(function, x, boxes, grid.rank)
-        rows = _joined(x, given, grid.rank)
+    listed = None
+    if isinstance(boxes, (list, tuple)):
+        listed = _per_image(function, x, boxes, grid.rank)
+        rows = _joined(x, listed, grid.rank)
     else:
-        given = unwrap(function, input=x, boxes=boxes)[1:]
-        _check_columns(function, "boxes", given[0], grid.rank, indexed=True)
-        rows = converted(given[0], geometry_dtype(*given))
+        _, rows = unwrap(function, input=x, boxes=boxes)
+        _check_columns(function, "boxes", rows, grid.rank, indexed=True)
+        rows = converted(rows, geometry_dtype(rows))
     if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
@@ -50,7 +51,6 @@ def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
     if config.check_values:
         bad = backend_for(x).find_bad_box(rows, grid, batch)
         if bad is not None:
-            listed = given if isinstance(boxes, list | tuple) else None
             raise ValueError(f"{function}: {_describe(rows, bad, listed, grid, batch)}")
     return rows
 

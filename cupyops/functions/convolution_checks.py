@@ -12,11 +12,10 @@ from cupyops.geometry import MAX_SIZE, Shape, Window
 
 def float_shapes(function: str, **operands: Any) -> list[Any]:
     """Return the shapes of operands that share a device and a dtype. A bias or mask may be None."""
-    given = {
-        name: operand
-        for name, operand in operands.items()
-        if operand is not None or name not in ("bias", "mask")
-    }
+    given = operands.copy()
+    for name in "bias", "mask":
+        if given.get(name) is None:
+            given.pop(name, None)
     unwrap(function, **given)
     check_floats(function, **given)
     return [None if operand is None else operand.shape for operand in operands.values()]
@@ -74,7 +73,7 @@ def _check_bias(function: str, bias: Shape | None, channels: int) -> None:
         )
 
 
-@cached
+@cached(trusted=5)
 def conv_geometry(
     function: str,
     rank: int,
@@ -104,7 +103,7 @@ def conv_geometry(
     return window, count
 
 
-@cached
+@cached(trusted=5)
 def transposed_geometry(
     function: str,
     rank: int,

@@ -110,7 +110,7 @@ def _deform_conv(
     return y
 
 
-@cached
+@cached(trusted=7)
 def _window(
     function: str,
     rank: int,

@@ -213,12 +213,12 @@ def _pool_boxes(
     rows = box_rows(function, x, boxes, grid)
     channels = x.shape[1] // math.prod(grid.output) if grid.position_sensitive else x.shape[1]
     check_result_size(function, (rows.shape[0], channels, *geometry.output_shape(grid)))
-    given = boxes if isinstance(boxes, list | tuple) else (boxes,)
+    given = boxes if isinstance(boxes, (list, tuple)) else (boxes,)
     y: V = call(node(rows, grid), beside_constants(input, *given))
     return y
 
 
-@cached
+@cached(trusted=2)
 def _grid(
     function: str,
     shape: Shape,

@@ -149,7 +149,7 @@ def _unpool(function: str, rank: int, input: V | Plain, indices: V | Plain, *siz
     return y
 
 
-@cached
+@cached(trusted=3)
 def _unpooled_shape(
     function: str,
     rank: int,

@@ -74,7 +74,7 @@ def pooling_stride(stride: object, kernel: Shape) -> object:
     return kernel if stride is None or (is_sequence(stride) and len(stride) == 0) else stride
 
 
-@cached
+@cached(trusted=3)
 def pooling_window(
     function: str,
     rank: int,
@@ -100,7 +100,7 @@ def pooling_window(
     return window
 
 
-@cached
+@cached(trusted=3)
 def adaptive_window(
     function: str, rank: int, shape: Shape, output_size: object
 ) -> Window | AdaptiveWindow:
