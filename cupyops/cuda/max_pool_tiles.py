@@ -6,6 +6,7 @@ import numpy as np
 
 from cupyops.backends import Array
 from cupyops.cuda.launch import Kernel, Variant, blocks_for
+from cupyops.cuda.maximum import element_types
 from cupyops.cuda.windows import (
     HEADERS,
     index_for,
@@ -20,12 +21,6 @@ from cupyops.geometry import AdaptiveWindow, Window
 WINDOWS = ((1, 2, 2), (1, 3, 2), (1, 3, 1), (1, 5, 1), (2, 2, 2), (3, 3, 2), (3, 3, 1))
 ROWS = 4
 _DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
-
-
-def element_types(dtype: Any) -> Variant:
-    """Name the two types that maximum.cuh needs."""
-    dtype = np.dtype(dtype)
-    return {"T": dtype, "Bits": np.dtype(f"i{dtype.itemsize}") if dtype.kind == "f" else dtype}
 
 
 def _variant(dtype: Any, depth: int, side: int, stride: int) -> Variant:

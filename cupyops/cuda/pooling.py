@@ -9,6 +9,7 @@ from cupyops.backends import Array
 from cupyops.cuda import max_pool_tiles
 from cupyops.cuda.common import FULL_CARD, WARP, by_width, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, variants
+from cupyops.cuda.maximum import element_types
 from cupyops.cuda.windows import HEADERS, Axis, bundles, index_for, prepare
 from cupyops.geometry import AdaptiveWindow, Average, Shape, Window, input_shape, output_shape
 
@@ -18,7 +19,7 @@ _MIN_TAPS_PER_THREAD = 4
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
 _MAX_FILES = (*HEADERS, "teams.cuh", "maximum.cuh", "max_pool.cu")
 _MAX_VARIANTS = [
-    variant | max_pool_tiles.element_types(variant["T"])
+    variant | element_types(variant["T"])
     for variant in variants(T=FLOATS) + variants(T=_INTEGERS, Index=[np.int64])
 ]
 _MAX_POOL = Kernel("max_pool", _MAX_FILES, _MAX_VARIANTS)
@@ -103,7 +104,7 @@ def _find_maxima(x: Array, window: Window | AdaptiveWindow, y: Array, argmax: Ar
     windows = prepare(window)
     team, count = _form_teams(window, planes)
     index = index_for(window, count, y.size) if x.dtype.kind == "f" else np.int64
-    variant = {"Index": index, **max_pool_tiles.element_types(x.dtype)}
+    variant = {"Index": index, **element_types(x.dtype)}
     parts = _parts(y, team, index)
     results = (y, *by_width(argmax))
     inputs = (x, windows, team, planes, count)

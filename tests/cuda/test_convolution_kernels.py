@@ -1,0 +1,170 @@
+"""Each way in which the GPU convolves, at the edges of its tiles, splits and chunks."""
+
+import itertools
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cupyops
+from tests import references
+from tests.cuda.spying import cuda_module, launched_entries
+from tests.operators import builders
+from tests.operators.checks import FLOATS, assert_close, gradients
+
+columns, direct, products = map(cuda_module, ("columns", "direct", "matmul"))
+PLANES = cuda_module("windows").PLANES
+TILED = {"conv_tiles", "input_grad_tiles", "weight_grad_tiles"}
+UNTILED = {"direct_conv", "direct_input_grad", "direct_weight_grad"}
+DENSE = {"unfold", "fold", "store_product"}
+WIDE = direct.WIDEST_GROUP + 1
+
+
+def check(call, gpu):
+    """Hold a convolution and both its transposes to the references, and name the kernels run."""
+    x, w = (call.inputs[key].astype(float) for key in ("input", "weight"))
+    (expected,) = call.expected()
+    gy = builders.normal(*expected.shape).astype(call.dtype)
+    with launched_entries() as entries:
+        y, grads = gradients(call, gpu, gy)
+    assert y.dtype == grads["input"].dtype == grads["weight"].dtype == call.dtype
+    assert_close(y, expected)
+    gw = references.conv_weight_grad(x, gy.astype(float), w.shape[2:], **call.options)
+    assert_close(grads["weight"], gw, floor=1, what="weight gradient")
+    # The adjoint identity checks the input's gradient through the forward reference.
+    gx, probe = grads["input"], builders.normal(*x.shape, seed=1)
+    adjoint = np.vdot(references.conv(probe, w, **call.options), gy)
+    actual = np.vdot(gx, probe).astype(gx.dtype)
+    assert_close(actual, adjoint, floor=np.linalg.norm(gx.astype(float)), what="input gradient")
+    return entries
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize(
+    ("width", "side", "step"),
+    [(width, *window) for width, windows in direct.TILED_WINDOWS.items() for window in windows],
+)
+def test_tiles_with_every_padding_and_remainder(width, side, step, dtype, gpu):
+    rows = direct.TILE_ROWS[width]
+    paddings = itertools.cycle([(0, 0), (side // 2,) * 2, (1, 0), (side + 2, 1), (2, side)])
+    for padded in range((rows - 2) * step + side, (rows + 1) * step + side):
+        for padding in itertools.islice(paddings, 2):
+            shape = (1, 2 * width, max(padded - sum(padding), 1), side + padded % 3)
+            options = {"stride": step, "padding": (padding, padding[::-1]), "groups": 2}
+            call = builders.conv(shape, 2 * width, (side, side), **options)
+            assert set(check(call.astype(dtype), gpu)) == TILED
+
+
+@pytest.mark.parametrize(("channels", "filters"), [(1, 1), (1, 4), (4, 1), (3, 2), (8, 12)])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (2, 3), (4, 2)])
+def test_tiles_take_any_window_in_depth(channels, filters, stride, dilation, gpu):
+    options = {"stride": (stride, 1, 1), "dilation": (dilation, 1, 1), "padding": (2, 1, 1)}
+    call = builders.conv((2, 2 * channels, 6, 2, 3), 2 * filters, (3, 3, 3), groups=2, **options)
+    assert set(check(call.astype(np.float32), gpu)) == TILED
+
+
+def test_tiles_take_weights_at_any_address(gpu):
+    call = builders.conv((1, 1, 5, 5), 4, (3, 3), bias=False).astype(np.float32)
+    w = call.inputs["weight"]
+    # Laid out as the kernel wants them, but not on a multiple of four elements.
+    shifted = gpu.put(np.concatenate([w.ravel()[:1], w.reshape(4, 9).T.ravel()]))[1:]
+    weight = shifted.reshape(9, 4).T.reshape(w.shape)
+    y = cupyops.conv2d(gpu.put(call.inputs["input"]), weight)
+    assert_close(gpu.get(y), call.expected()[0])
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_rows_past_the_output_add_nothing_to_the_weight_gradient(channels, gpu):
+    call = builders.conv((1, channels, 5, 3), channels, (3, 3)).astype(np.float32)
+    call.inputs["input"][..., -1, :] = np.inf
+    gw = gradients(call, gpu)[1]["weight"]
+    assert_array_equal(np.isfinite(gw).all(axis=(0, 1, 3)), [True, True, False])
+
+
+@pytest.mark.parametrize("taps", [direct.TAPS_PER_TASK + extra for extra in (-1, 0, 1)])
+@pytest.mark.parametrize("groups", [PLANES - 1, PLANES, PLANES + 1])
+def test_untiled_kernels_at_the_edges_of_their_tasks(taps, groups, gpu):
+    options = {"stride": 2, "dilation": 3, "padding": 4, "groups": groups}
+    assert (
+        set(check(builders.conv((1, 2 * groups, 40), 3 * groups, (taps,), **options), gpu))
+        == UNTILED
+    )
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (2, 3)], ids=["tiled", "untiled"])
+@pytest.mark.parametrize("width", [31, 32, 33, 32 * direct.FEWEST_STEPS + 1, 300])
+@pytest.mark.parametrize("full_card", [1, direct.FULL_CARD])
+def test_weight_gradients_in_one_split_or_many(kernel, width, full_card, gpu, monkeypatch):
+    monkeypatch.setattr(direct, "FULL_CARD", full_card)
+    monkeypatch.setattr(direct, "MOST_STEPS", direct.FEWEST_STEPS + 1)
+    call = builders.conv((1, 2, kernel[0], width + 2), 2, kernel, groups=2)
+    check(call.astype(np.float32), gpu)
+
+
+@pytest.mark.parametrize(
+    ("channels", "filters", "kernel", "expected"),
+    [
+        (WIDE - 1, WIDE - 1, (3, 3), TILED),
+        (WIDE, 1, (3, 3), DENSE),
+        (1, WIDE, (3, 3), DENSE),
+        (2, direct.MOST_FILTERS_UNTILED, (2, 2), UNTILED),
+        (2, direct.MOST_FILTERS_UNTILED + 1, (2, 2), DENSE),
+    ],
+)
+def test_the_width_of_a_group_picks_the_method(channels, filters, kernel, expected, gpu):
+    call = builders.conv((2, 2 * channels, 4, 5), 2 * filters, kernel, groups=2)
+    assert set(check(call.astype(np.float32), gpu)) == expected
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("count", [1, 2, 5, 11, 12, 13, 24, 35, 36])
+def test_chunks_within_an_image_and_across_images(count, dtype, gpu, monkeypatch):
+    options = {"stride": (2, 1, 2), "padding": ((1, 0), (1, 1), (0, 1)), "dilation": (1, 2, 1)}
+    call = builders.conv((3, 2, 4, 3, 4), 10, (2, 2, 2), groups=2, **options).astype(dtype)
+    assert call.expected()[0].shape == (3, 10, 2, 3, 2)
+    rows, itemsize = 2 * 8 + 10, max(np.dtype(dtype).itemsize, 4)
+    monkeypatch.setattr(columns, "WORKSPACE_BYTES", count * rows * itemsize)
+    entries = check(call, gpu)
+    chunks = -(-36 // (count - count % 12 or count))
+    assert entries.count("store_product") == entries.count("fold") == chunks
+
+    transpose = builders.conv_transpose((2, 10, 2, 3, 2), 2, (2, 2, 2), groups=2, stride=2)
+    transpose = transpose.astype(dtype)
+    assert_close(transpose.run(gpu)[0], transpose.expected()[0])
+
+
+def test_no_buffer_outgrows_the_workspace_in_one_large_image(gpu, monkeypatch):
+    monkeypatch.setattr(columns, "WORKSPACE_BYTES", 40_000)
+    call = builders.conv((1, 3, 20, 20), 5, (4, 4), padding=1).astype(np.float32)
+    with mock.patch.object(columns, "empty", wraps=columns.empty) as empty:
+        check(call, gpu)
+    largest = max(4 * np.prod(allocation.args[1]) for allocation in empty.call_args_list)
+    assert columns.WORKSPACE_BYTES / 2 < largest <= columns.WORKSPACE_BYTES
+
+
+@pytest.mark.parametrize("outputs", [columns.SHORTEST_SEGMENT + extra for extra in (-1, 0, 1, 515)])
+def test_the_weight_gradient_in_segments(outputs, gpu):
+    assert set(check(builders.conv((1, 2, outputs + 1), 5, (2,)), gpu)) == DENSE
+
+
+@pytest.mark.parametrize(("batch", "groups"), [(1, 1), (3, 1), (1, 2), (3, 2)])
+def test_a_pointwise_convolution_makes_no_columns(batch, groups, gpu):
+    shape = (batch, WIDE * groups, 8, 8)
+    check(builders.conv(shape, 6, (1, 1), groups=groups), gpu)
+    for build in (builders.conv, builders.conv_transpose):
+        call = build(shape, 6, (1, 1), groups=groups)
+        with launched_entries() as entries:
+            assert_close(call.run(gpu)[0], call.expected()[0])
+        assert not entries
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("terms", [products.LONGEST_SUM + extra for extra in (-1, 0, 1, 20_000)])
+def test_long_products(terms, batch, dtype, gpu):
+    a, b = (builders.normal(batch, rows, terms).astype(dtype) for rows in (3, 4))
+    product = products.matmul(gpu.put(a), gpu.put(b).swapaxes(1, 2))
+    assert product.dtype == dtype
+    assert product.flags.c_contiguous
+    assert_close(gpu.get(product), a.astype(float) @ b.astype(float).swapaxes(1, 2))

@@ -1,0 +1,183 @@
+"""Each way in which the GPU pools and selects, at the edges of its tiles and teams."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cupyops
+from cupyops.backends import Selection
+from tests import references
+from tests.cuda.spying import cuda_module, launched_entries
+from tests.operators import builders
+from tests.operators.calls import Call
+from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+
+pooling, tiles = cuda_module("pooling"), cuda_module("max_pool_tiles")
+backend = cuda_module("selection")
+PLANES, ROWS = cuda_module("windows").PLANES, tiles.ROWS
+TILE_KERNELS = {"max_pool_tiles", "argmax_tiles", "scatter_tiles"}
+
+
+def awkward(shape, dtype, nans=0.03):
+    """Values that tie often, and that a GPU's own comparison would get wrong."""
+    rng, tiny = np.random.default_rng(shape), np.finfo(dtype).smallest_subnormal
+    choices = np.array([-np.inf, -2 * tiny, -tiny, -0.0, 0.0, tiny, 2 * tiny], dtype)
+    x = rng.choice(choices, shape, p=[0.4, 0.2, 0.15, 0.1, 0.1, 0.03, 0.02])
+    for value in (np.nan, -np.nan, np.inf):
+        x[rng.random(shape) < nans / 3] = value
+    return x
+
+
+def assert_maximum_is_right(call, gpu):
+    """Check the values with and without indices, the indices, and the gradient."""
+    y, indices = assert_matches_reference(call.having(return_indices=True), gpu)
+    assert_array_equal(call.run(gpu)[0], y)
+    x = call.inputs["input"]
+    planes = math.prod(x.shape[: -call.rank])
+    starts = np.arange(planes).reshape(x.shape[: -call.rank] + (1,) * call.rank) * (
+        x.size // planes
+    )
+    chosen, upstream = indices >= 0, (4 * builders.normal(*y.shape)).round()
+    sources = (starts + indices)[chosen]
+    assert x.ravel()[sources].tobytes() == y[chosen].tobytes()
+    expected = np.bincount(sources, upstream[chosen], x.size).reshape(x.shape)
+    assert_array_equal(gradients(call, gpu, upstream)[1]["input"], expected)
+
+
+def assert_average_is_right(call, gpu):
+    (y,) = assert_matches_reference(call, gpu)
+    upstream = builders.normal(*y.shape).astype(y.dtype)
+    gx = gradients(call, gpu, upstream)[1]["input"]
+    # The adjoint identity, which leaves the reference's own transpose out of it.
+    probe = builders.normal(*gx.shape, seed=1)
+    expected = np.vdot(call.having(input=probe).expected()[0], upstream)
+    assert_close(np.vdot(gx, probe).astype(gx.dtype), expected, floor=np.linalg.norm(gx))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize(("depth", "side", "step"), tiles.WINDOWS)
+def test_tiles_with_every_padding_and_remainder(depth, side, step, dtype, gpu):
+    kernel, stride = (depth, side, side), (min(depth, step), step, step)
+    heights = itertools.cycle(range((ROWS - 2) * step + side, (ROWS + 1) * step + side))
+    for extra, before, after in itertools.product(range(3), range(side), (0, side - 1)):
+        padding = [(min(before, k - 1), min(after, k - 1)) for k in kernel]
+        shape = (2, depth + extra, max(next(heights) - before - after, 1), side + extra)
+        options = {"kernel_size": kernel, "stride": stride, "padding": padding}
+        options["ceil_mode"] = extra == 1
+        with launched_entries() as entries:
+            call = Call("max_pool3d", {"input": awkward(shape, dtype)}, options)
+            assert_maximum_is_right(call, gpu)
+        assert set(entries) == TILE_KERNELS
+
+
+@pytest.mark.parametrize("planes", [1, PLANES - 1, PLANES, PLANES + 1])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_thread_with_too_few_planes(planes, dtype, gpu):
+    window = {"kernel_size": (2, 3), "stride": (1, 2), "padding": 1}
+    x = awkward((planes, 5, 6), dtype)
+    assert_maximum_is_right(Call("max_pool2d", {"input": x}, window), gpu)
+    assert_average_is_right(builders.pool("avg_pool2d", x.shape, **window).astype(dtype), gpu)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3, 4, 6])
+@pytest.mark.parametrize("dilation", [2, 3, 4, 5, 6])
+def test_strides_and_dilations_with_any_common_factor(stride, dilation, gpu):
+    window = {"kernel_size": 4, "stride": stride, "dilation": dilation, "padding": ((5, 3),)}
+    call = Call("max_pool1d", {"input": awkward((2, 41), np.float32)}, window)
+    assert_maximum_is_right(call, gpu)
+
+
+@pytest.mark.parametrize("nans", [0, 0.01])
+@pytest.mark.parametrize(
+    ("shape", "merges"),
+    [
+        ((1, 1, 7), False),
+        ((1, 1, 8), False),
+        ((1, 7, 7), False),
+        ((3, 5, 17), False),
+        ((1, 1, 256), True),
+        ((70, 2, 2), True),
+        ((5, 13, 33), True),
+    ],
+)
+def test_teams_of_every_size_and_shape(shape, merges, nans, gpu):
+    x = awkward((PLANES + 1, *shape), np.float32, nans)
+    with launched_entries() as entries:
+        assert_maximum_is_right(Call("adaptive_max_pool3d", {"input": x}, {"output_size": 1}), gpu)
+        average = builders.pool("adaptive_avg_pool3d", x.shape, output_size=1)
+        assert_average_is_right(average.astype(np.float32), gpu)
+    assert ("merge_maxima" in entries) == ("merge_averages" in entries) == merges
+
+
+def test_a_team_with_more_warps_than_a_block_has_threads(gpu):
+    x = np.ones((1, 2**16 + 5), np.float32)
+    x[0, [-2, -1]] = 2
+    y, index = cupyops.adaptive_max_pool1d(gpu.put(x), 1, return_indices=True)
+    assert (gpu.get(y).item(), gpu.get(index).item()) == (2, x.size - 2)
+    assert gpu.get(cupyops.adaptive_avg_pool1d(gpu.put(x), 1)).item() == np.float32(x.mean())
+
+
+def test_teams_whose_windows_lie_mostly_in_the_padding(gpu):
+    window = {"kernel_size": 600, "stride": 299, "padding": 299}
+    x = awkward((2, 310), np.float32, nans=0)
+    assert_maximum_is_right(Call("max_pool1d", {"input": x}, window), gpu)
+    for count_include_pad in (False, True):
+        call = builders.pool("avg_pool1d", x.shape, count_include_pad=count_include_pad, **window)
+        assert_average_is_right(call, gpu)
+
+
+def test_a_full_card_leaves_each_window_to_one_thread_and_keeps_long_sums(gpu, monkeypatch):
+    monkeypatch.setattr(pooling, "FULL_CARD", 1)
+    x = gpu.put(np.full((1, 50_000, 4), 0.1, np.float32))
+    with launched_entries() as entries:
+        y = cupyops.adaptive_avg_pool2d(x, (1, 4))
+    assert entries == ["avg_pool"]
+    assert_close(gpu.get(y), np.full((1, 1, 4), 0.1))
+
+
+@pytest.mark.parametrize(("size", "outputs"), [(7, 3), (3, 7), (1, 5), (64, 63), (10, 4)])
+@pytest.mark.parametrize("wide", [False, True])
+def test_adaptive_windows_in_both_widths(size, outputs, wide, gpu, launch, monkeypatch):
+    if wide:
+        monkeypatch.setattr(launch, "MAX_NARROW_INDEX", -1)
+    options = {"output_size": (outputs, size)}
+    x = awkward((2, size, outputs), np.float32)
+    assert_maximum_is_right(Call("adaptive_max_pool2d", {"input": x}, options), gpu)
+    assert_average_is_right(builders.pool("adaptive_avg_pool2d", x.shape, **options), gpu)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint32", "int64", "uint64"])
+def test_integers_at_the_ends_of_their_range(dtype, gpu):
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    x = np.array([[low, low, low, low, high - 1, high, high, low + 1, low]], dtype)
+    for window in [{"stride": 1}, {"dilation": 12, "padding": 6, "stride": 1}]:
+        actual = cupyops.max_pool1d(gpu.put(x), 2, return_indices=True, **window)
+        for result, expected in zip(actual, references.max_pool(1, x, 2, **window), strict=True):
+            assert_array_equal(gpu.get(result), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_indices_out_of_range_select_nothing(dtype, gpu):
+    limits = np.iinfo(dtype)
+    indices = gpu.put(np.array([[2, -1, 3, 2], [limits.max, limits.min, 0, -2]], dtype))
+    selection = Selection(indices, (2, 3), 1)
+    source, values = (gpu.put(np.arange(1.0, 2 * n + 1).reshape(2, n)) for n in (3, 4))
+    assert gpu.get(backend.gather(source, selection)).tolist() == [[3, 0, 0, 3], [0, 0, 4, 0]]
+    assert gpu.get(backend.scatter_add(values, selection)).tolist() == [[0, 0, 5], [7, 0, 0]]
+    assert gpu.get(backend.unpool(values, selection)).tolist() == [[0, 0, 4], [7, 0, 0]]
+    assert gpu.get(backend.last_writers(selection)).tolist() == [[-1, -1, -1, 2], [-1, -1, 0, -1]]
+    assert backend.find_bad_index(indices, 3) == 2
+    assert backend.find_bad_index(indices, 4) == 4
+    assert backend.find_bad_index(indices[:1], 2**63) is None
+
+
+def test_boxes_that_name_no_image_select_nothing(gpu):
+    images = np.array([1, -1, 2, 0.5, np.nan, np.inf, -1e30, 0], np.float32)
+    boxes = gpu.put(np.repeat(images[:, None], 3, axis=1))
+    selection = Selection(gpu.put(np.ones((8, 1, 1), np.int32)), (2, 1, 2), 1, boxes=boxes)
+    x, gy = gpu.put(np.arange(4.0).reshape(2, 1, 2)), gpu.put(np.ones((8, 1, 1)))
+    assert gpu.get(backend.gather(x, selection)).ravel().tolist() == [3, 0, 0, 0, 0, 0, 0, 1]
+    assert gpu.get(backend.scatter_add(gy, selection)).ravel().tolist() == [0, 1, 0, 1]
