@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from importlib import resources
-from typing import Any, TypeAlias, get_args, get_type_hints
+from typing import Any, TypeAlias, get_args, get_origin, get_type_hints
 
 import cupy
 import numpy as np
@@ -180,10 +180,10 @@ def _layout(annotation: Any, index: Any) -> np.dtype[Any]:
     if hasattr(annotation, "_fields"):
         fields = get_type_hints(annotation).items()
         return np.dtype([(name, _layout(hint, index)) for name, hint in fields], align=True)
-    if items := get_args(annotation):
-        if len(set(items)) == 1:
-            return np.dtype((_layout(items[0], index), len(items)))
-    elif issubclass(annotation, bool | float | np.number):
+    if get_origin(annotation) is tuple:
+        # A C array has the bytes of a struct of its items, which NumPy can fill from nested tuples.
+        return np.dtype([("", _layout(item, index)) for item in get_args(annotation)], align=True)
+    if isinstance(annotation, type) and issubclass(annotation, bool | float | np.number):
         return np.dtype(annotation)
     raise TypeError(f"expected a kernel argument with a C layout, got {annotation}")
 

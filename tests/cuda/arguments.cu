@@ -7,7 +7,7 @@ struct Inner {
 
 struct Outer {
   Index first;
-  Inner inner;
+  Inner inner[2];
   Index sizes[3];
   float last;
 };
@@ -20,9 +20,9 @@ __device__ void write_all(T* y, Values... values) {
 extern "C" __global__ void echo(Outer outer, Index integer, double real, bool flag, float single,
                                 const T* absent, T* y) {
   if (threadIdx.x > 0) return;
-  write_all(y, outer.first, outer.inner.scale, outer.inner.flag, outer.sizes[0], outer.sizes[1],
-            outer.sizes[2], outer.last, integer, real, flag, single, absent == nullptr,
-            sizeof(Index));
+  write_all(y, outer.first, outer.inner[0].scale, outer.inner[1].flag, outer.sizes[0],
+            outer.sizes[1], outer.sizes[2], outer.last, integer, real, flag, single,
+            absent == nullptr, sizeof(Index));
 }
 
 extern "C" __global__ void multiply(const T* x, Index count, T* y) {

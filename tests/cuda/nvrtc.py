@@ -14,6 +14,17 @@ from tests.cuda.cache import cached_file
 from tests.cuda.kernels import declared_kernels, describe
 
 ARCHITECTURES = (75, 90, 120)
+# Registers are counted on this one. The others skip the optimiser, which takes most of the time.
+OPTIMISED = 90
+OPTIONS = (
+    # What RawKernel passes.
+    "--std=c++17",
+    "-ftz=true",
+    "--device-as-default-execution-space",
+    # What the tests add.
+    "--ptxas-options=-v",
+    "--diag-suppress=177",  # Shared headers declare names that some files leave unused.
+)
 
 
 class CompileError(Exception):
@@ -29,10 +40,13 @@ class Usage(NamedTuple):
 
 def compile_source(source, architecture):
     """Return the resources that each kernel uses. A warning counts as an error."""
+    options = (*OPTIONS, f"-arch=sm_{architecture}")
+    if architecture != OPTIMISED:
+        options += ("--Ofast-compile=max",)
     log = cached_file(
-        (source, architecture, _versions()),
+        (source, options, _versions()),
         ".log",
-        lambda path: path.write_text(real_cupy.call(_compile, source, architecture)),
+        lambda path: path.write_text(real_cupy.call(_compile, source, options)),
     ).read_text()
     if "warning" in log:
         raise CompileError(log)
@@ -56,17 +70,10 @@ def _read_versions():
     return cupy.__version__, cupy.cuda.nvrtc.getVersion()
 
 
-def _compile(source, architecture):
-    """Compile with the options that RawKernel would use, and return the log."""
+def _compile(source, options):
     import cupy
 
-    options = (
-        *cupy._core.core.assemble_cupy_compiler_options(("--std=c++17", "--ptxas-options=-v")),
-        "-ftz=true",
-        f"-arch=sm_{architecture}",
-        "--device-as-default-execution-space",
-        "--diag-suppress=177",  # Shared headers declare names that some files leave unused.
-    )
+    options = cupy._core.core.assemble_cupy_compiler_options(options)
     log = io.StringIO()
     try:
         cupy.cuda.compiler._NVRTCProgram(source, "kernel.cu", method="cubin").compile(options, log)
@@ -78,7 +85,7 @@ def _compile(source, architecture):
 def report(name=""):
     for kernel in declared_kernels():
         for variant in kernel.variants if name in kernel.entry else ():
-            usage = compile_source(kernel.source(**variant), 90)[kernel.entry]
+            usage = compile_source(kernel.source(**variant), OPTIMISED)[kernel.entry]
             print(kernel.entry, describe(variant), usage)
 
 

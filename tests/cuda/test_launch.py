@@ -16,7 +16,7 @@ class Inner(NamedTuple):
 
 class Outer(NamedTuple):
     first: int
-    inner: Inner
+    inner: tuple[Inner, Inner]
     sizes: Triple
     last: np.float32
 
@@ -36,7 +36,7 @@ def multiply(declare, x, y, **changes):
 @pytest.mark.parametrize("first", [-7, 2**40])
 def test_each_kind_of_argument_arrives(first, declare, gpu):
     y = gpu.xp.empty(13, np.float64)
-    outer = Outer(first, Inner(2, True), (3, 4, 5), np.float32(0.5))
+    outer = Outer(first, (Inner(2, False), Inner(0, True)), (3, 4, 5), np.float32(0.5))
     declare("echo")((outer, 6, 0.1, True, np.float32(8), None), (y,), grid=1, T=y.dtype, FACTOR=3)
     width = 4 if first < 0 else 8
     assert y.tolist() == [first, 2, 1, 3, 4, 5, 0.5, 6, 0.1, 1, 8, 1, width]

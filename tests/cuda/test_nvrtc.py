@@ -33,7 +33,7 @@ def test_a_variant_compiles_and_stays_in_registers(source):
     for kernel in KERNELS:
         for variant in kernel.variants:
             if kernel.source(**variant) == source and not is_double(variant):
-                usage = usages[90][kernel.entry]
+                usage = usages[nvrtc.OPTIMISED][kernel.entry]
                 assert usage.stack_bytes == usage.spilled_bytes == 0, f"{kernel.entry}: {usage}"
 
 

@@ -72,7 +72,9 @@ def offered(owner, path):
     for name in dir(owner):
         if name.startswith("_") and name not in vars(type(owner)):
             continue
-        if re.fullmatch(r"_[a-z].*|__(module|weakref|slots|dict|firstlineno|static_attributes)__", name):
+        if re.fullmatch(
+            r"_[a-z].*|__(module|weakref|slots|dict|firstlineno|static_attributes)__", name
+        ):
             continue
         value = getattr(owner, name)
         is_plain = inspect.isroutine(value) and not name.startswith("_")
@@ -83,7 +85,7 @@ def offered(owner, path):
 
 def parameters_of(function):
     """List the parameters that can be passed by name, with their positions if they have any."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     return [
         (p.name, None if p.kind == p.KEYWORD_ONLY else position)
         for position, p in enumerate(parameters)
