@@ -52,7 +52,7 @@ class Backend(Protocol):
         """Take each window's maximum, under any leading axes. `x` may be bool or integer."""
 
     def max_pool_argmax(self, x: Array, window: Window | AdaptiveWindow) -> tuple[Array, Array]:
-        """Also give the flat indices: int32 where the plane's size allows, -1 for none."""
+        """Also give the flat indices: int32 or int64, and -1 for none."""
 
     def avg_pool(self, x: Array, average: Average) -> Array:
         """Average each window, under any leading axes."""

@@ -1,1 +1,54 @@
-"""The CPU back end: Cython and OpenMP."""
+"""The CPU back end: Cython loop nests with OpenMP, around vector loops in C++.
+
+`cupyops.backends.Backend` says what each function does.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as xp
+
+from cupyops.cpu.boxes.bins import find_bad_box
+from cupyops.cpu.boxes.nms import box_iou, nms
+from cupyops.cpu.boxes.roi import roi_average, roi_average_transpose, roi_pool, roi_pool_argmax
+from cupyops.cpu.convolution import conv, conv_input_grad, conv_weight_grad
+from cupyops.cpu.deformable import deform_conv, deform_conv_grads
+from cupyops.cpu.matmul import matmul
+from cupyops.cpu.platform import has_openmp
+from cupyops.cpu.pooling.average import avg_pool, avg_pool_transpose
+from cupyops.cpu.pooling.maximum import max_pool, max_pool_argmax
+from cupyops.cpu.selection import find_bad_index, gather, last_writers, scatter_add, unpool
+
+__all__ = [
+    "avg_pool",
+    "avg_pool_transpose",
+    "box_iou",
+    "conv",
+    "conv_input_grad",
+    "conv_weight_grad",
+    "deform_conv",
+    "deform_conv_grads",
+    "find_bad_box",
+    "find_bad_index",
+    "gather",
+    "has_openmp",
+    "last_writers",
+    "matmul",
+    "max_pool",
+    "max_pool_argmax",
+    "nms",
+    "on_device",
+    "roi_average",
+    "roi_average_transpose",
+    "roi_pool",
+    "roi_pool_argmax",
+    "scatter_add",
+    "unpool",
+    "xp",
+]
+
+_ALWAYS_CURRENT = nullcontext()
+
+
+def on_device(array: object) -> AbstractContextManager[object]:
+    """Do nothing: there is one CPU."""
+    return _ALWAYS_CURRENT

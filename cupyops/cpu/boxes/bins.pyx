@@ -1,0 +1,184 @@
+"""The geometry of boxes: which pixels each bin reads along each axis, and with what weights.
+
+It is worked out in the boxes' own precision and in torchvision's order of operations, with no fused
+multiply-add, so that every build and both back ends choose the same bins.
+"""
+
+cimport cython
+from libc.math cimport ceil, floor, isfinite, round
+from numpy cimport import_array, ndarray
+
+from cupyops.cpu.boxes.images cimport image_named
+from cupyops.cpu.loops cimport real
+from cupyops.cpu.runtime cimport data, dense, is_double
+
+import_array()
+
+
+cdef struct Grid:
+    Index rank
+    double scale[3]
+    Index sampling_ratio  # -1 for bins of whole pixels
+    bint aligned, position_sensitive
+
+
+cdef Grid _read_grid(grid) except *:
+    cdef Grid result
+    result.rank, result.aligned = grid.rank, grid.aligned
+    result.scale[0], result.scale[1], result.scale[2] = grid.scale
+    result.sampling_ratio = -1 if grid.sampling_ratio is None else grid.sampling_ratio
+    result.position_sensitive = grid.position_sensitive
+    return result
+
+
+def find_bad_box(given, grid, Index batch):
+    cdef ndarray boxes = dense(given)
+    cdef Grid settings = _read_grid(grid)
+    cdef Index k, width = boxes.shape[1]
+    cdef bint good
+    for k in range(boxes.shape[0]):
+        if is_double(boxes):
+            good = _is_good(<double*>data(boxes) + k * width, &settings, batch)
+        else:
+            good = _is_good(<float*>data(boxes) + k * width, &settings, batch)
+        if not good:
+            return k
+    return None
+
+
+cdef bint _is_good(real* box, const Grid* grid, Index batch) noexcept nogil:
+    cdef Index axis
+    for axis in range(3 - grid.rank, 3):
+        if not isfinite(_corner(box, grid, axis, 1) - _corner(box, grid, axis, 0)):
+            return False
+    return box[0] == -1 or image_named(box[0], batch) >= 0
+
+
+cdef inline real _corner(real* box, const Grid* grid, Index axis, Index end) noexcept nogil:
+    """A box's start or end along an array axis, in pixels. Boxes list x first."""
+    return box[1 + end * grid.rank + 2 - axis] * <real>grid.scale[axis]
+
+
+@cython.final
+cdef class BinTable:
+    """For each box and axis, one span per bin.
+
+    Spans count pixels for `roi_pool`. For the averages the table is `weighted`, and they count
+    entries of `pixels` and `weights`. A box's region holds all the pixels that it reads.
+    """
+
+    def __init__(self, given, grid, Index batch):
+        cdef ndarray boxes = dense(given)
+        cdef Grid settings = _read_grid(grid)
+        self.size[0], self.size[1], self.size[2] = grid.input
+        self.count[0], self.count[1], self.count[2] = grid.output
+        self.weighted = settings.sampling_ratio >= 0 or settings.position_sensitive
+        self.images = ImageOrder(boxes, batch)
+        self.spans.reserve(boxes.shape[0] * (self.count[0] + self.count[1] + self.count[2]))
+        if is_double(boxes):
+            _add_boxes(self, <double*>data(boxes), boxes.shape[0], &settings)
+        else:
+            _add_boxes(self, <float*>data(boxes), boxes.shape[0], &settings)
+
+
+cdef int _add_boxes(BinTable table, real* boxes, Index count, const Grid* grid) except -1:
+    cdef real* box
+    cdef Span reach[3]
+    cdef Index k, axis, first
+    cdef bint usable
+    with nogil:
+        for k in range(count):
+            box = boxes + k * (1 + 2 * grid.rank)
+            usable = box[0] >= 0 and _is_good(box, grid, table.images.batch)
+            for axis in range(3):
+                first = table.spans.size()
+                if not usable or table.size[axis] == 0:
+                    table.spans.resize(first + table.count[axis], Span(0, 0))
+                elif axis < 3 - grid.rank:
+                    _add_whole_pixels(table, 0, 1)
+                elif grid.sampling_ratio < 0:
+                    _add_pixel_bins(table, box, grid, axis)
+                else:
+                    _add_sampled_bins(table, box, grid, axis)
+                reach[axis] = _pixels_read(table, first)
+            table.regions.push_back(Region(reach[0], reach[1], reach[2]))
+    return 0
+
+
+cdef Span _pixels_read(BinTable table, Index first_bin) noexcept nogil:
+    """The range of pixels that the bins from `first_bin` onwards read."""
+    cdef Index i, j, pixel, low = 0, high = 0
+    for i in range(first_bin, <Index>table.spans.size()):
+        for j in range(table.spans[i].start, table.spans[i].start + table.spans[i].count):
+            pixel = table.pixels[j] if table.weighted else j
+            low, high = min(low, pixel) if high else pixel, max(high, pixel + 1)
+    return Span(low, high - low)
+
+
+cdef int _add_pixel_bins(BinTable table, real* box, const Grid* grid, Index axis) except -1 nogil:
+    cdef double start = round(_corner(box, grid, axis, 0)), end = round(_corner(box, grid, axis, 1))
+    cdef double size = table.size[axis], extent = end - start + (not grid.position_sensitive)
+    cdef real step = <real>max(extent, 1.0) / <real>table.count[axis]
+    cdef Index i
+    for i in range(table.count[axis]):
+        _add_whole_pixels(table,
+                          <Index>min(max(start + floor(<real>i * step), 0.0), size),
+                          <Index>min(max(start + ceil(<real>(i + 1) * step), 0.0), size))
+    return 0
+
+
+cdef int _add_whole_pixels(BinTable table, Index first, Index stop) except -1 nogil:
+    cdef Index pixel
+    table.spans.push_back(Span(table.pixels.size() if table.weighted else first, stop - first))
+    if table.weighted:
+        for pixel in range(first, stop):
+            table.pixels.push_back(pixel)
+            table.weights.push_back(1.0 / (stop - first))
+    return 0
+
+
+cdef int _add_sampled_bins(BinTable table, real* box, const Grid* grid, Index axis) except -1 nogil:
+    cdef bint centred = grid.aligned or grid.position_sensitive
+    cdef real shift = 0.5 * centred, start = _corner(box, grid, axis, 0) - shift
+    cdef real extent = _corner(box, grid, axis, 1) - shift - start
+    cdef real step = (extent if centred or extent > 1 else <real>1) / <real>table.count[axis]
+    cdef real origin, samples = grid.sampling_ratio if grid.sampling_ratio else ceil(step)
+    cdef Index i, j, visited, size = table.size[axis]
+    cdef double skipped = 0
+    for i in range(table.count[axis]):
+        table.spans.push_back(Span(table.pixels.size(), 0))
+        origin, visited = start + <real>i * step, grid.sampling_ratio
+        if not grid.sampling_ratio and samples > 0:
+            # Samples are at least half a pixel apart, so few of a huge box's can be in the image.
+            skipped = max(floor((-1.0 - origin) / step * samples) - 2, 0.0)
+            visited = <Index>max(min(samples - skipped, 2.0 * size + 8), 0.0)
+        for j in range(visited):
+            _add_sample(table, origin + <real>(skipped + j + 0.5) * step / samples, size,
+                        1.0 / samples)
+    return 0
+
+
+cdef int _add_sample(BinTable table, double position, Index size, double weight) except -1 nogil:
+    """Add a linear interpolation to the last bin. Within a pixel of the border, it is clamped."""
+    if not -1 <= position <= size:
+        return 0
+    position = min(max(position, 0.0), size - 1.0)
+    cdef Index low = <Index>position
+    _add_weight(table, low, (1 - (position - low)) * weight)
+    if low + 1 < size:
+        _add_weight(table, low + 1, (position - low) * weight)
+    return 0
+
+
+cdef int _add_weight(BinTable table, Index pixel, double weight) except -1 nogil:
+    cdef Span* last = &table.spans.back()
+    cdef Index j, stop = last.start + last.count
+    # Samples move one way, so a pixel that comes again is among the latest.
+    for j in range(max(stop - 3, last.start), stop):
+        if table.pixels[j] == pixel:
+            table.weights[j] += weight
+            return 0
+    table.pixels.push_back(pixel)
+    table.weights.push_back(weight)
+    last.count += 1
+    return 0

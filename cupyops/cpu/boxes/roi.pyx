@@ -1,0 +1,250 @@
+"""ROI pooling and ROI align, with vectors across channels.
+
+Each task copies the part of the image that its boxes cover to channels-last, for one block of
+channels, and works on that.
+"""
+
+import math
+
+from cupyops.cpu.boxes import planewise
+
+cimport cython
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.stdint cimport INT32_MAX
+from libcpp.vector cimport vector
+from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
+
+from cupyops.cpu.boxes.bins cimport BinTable
+from cupyops.cpu.boxes.images cimport ImageOrder
+from cupyops.cpu.channels_last cimport (
+    Region,
+    block_width,
+    clear,
+    load_pixels,
+    pixels_in,
+    store_pixels,
+)
+from cupyops.cpu.counting cimport ceil_div, share_of, take_digit, volume
+from cupyops.cpu.loops cimport Bins, Index, Loops, Span, real
+from cupyops.cpu.runtime cimport (
+    Scratch,
+    Team,
+    data,
+    dense,
+    doubles,
+    empty,
+    finished,
+    floats,
+    is_double,
+    mine,
+    team_for,
+)
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK_BYTES = 128
+
+
+cdef struct Crop:
+    Index image
+    Span boxes  # in the order of ImageOrder
+    Region region
+
+
+def roi_pool(x, boxes, grid):
+    return _forward(x, boxes, grid, False)[0]
+
+
+def roi_pool_argmax(x, boxes, grid):
+    return _forward(x, boxes, grid, True)
+
+
+def roi_average(x, boxes, grid):
+    return _forward(x, boxes, grid, False)[0]
+
+
+def roi_average_transpose(given, boxes, grid, batch):
+    cdef ndarray gy = dense(given)
+    channels = gy.shape[1] * (math.prod(grid.output) if grid.position_sensitive else 1)
+    cdef ndarray gx = empty((batch, channels) + grid.input[-grid.rank :], PyArray_TYPE(gy))
+    if PyArray_SIZE(gx) and grid.position_sensitive:
+        planewise.spread(BinTable(boxes, grid, batch), gy, gx)
+    elif PyArray_SIZE(gx) and is_double(gx):
+        _run(doubles, Job(BinTable(boxes, grid, batch), gx, gy, None, True))
+    elif PyArray_SIZE(gx):
+        _run(floats, Job(BinTable(boxes, grid, batch), gx, gy, None, True))
+    return finished(gx, given)
+
+
+cdef tuple _forward(given, boxes, grid, bint indexed):
+    cdef ndarray x = dense(given), argmax = None
+    channels = x.shape[1] // (math.prod(grid.output) if grid.position_sensitive else 1)
+    cdef tuple shape = (len(boxes), channels) + grid.output[-grid.rank :]
+    cdef ndarray y = empty(shape, PyArray_TYPE(x))
+    cdef bint outgrows_lanes = indexed and not is_double(x) and math.prod(grid.input) > INT32_MAX
+    if indexed:
+        argmax = empty(shape, cnp.NPY_INT64 if is_double(x) or outgrows_lanes else cnp.NPY_INT32)
+    if PyArray_SIZE(y):
+        table = BinTable(boxes, grid, len(x))
+        if grid.position_sensitive:
+            planewise.average(table, x, y)
+        elif outgrows_lanes:
+            planewise.search(table, x, y, argmax)
+        elif is_double(x):
+            _run(doubles, Job(table, x, y, argmax, False))
+        else:
+            _run(floats, Job(table, x, y, argmax, False))
+    return finished(y, given), argmax
+
+
+@cython.final
+cdef class Job:
+    """Moves values from the `images` to the `bins`, or back if `backward`."""
+
+    cdef BinTable table
+    cdef Team team
+    cdef bint backward
+    cdef Index channels
+    cdef void* images
+    cdef void* bins
+    cdef void* argmax
+    cdef void* weights
+    cdef const Index* order
+    cdef vector[Span] blocks
+    cdef vector[Crop] crops
+    cdef vector[Index] first_crop  # of each image
+    cdef Scratch pixels, bin_values, bin_indices
+
+    def __init__(self, BinTable table, ndarray images, ndarray bins, ndarray argmax, bint backward):
+        self.table, self.backward, self.channels = table, backward, images.shape[1]
+        self.images, self.bins, self.argmax = data(images), data(bins), data(argmax)
+        self.order = table.images.order
+        self.team = team_for(4 * PyArray_SIZE(bins) + backward * PyArray_SIZE(images), images)
+
+        cdef Index channel = 0
+        while channel < self.channels:
+            self.blocks.push_back(
+                Span(channel, block_width(self.channels - channel, BLOCK_BYTES // self.team.itemsize))
+            )
+            channel += self.blocks.back().count
+        self.plan_crops(table.images)
+
+        cdef Index largest = 0, width = self.blocks[0].count
+        for crop in self.crops:
+            largest = max(largest, pixels_in(crop.region))
+        self.pixels = self.team.scratch(largest * width)
+        self.bin_values = self.team.scratch(volume(table.count) * width * (PyArray_SIZE(bins) > 0))
+        self.bin_indices = self.bin_values
+        if self.argmax:
+            self.bin_indices = self.team.scratch(volume(table.count) * width)
+
+    cdef void plan_crops(self, ImageOrder images) except *:
+        """Give an image's boxes one crop, or one each if that copies fewer pixels."""
+        cdef Index image, i, pieces, apart
+        cdef Span boxes, share
+        cdef Index tasks = max(images.batch, 1) * self.blocks.size()
+        cdef Index wanted = 1 if self.backward else self.team.pieces(tasks, self.team.threads)
+        for image in range(images.batch + 1):
+            self.first_crop.push_back(self.crops.size())
+            boxes = Span(images.starts[image], images.starts[image + 1] - images.starts[image])
+            apart = 0
+            for i in range(boxes.start, boxes.start + boxes.count):
+                apart += pixels_in(self.table.regions[self.order[i]])
+            pieces = boxes.count if apart < pixels_in(self.cover(boxes)) else min(wanted, boxes.count)
+            for i in range(pieces):
+                share = share_of(i, pieces, boxes.count)
+                share.start += boxes.start
+                self.crops.push_back(Crop(image, share, self.cover(share)))
+
+    cdef Region cover(self, Span boxes) noexcept:
+        cdef Region box, whole = Region(Span(0, 0), Span(0, 0), Span(0, 0))
+        cdef Index i
+        for i in range(boxes.start, boxes.start + boxes.count):
+            box = self.table.regions[self.order[i]]
+            whole = Region(_union(whole.z, box.z), _union(whole.y, box.y), _union(whole.x, box.x))
+        return whole
+
+    cdef Bins bins_of(self, Index box, Region region) noexcept nogil:
+        cdef Bins bins
+        cdef Index axis
+        for axis in range(3):
+            bins.count[axis], bins.spans[axis] = self.table.count[axis], self.table.spans_of(box, axis)
+        bins.pitch[:] = [region.y.count * region.x.count, region.x.count, 1]
+        bins.image_pitch[:] = [self.table.size[1] * self.table.size[2], self.table.size[2], 1]
+        bins.origin = -region.z.start * bins.pitch[0] - region.y.start * bins.pitch[1] - region.x.start
+        return bins
+
+
+cdef Span _union(Span a, Span b) noexcept:
+    if a.count == 0 or b.count == 0:
+        return a if a.count else b
+    cdef Index start = min(a.start, b.start)
+    return Span(start, max(a.start + a.count, b.start + b.count) - start)
+
+
+cdef void _run(const Loops[real]* simd, Job job) except *:
+    cdef Index i, count = job.table.weights.size()
+    job.weights = job.team.shared(count)
+    for i in range(count):
+        (<real*>job.weights)[i] = <real>job.table.weights[i]
+
+    count = job.blocks.size() * (job.table.images.batch if job.backward else job.crops.size())
+    for i in prange(count, nogil=True, num_threads=job.team.threads, schedule="dynamic"):
+        if job.backward:
+            _spread_image(simd, job, i)
+        else:
+            _pool_crop(simd, job, i)
+
+
+cdef void _pool_crop(const Loops[real]* simd, Job job, Index task) noexcept nogil:
+    cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
+    cdef Crop crop = job.crops[task]
+    cdef real* pixels = <real*>mine(job.pixels)
+    cdef real* values = <real*>mine(job.bin_values)
+    cdef real* indices = <real*>mine(job.bin_indices) if job.argmax else NULL
+    cdef Index first = (crop.image * job.channels + block.start) * volume(job.table.size)
+    if pixels_in(crop.region):
+        load_pixels(simd, <real*>job.images + first, job.table.size, block.count, crop.region,
+                    pixels, block.count)
+
+    cdef Index i, count = volume(job.table.count)
+    cdef Bins bins
+    for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
+        bins = job.bins_of(job.order[i], crop.region)
+        if job.table.weighted:
+            simd.bin_averages(bins, block.count, job.table.pixels.data(), <real*>job.weights, pixels,
+                              values)
+        else:
+            simd.bin_maxima(bins, block.count, pixels, values, indices)
+        first = (job.order[i] * job.channels + block.start) * count
+        simd.transpose(count, block.count, values, block.count, <real*>job.bins + first, count)
+        if indices:
+            simd.transpose(count, block.count, indices, block.count, <real*>job.argmax + first, count)
+
+
+cdef void _spread_image(const Loops[real]* simd, Job job, Index task) noexcept nogil:
+    cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
+    cdef const Index* size = job.table.size
+    cdef real* gx = <real*>job.images + (task * job.channels + block.start) * volume(size)
+    cdef real* pixels = <real*>mine(job.pixels)
+    cdef real* values = <real*>mine(job.bin_values)
+    cdef real* gy
+    cdef Index i, j, count = volume(job.table.count)
+    cdef Crop crop
+    clear(gx, block.count * volume(size))
+    for j in range(job.first_crop[task], job.first_crop[task + 1]):
+        crop = job.crops[j]
+        if pixels_in(crop.region) == 0:
+            continue
+        if j == job.first_crop[task]:
+            clear(pixels, pixels_in(crop.region) * block.count)
+        else:
+            load_pixels(simd, gx, size, block.count, crop.region, pixels, block.count)
+        for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
+            gy = <real*>job.bins + (job.order[i] * job.channels + block.start) * count
+            simd.transpose(block.count, count, gy, count, values, block.count)
+            simd.spread_bins(job.bins_of(job.order[i], crop.region), block.count,
+                             job.table.pixels.data(), <real*>job.weights, values, pixels)
+        store_pixels(simd, pixels, block.count, block.count, crop.region, gx, size)

@@ -1,0 +1,9 @@
+from cupyops.backends import Array
+from cupyops.cpu.convolution.correlation import Correlation
+from cupyops.cpu.convolution import direct
+
+def suits(correlation: Correlation) -> bool: ...
+
+class Plan:
+    def __init__(self, correlation: Correlation, fallback: direct.Plan) -> None: ...
+    def correlate(self, x: Array, w: Array, bias: Array | None, y: Array) -> None: ...

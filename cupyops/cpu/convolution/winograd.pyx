@@ -1,0 +1,265 @@
+"""3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+
+Taps in depth count as further channels. Each task transforms its own tiles and filters just before
+it uses them, so nothing larger than the caches is ever built.
+"""
+
+import math
+
+cimport cython
+from cython.parallel cimport prange
+from libc.math cimport INFINITY
+from numpy cimport PyArray_SIZE, import_array, ndarray
+
+from cupyops.cpu.channels_last cimport Region, load_pixels, store_pixels
+from cupyops.cpu.convolution.tiles cimport Axis, Operands, Problem, read_problem, taps_inside
+from cupyops.cpu.counting cimport (
+    block_of,
+    ceil_div,
+    even_block,
+    round_up,
+    share_of,
+    skewed,
+    take_block,
+    take_digit,
+    volume,
+)
+from cupyops.cpu.loops cimport Index, Loops, Magnitudes, Span, Steps, real
+from cupyops.cpu.runtime cimport Scratch, Team, advanced, data, doubles, floats, is_double, mine, team_for
+
+import_array()
+
+cdef enum:
+    POINTS = 36
+    TILE_BLOCK = 60  # tiles in one task; the filters' transform is repeated for each
+    STRIP = 16  # tiles along a row that are copied at once
+    CHANNEL_BLOCK = 64  # filter channels that are transformed at once
+    FILTER_RUN = 8  # filter channels that are transposed at once
+    SCAN_BLOCK = 1 << 14
+
+    # A tile's rounding error follows its largest input, and a NaN would spoil all of it. These are
+    # the binary logarithms of the most that an input may exceed the geometric mean of the non-zero
+    # ones by, and of the largest input or weight, at which the transforms still cannot overflow.
+    WIDEST_SPREAD = 8
+    LARGEST = 40
+
+
+def suits(correlation):
+    """Say whether the shape allows the method, and the channels pay for the transforms."""
+    z, y, x = correlation.axes
+    if z.target_step != 1 or correlation.kernel_size != 9 * z.taps or correlation.channels < 16:
+        return False
+    if any([(a.taps, a.stride, a.dilation, a.target_step) != (3, 1, 1, 1) for a in (y, x)]):
+        return False
+    # Costs in multiply-adds per channel and filter.
+    slices = correlation.batch * z.outputs
+    tiles = slices * math.ceil(y.outputs / 4) * math.ceil(x.outputs / 4)
+    per_tile = POINTS + 400 / correlation.filters + 400 / correlation.channels
+    cost = tiles * per_tile + 250 * math.ceil(tiles / <double>TILE_BLOCK)
+    return cost < 0.8 * 9 * slices * y.outputs * x.outputs
+
+
+cdef struct Job:
+    Problem* problem
+    Operands operands
+    Index tiles, tiles_y, tiles_x, tile_block, channel_block
+    Index panel, pieces  # the filters in one product, and the tasks that share a block's panels
+    Index slice_pitch, tile_pitch  # of the transformed inputs: between depth taps, between tiles
+    Index input_pitch, filter_pitch, output_pitch  # between points
+    Steps steps
+    Scratch pixels, inputs, filters, outputs
+
+
+cdef struct Strip:
+    Index image, z, y, x, tiles
+
+
+@cython.final
+cdef class Plan:
+    """One correlation, and the direct plan that serves it where the data are unfit."""
+
+    cdef Problem problem
+    cdef object fallback
+
+    def __init__(self, correlation, fallback):
+        self.problem, self.fallback = read_problem(correlation, 1, (1, 4, 4)), fallback
+
+    def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
+        """Write this correlation's outputs into `y`."""
+        cdef Operands operands = Operands(data(x), data(w), data(bias), data(y))
+        cdef Team team = team_for(PyArray_SIZE(y) * self.problem.channels / 4.0, x)
+        if is_double(x) and _is_tame(doubles, x, w, team):
+            _correlate(doubles, &self.problem, operands, team)
+        elif not is_double(x) and _is_tame(floats, x, w, team):
+            _correlate(floats, &self.problem, operands, team)
+        else:
+            self.fallback.correlate(x, w, bias, y)
+
+
+cdef bint _is_tame(const Loops[real]* simd, ndarray x, ndarray w, Team team) except -1:
+    cdef double typical, largest_weight, largest
+    largest, typical = _log_magnitudes(simd, x, team)
+    largest_weight = _log_magnitudes(simd, w, team)[0]
+    return largest <= typical + WIDEST_SPREAD and max(largest, largest_weight) <= LARGEST
+
+
+cdef (double, double) _log_magnitudes(const Loops[real]* simd, ndarray array, Team team) except *:
+    """Give the largest and the mean binary logarithm of the non-zero magnitudes."""
+    cdef const real* values = <const real*>data(array)
+    cdef Index i, size = PyArray_SIZE(array), blocks = ceil_div(size, SCAN_BLOCK)
+    cdef Magnitudes* found = <Magnitudes*>team.shared(blocks * sizeof(Magnitudes) // sizeof(real))
+    for i in prange(blocks, nogil=True, num_threads=team.threads):
+        found[i] = simd.magnitudes(block_of(i, SCAN_BLOCK, size).count, values + i * SCAN_BLOCK)
+    cdef double largest = -INFINITY, log_sum = 0, nonzero = 0
+    for i in range(blocks):
+        largest = max(largest, found[i].largest)
+        log_sum, nonzero = log_sum + found[i].log_sum, nonzero + found[i].nonzero
+    return largest, log_sum / max(nonzero, 1.0)
+
+
+cdef void _correlate(
+    const Loops[real]* simd, Problem* problem, Operands operands, Team team
+) except *:
+    cdef const Axis* axes = problem.axes
+    cdef Job job
+    job.problem, job.operands = problem, operands
+    job.tiles_y, job.tiles_x = ceil_div(axes[1].outputs, 4), ceil_div(axes[2].outputs, 4)
+    job.tiles = axes[0].outputs * problem.batch * job.tiles_y * job.tiles_x
+    job.tile_block = even_block(job.tiles, TILE_BLOCK)
+    job.channel_block = even_block(problem.channels, CHANNEL_BLOCK)
+    job.panel = simd.panel
+
+    job.slice_pitch = round_up(problem.channels, simd.lanes)
+    job.tile_pitch = skewed(axes[0].taps * job.slice_pitch)
+    job.input_pitch = skewed(job.tile_block * job.tile_pitch)
+    job.filter_pitch = skewed(job.channel_block * job.panel)
+    job.output_pitch = skewed(job.tile_block * job.panel)
+    job.steps = team.steps(job.channel_block, 1, job.panel)
+    job.pixels = team.scratch(max(6 * (4 * STRIP + 2), FILTER_RUN * 9) * job.panel)
+    job.inputs = team.scratch(POINTS * job.input_pitch)
+    job.filters = team.scratch(POINTS * job.filter_pitch)
+    job.outputs = team.scratch(POINTS * job.output_pitch)
+
+    cdef Index task, blocks = problem.groups * ceil_div(job.tiles, job.tile_block)
+    job.pieces = team.pieces(blocks, ceil_div(problem.filters, job.panel))
+    for task in prange(blocks * job.pieces, nogil=True, num_threads=team.threads, schedule="dynamic"):
+        _correlate_block(simd, &job, task)
+
+
+cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexcept nogil:
+    cdef Problem* problem = job.problem
+    cdef Span panels = share_of(take_digit(&task, job.pieces), job.pieces,
+                                ceil_div(problem.filters, job.panel))
+    cdef Span tiles = take_block(&task, job.tile_block, job.tiles)
+    cdef Span filters, channels, taps = _depth_taps(job, tiles)
+    cdef Index panel, tap, block, point, group = task
+    cdef real* inputs = <real*>mine(job.inputs)
+    cdef real* weights = <real*>mine(job.filters)
+    cdef real* outputs = <real*>mine(job.outputs)
+    for tap in range(taps.start, taps.start + taps.count):
+        _transform_inputs(simd, job, group, tiles, tap, inputs + tap * job.slice_pitch)
+    for panel in range(panels.start, panels.start + panels.count):
+        filters = block_of(panel, job.panel, problem.filters)
+        for tap in range(taps.start, taps.start + taps.count):
+            for block in range(ceil_div(problem.channels, job.channel_block)):
+                channels = block_of(block, job.channel_block, problem.channels)
+                _transform_filters(simd, job, group, filters, channels, tap, weights)
+                for point in range(POINTS):
+                    simd.product(
+                        tiles.count, round_up(filters.count, simd.lanes),
+                        Steps(job.steps.at, channels.count),
+                        inputs + point * job.input_pitch + tap * job.slice_pitch + channels.start,
+                        job.tile_pitch, weights + point * job.filter_pitch,
+                        outputs + point * job.output_pitch, job.panel, NULL,
+                        tap > taps.start or block > 0,
+                    )
+        _transform_outputs(simd, job, group, tiles, filters, outputs)
+
+
+cdef Strip _strip_at(Job* job, Index tile, Index most) noexcept nogil:
+    """The tiles from this one on that lie in one row. Depth is the slowest axis of their order."""
+    cdef Index column = take_digit(&tile, job.tiles_x), row = take_digit(&tile, job.tiles_y)
+    cdef Index image = take_digit(&tile, job.problem.batch)
+    return Strip(image, tile, 4 * row, 4 * column, min(most, job.tiles_x - column, STRIP))
+
+
+cdef Span _depth_taps(Job* job, Span tiles) noexcept nogil:
+    """The taps in depth, at least one, outside which all of these tiles read only padding."""
+    cdef const Axis* depth = job.problem.axes
+    cdef Index z, first = depth.taps - 1, stop = 0
+    cdef Span taps
+    for z in range(_strip_at(job, tiles.start, 1).z,
+                   _strip_at(job, tiles.start + tiles.count - 1, 1).z + 1):
+        taps = taps_inside(depth, z)
+        first, stop = min(first, taps.start), max(stop, taps.start + taps.count)
+    return Span(first, max(stop - first, 1))
+
+
+cdef void _transform_inputs(
+    const Loops[real]* simd, Job* job, Index group, Span tiles, Index tap, real* inputs
+) noexcept nogil:
+    cdef Problem* problem = job.problem
+    cdef const Axis* axes = problem.axes
+    cdef real* pixels = <real*>mine(job.pixels)
+    cdef Index block, plane, done
+    cdef Span channels
+    cdef Strip strip
+    cdef Region region
+    for block in range(ceil_div(problem.channels, job.panel)):
+        channels, done = block_of(block, job.panel, problem.channels), 0
+        while done < tiles.count:
+            strip = _strip_at(job, tiles.start + done, tiles.count - done)
+            region = Region(
+                Span(strip.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift, 1),
+                Span(strip.y + axes[1].shift, 6),
+                Span(strip.x + axes[2].shift, 4 * strip.tiles + 2),
+            )
+            plane = (strip.image * problem.groups + group) * problem.channels + channels.start
+            load_pixels(simd, <const real*>job.operands.x + plane * volume(problem.size),
+                        problem.size, channels.count, region, pixels, job.panel)
+            simd.transform_inputs(strip.tiles, channels.count, pixels, job.panel,
+                                  inputs + done * job.tile_pitch + channels.start, job.tile_pitch,
+                                  job.input_pitch)
+            done += strip.tiles
+
+
+cdef void _transform_filters(
+    const Loops[real]* simd, Job* job, Index group, Span filters, Span channels, Index tap,
+    real* weights,
+) noexcept nogil:
+    cdef Problem* problem = job.problem
+    cdef const Axis* axes = problem.axes
+    cdef const real* w = <const real*>job.operands.w + filters.start * problem.filter_pitch
+    w += group * problem.filters * problem.channels * problem.kernel_size
+    w += channels.start * problem.channel_pitch + axes[0].weight_first + tap * axes[0].weight_step
+    cdef real* taps = <real*>mine(job.pixels)
+    cdef Index i, c, together = FILTER_RUN if problem.channel_pitch == 9 else 1
+    cdef Index first = axes[1].weight_first + axes[2].weight_first
+    cdef Span run
+    for i in range(ceil_div(channels.count, together)):
+        run = block_of(i, together, channels.count)
+        simd.transpose(filters.count, 9 * run.count, w + run.start * problem.channel_pitch,
+                       problem.filter_pitch, taps, job.panel)
+        for c in range(run.count):
+            simd.transform_filters(filters.count, taps + (9 * c + first) * job.panel,
+                                   axes[2].weight_step * job.panel,
+                                   weights + (run.start + c) * job.panel, job.filter_pitch)
+
+
+cdef void _transform_outputs(
+    const Loops[real]* simd, Job* job, Index group, Span tiles, Span filters, real* outputs
+) noexcept nogil:
+    cdef Problem* problem = job.problem
+    cdef Index plane, done = 0, first_filter = group * problem.filters + filters.start
+    cdef const real* bias = advanced(<real*>job.operands.bias, first_filter)
+    cdef real* pixels = <real*>mine(job.pixels)
+    cdef Strip strip
+    while done < tiles.count:
+        strip = _strip_at(job, tiles.start + done, tiles.count - done)
+        simd.transform_outputs(strip.tiles, filters.count, outputs + done * job.panel, job.panel,
+                               job.output_pitch, bias, pixels)
+        plane = strip.image * problem.groups * problem.filters + first_filter
+        store_pixels(simd, pixels, job.panel, filters.count,
+                     Region(Span(strip.z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles)),
+                     <real*>job.operands.y + plane * volume(problem.target_size), problem.target_size)
+        done += strip.tiles

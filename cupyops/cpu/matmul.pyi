@@ -1,0 +1,3 @@
+from cupyops.backends import Array
+
+def matmul(a: Array, b: Array) -> Array: ...

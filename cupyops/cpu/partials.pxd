@@ -1,0 +1,7 @@
+from numpy cimport ndarray
+
+from cupyops.cpu.loops cimport Index
+
+
+cdef Index chunk_count(Index tiles, Index owners, Index result_size, Index operand_size) noexcept
+cdef ndarray total(ndarray partials)

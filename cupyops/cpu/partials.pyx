@@ -1,0 +1,61 @@
+"""Long sums, cut into chunks that threads can share and then combined in a fixed order."""
+
+from cython.parallel cimport prange
+from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array
+
+from cupyops.cpu.counting cimport block_of, ceil_div
+from cupyops.cpu.loops cimport Span, real
+from cupyops.cpu.runtime cimport data, empty, is_double, team_for
+
+import_array()
+
+cdef enum:
+    ENOUGH_TASKS = 48
+    LONGEST_CHUNK = 1024  # in tiles; more would add too much rounding error in float32
+    BLOCK = 512
+
+
+cdef Index chunk_count(Index tiles, Index owners, Index result_size, Index operand_size) noexcept:
+    """Say how many chunks to cut `tiles` into, where `owners` tasks share out each chunk's result.
+
+    The thread count plays no part, so it cannot change a bit of the result.
+    """
+    cdef Index affordable = max(operand_size // 4, 1 << 16) // result_size
+    cdef Index wanted = min(ceil_div(ENOUGH_TASKS, owners), affordable, tiles)
+    return max(wanted, ceil_div(tiles, LONGEST_CHUNK), 1)
+
+
+cdef ndarray total(ndarray partials):
+    """Sum over the first axis, in order and in float64."""
+    if partials is None:
+        return None
+    if len(partials) == 1:
+        return partials[0]
+    cdef ndarray result = empty((<object>partials).shape[1:], PyArray_TYPE(partials))
+    cdef int threads = team_for(PyArray_SIZE(partials), partials).threads
+    cdef Index size = PyArray_SIZE(result)
+    if is_double(partials):
+        _add_up(<double*>data(partials), len(partials), size, <double*>data(result), threads)
+    else:
+        _add_up(<float*>data(partials), len(partials), size, <float*>data(result), threads)
+    return result
+
+
+cdef void _add_up(real* partials, Index chunks, Index size, real* result, int threads) noexcept:
+    cdef Index i
+    for i in prange(ceil_div(size, BLOCK), nogil=True, num_threads=threads):
+        _add_up_block(partials, chunks, size, block_of(i, BLOCK, size), result)
+
+
+cdef void _add_up_block(
+    real* partials, Index chunks, Index size, Span block, real* result
+) noexcept nogil:
+    cdef double sums[BLOCK]
+    cdef Index chunk, j
+    for j in range(block.count):
+        sums[j] = partials[block.start + j]
+    for chunk in range(1, chunks):
+        for j in range(block.count):
+            sums[j] += partials[chunk * size + block.start + j]
+    for j in range(block.count):
+        result[block.start + j] = <real>sums[j]

@@ -1,0 +1,3 @@
+has_openmp: bool
+
+def cpu_features() -> set[str]: ...

@@ -1,0 +1,36 @@
+"""What the processor and the compiler offer."""
+
+cdef extern from *:
+    """
+    #ifdef __x86_64__
+    #define SUPPORTS(feature) (__builtin_cpu_supports(feature) != 0)
+    #else
+    #define SUPPORTS(feature) 0
+    #endif
+    #ifdef _OPENMP
+    #define HAS_OPENMP 1
+    #else
+    #define HAS_OPENMP 0
+    #endif
+    """
+    # The compiler takes only a literal name.
+    const bint HAS_AVX2 'SUPPORTS("avx2")'
+    const bint HAS_FMA 'SUPPORTS("fma")'
+    const bint HAS_AVX512F 'SUPPORTS("avx512f")'
+    const bint HAS_AVX512DQ 'SUPPORTS("avx512dq")'
+    const bint HAS_AVX512VL 'SUPPORTS("avx512vl")'
+    const bint HAS_OPENMP
+
+has_openmp = HAS_OPENMP
+
+
+def cpu_features():
+    """Name the x86 features that both the processor and the operating system support."""
+    supported = {
+        "avx2": HAS_AVX2,
+        "fma": HAS_FMA,
+        "avx512f": HAS_AVX512F,
+        "avx512dq": HAS_AVX512DQ,
+        "avx512vl": HAS_AVX512VL,
+    }
+    return {name for name, found in supported.items() if found}

@@ -1,0 +1,110 @@
+"""Average pooling and its transpose. Both are window sums, with a division after or before."""
+
+import numpy as np
+
+cimport numpy as cnp
+from cython.parallel cimport prange
+from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
+
+from cupyops.cpu.loops cimport Index, Reduction, real
+from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, transposed, window_at
+from cupyops.cpu.pooling.separable cimport LONGEST_FLOAT32_WINDOW, join_whole_axes, pool
+from cupyops.cpu.runtime cimport Team, data, dense, dense_as, empty, finished, is_double, team_for
+
+cnp.import_array()
+
+cdef enum:
+    # Adding more float32 terms than this, one after another, could break the error bound.
+    LONGEST_RUN = 128
+
+
+def avg_pool(x, average):
+    cdef Axis axes[3]
+    window = average.window
+    read_axes(window, axes)
+    cdef ndarray y = _window_sums(x, axes, window.output[-window.rank :])
+    _divide(y, average, y)
+    return finished(y, x)
+
+
+def avg_pool_transpose(gy, average):
+    cdef Axis axes[3]
+    cdef Index i
+    window = average.window
+    read_axes(window, axes)
+    for i in range(3):
+        axes[i] = transposed(axes[i])
+    cdef ndarray source = dense(gy)
+    cdef ndarray shares = empty(gy.shape, PyArray_TYPE(source))
+    _divide(source, average, shares)
+    return finished(_window_sums(shares, axes, window.input[-window.rank :]), gy)
+
+
+cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
+    cdef tuple shape = given.shape[: -len(outputs)] + outputs
+    if given.size == 0 or 0 in outputs:
+        return np.zeros(shape, dense(given).dtype)
+    join_whole_axes(axes)
+    # A window that is alone in its row is summed pairwise.
+    cdef Index longest_x = LONGEST_FLOAT32_WINDOW if axes[2].outputs == 1 else LONGEST_RUN
+    cdef bint too_long = (
+        max(reach(axes, 1), reach(axes + 1, 1)) > LONGEST_RUN
+        or reach(axes + 2, 1) > longest_x
+        or reach(axes + 2, min(axes[2].outputs, 512)) > LONGEST_FLOAT32_WINDOW
+    )
+    cdef ndarray x = dense_as(given, cnp.NPY_DOUBLE) if too_long else dense(given)
+    cdef ndarray sums = empty(shape, PyArray_TYPE(x))
+    pool(Reduction.Sum, axes, x, sums, None)
+    return sums
+
+
+cdef void _divide(ndarray sums, average, ndarray result) except *:
+    if PyArray_SIZE(sums) == 0:
+        return
+    if is_double(sums):
+        _divide_by_counts(<double*>data(sums), average, result)
+    else:
+        _divide_by_counts(<float*>data(sums), average, result)
+
+
+cdef void _divide_by_counts(real* sums, average, ndarray result) except *:
+    cdef Team team = team_for(PyArray_SIZE(result), result)
+    cdef Axis axes[3]
+    cdef real* counts[3]
+    cdef Index axis, i
+    read_axes(average.window, axes)
+    for axis in range(3):
+        counts[axis] = <real*>team.shared(axes[axis].outputs)
+        _count_cells(axes + axis, axis, average, counts[axis])
+
+    cdef real* out = <real*>data(result)
+    cdef Index area = axes[1].outputs * axes[2].outputs, slices = PyArray_SIZE(result) // area
+    cdef int threads = team.threads
+    for i in prange(slices, nogil=True, num_threads=threads):
+        _divide_slice(sums + i * area, axes, counts[0][i % axes[0].outputs], counts[1], counts[2],
+                      out + i * area)
+
+
+cdef void _count_cells(const Axis* axis, Index number, average, real* counts) except *:
+    """Write this axis's factor of each window's divisor."""
+    cdef bint padded = average.count_padding and hasattr(average.window, "after")
+    cdef Index i, extent = axis.size + axis.before + (average.window.after[number] if padded else 0)
+    cdef real fixed = 0 if average.divisor is None else average.divisor if number == 0 else 1
+    for i in range(axis.outputs):
+        if fixed:
+            counts[i] = fixed
+        elif padded:
+            counts[i] = max(min(axis.kernel, extent - i * axis.stride), 1)
+        else:
+            counts[i] = max(window_at(axis, i).count, 1)
+
+
+cdef void _divide_slice(
+    real* sums, const Axis* axes, real depth, real* heights, real* widths, real* out
+) noexcept nogil:
+    cdef Index row, j, width = axes[2].outputs
+    cdef real outer
+    for row in range(axes[1].outputs):
+        outer = depth * heights[row]
+        for j in range(width):
+            out[row * width + j] = sums[row * width + j] / (outer * widths[j])

@@ -1,0 +1,116 @@
+"""What every kernel needs: the vector loops, dense operands, threads and scratch space."""
+
+import importlib
+
+import numpy as np
+
+from cupyops.cpu import isa
+from cupyops.cpu.threads import get_num_threads
+
+cimport cython
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+from cupyops.cpu.counting cimport ceil_div, round_up
+from cupyops.cpu.loops cimport LoopTable, Step
+
+cnp.import_array()
+
+cdef LoopTable* table = <LoopTable*>PyCapsule_GetPointer(
+    importlib.import_module(f"cupyops.cpu.simd.{isa.active()}").table, "cupyops.loops"
+)
+floats = &table.float32
+doubles = &table.float64
+
+cdef enum:
+    # Less work than this, in elements touched, is over before a second thread has woken.
+    PARALLEL_WORK = 1 << 15
+    # Buffers start on a cache line of their own, and have room for a vector past their end.
+    ALIGNMENT = 128
+
+
+@cython.final
+cdef class Team:
+    """The threads of one kernel call, and the memory that they borrow until it returns.
+
+    All of it is allocated before the threads start, so that running out raises MemoryError.
+    """
+
+    cdef Scratch scratch(self, Index count) except *:
+        """Allocate `count` elements for each thread."""
+        cdef Index pitch = round_up(count * self.itemsize, ALIGNMENT) + ALIGNMENT
+        return Scratch(<char*>self.shared(pitch // self.itemsize * self.threads), pitch)
+
+    cdef void* shared(self, Index count) except NULL:
+        """Allocate `count` elements for all threads together."""
+        cdef ndarray buffer = empty((count * self.itemsize + 2 * ALIGNMENT,), cnp.NPY_UINT8)
+        self.buffers.append(buffer)
+        return <char*>data(buffer) + (-<size_t>data(buffer)) % ALIGNMENT
+
+    cdef Steps steps(self, Index count, Index a, Index b) except *:
+        """Make the steps of a plain matrix product, whose operands advance by `a` and `b`."""
+        cdef Step* steps = <Step*>self.shared(count * sizeof(Step) // self.itemsize)
+        cdef Index k
+        for k in range(count):
+            steps[k] = Step(k * a, k * b)
+        return Steps(steps, count)
+
+    cdef Index pieces(self, Index tasks, Index most) noexcept:
+        """Say into how many pieces, up to `most`, to cut each task to keep every thread busy."""
+        cdef Index pieces = 1, total = tasks
+        while pieces < most and ceil_div(total, self.threads) * self.threads * 10 > total * 11:
+            pieces += 1
+            total += tasks
+        return pieces
+
+
+cdef Team team_for(double work, ndarray like):
+    """Gather a team for about this many element visits, on elements like those of `like`."""
+    cdef Team team = Team.__new__(Team)
+    team.threads = get_num_threads() if work >= PARALLEL_WORK else 1
+    team.itemsize = cnp.PyArray_ITEMSIZE(like)
+    team.buffers = []
+    return team
+
+
+cdef ndarray dense(array):
+    """Give a floating-point operand, or None, as the loops need it: float32 or float64."""
+    if array is None:
+        return None
+    return dense_as(array, NPY_DOUBLE if is_double(array) else cnp.NPY_FLOAT)
+
+
+cdef ndarray dense_as(array, int dtype):
+    """Give an array in C order, aligned and in native byte order, copying only if need be."""
+    return cnp.PyArray_FROM_OTF(array, dtype, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_ENSUREARRAY)
+
+
+cdef ndarray empty(tuple shape, int dtype):
+    cdef cnp.npy_intp sizes[64]
+    cdef Index axis
+    for axis in range(min(len(shape), 64)):
+        sizes[axis] = shape[axis]
+    return cnp.PyArray_EMPTY(len(shape), sizes, dtype, False)
+
+
+cdef ndarray finished(ndarray result, ndarray like):
+    """Round a result, or None, to the precision of the caller's operand."""
+    if result is None or PyArray_TYPE(result) == PyArray_TYPE(like):
+        return result
+    with np.errstate(over="ignore"):
+        return result.astype(like.dtype.type)
+
+
+# For the parts of the back end that are written in Python.
+
+
+def as_dense(array):
+    return dense(array)
+
+
+def rounded_like(result, like):
+    return finished(result, like)
+
+
+def lanes_of(array):
+    return doubles.lanes if is_double(array) else floats.lanes

@@ -1,0 +1,212 @@
+"""Reading and writing through stored indices. Every index is checked before it is used."""
+
+import math
+
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
+
+from cupyops.cpu.boxes.images cimport ImageOrder
+from cupyops.cpu.counting cimport ceil_div, take_block
+from cupyops.cpu.loops cimport Index, Span, real
+from cupyops.cpu.runtime cimport (
+    Scratch,
+    Team,
+    data,
+    dense,
+    dense_as,
+    empty,
+    finished,
+    is_double,
+    mine,
+    team_for,
+)
+
+cnp.import_array()
+
+ctypedef fused word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    # Channels that go through an image's boxes together, so that each box is one long read.
+    CHANNEL_BLOCK = 8
+
+
+cdef class Layout:
+    """A Selection as planes: `picks` indices choose from each plane of `size` elements."""
+
+    cdef ndarray indices
+    cdef const void* at
+    cdef bint narrow
+    cdef Index planes, picks, size, channels
+    cdef ImageOrder images  # None without boxes
+    cdef Team team
+
+    def __init__(self, selection):
+        self.indices = _dense_indices(selection.indices)
+        self.at, self.narrow = data(self.indices), PyArray_ITEMSIZE(self.indices) == 4
+        shape, source, rank = selection.indices.shape, selection.source, selection.rank
+        self.planes, self.picks = math.prod(shape[:-rank]), math.prod(shape[-rank:])
+        self.size = math.prod(source[-rank:])
+        self.team = team_for(PyArray_SIZE(self.indices) + math.prod(source), self.indices)
+        if selection.boxes is not None:
+            self.channels = source[1]
+            self.images = ImageOrder(selection.boxes, source[0])
+
+
+cdef ndarray _dense_indices(ndarray indices):
+    return dense_as(indices, cnp.NPY_INT32 if PyArray_ITEMSIZE(indices) == 4 else cnp.NPY_INT64)
+
+
+cdef inline Index _index_at(const void* indices, bint narrow, Index i) noexcept nogil:
+    """The compiler lifts the choice of width out of the loops that call this."""
+    return (<const int32_t*>indices)[i] if narrow else (<const int64_t*>indices)[i]
+
+
+cdef inline bint _inside(Index i, Index size) noexcept nogil:
+    return <size_t>i < <size_t>size
+
+
+def gather(x, selection):
+    return _move(x, selection, selection.indices.shape, False)
+
+
+def unpool(x, selection):
+    return _move(x, selection, selection.source, True)
+
+
+cdef ndarray _move(ndarray given, selection, tuple shape, bint outward):
+    """Move elements of any dtype, bit for bit."""
+    cdef ndarray x = dense_as(given, PyArray_TYPE(given)), y = empty(shape, PyArray_TYPE(given))
+    cdef Layout layout = Layout(selection)
+    cdef Index itemsize = PyArray_ITEMSIZE(x)
+    if itemsize == 1:
+        _move_planes(layout, <uint8_t*>data(x), <uint8_t*>data(y), outward)
+    elif itemsize == 2:
+        _move_planes(layout, <uint16_t*>data(x), <uint16_t*>data(y), outward)
+    elif itemsize == 4:
+        _move_planes(layout, <uint32_t*>data(x), <uint32_t*>data(y), outward)
+    else:
+        _move_planes(layout, <uint64_t*>data(x), <uint64_t*>data(y), outward)
+    return y
+
+
+cdef void _move_planes(Layout layout, word* x, word* y, bint outward) noexcept:
+    cdef const Index* image = layout.images.image if layout.images is not None else NULL
+    cdef Index plane, planes = layout.planes if layout.size or layout.picks else 0
+    cdef Index source, size = layout.size, picks = layout.picks
+    for plane in prange(planes, nogil=True, num_threads=layout.team.threads, schedule="guided"):
+        source = plane
+        if image:
+            source = image[plane // layout.channels] * layout.channels + plane % layout.channels
+        if outward:
+            _write_plane(layout, plane * picks, x + plane * picks, y + plane * size)
+        elif source >= 0:
+            _read_plane(layout, plane * picks, x + source * size, y + plane * picks)
+        else:
+            memset(y + plane * picks, 0, picks * sizeof(word))
+
+
+cdef void _read_plane(Layout layout, Index first, word* x, word* y) noexcept nogil:
+    cdef const void* indices = layout.at
+    cdef bint narrow = layout.narrow
+    cdef Index j, at, size = layout.size
+    for j in range(layout.picks):
+        at = _index_at(indices, narrow, first + j)
+        y[j] = x[at] if _inside(at, size) else 0
+
+
+cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept nogil:
+    cdef const void* indices = layout.at
+    cdef bint narrow = layout.narrow
+    cdef Index j, at, size = layout.size
+    memset(y, 0, size * sizeof(word))
+    for j in range(layout.picks):
+        at = _index_at(indices, narrow, first + j)
+        if _inside(at, size):
+            y[at] = x[j]
+
+
+def scatter_add(given, selection):
+    cdef ndarray gy = dense(given), gx = empty(selection.source, PyArray_TYPE(gy))
+    if PyArray_SIZE(gx) and is_double(gy):
+        _scatter(Layout(selection), <double*>data(gy), <double*>data(gx))
+    elif PyArray_SIZE(gx):
+        _scatter(Layout(selection), <float*>data(gy), <float*>data(gx))
+    return finished(gx, given)
+
+
+cdef void _scatter(Layout layout, real* gy, real* gx) noexcept:
+    """Each plane of gx has one owner, so overlapping windows and boxes cannot race."""
+    cdef Index task, tasks = layout.planes
+    if layout.images is None:
+        for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
+            memset(gx + task * layout.size, 0, layout.size * sizeof(real))
+            _add_plane(layout, task * layout.picks, gy, gx + task * layout.size)
+    else:
+        tasks = layout.images.batch * ceil_div(layout.channels, CHANNEL_BLOCK)
+        for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
+            _add_boxes(layout, layout.images, task, gy, gx)
+
+
+cdef void _add_boxes(
+    Layout layout, ImageOrder images, Index task, real* gy, real* gx
+) noexcept nogil:
+    cdef Span channels = take_block(&task, CHANNEL_BLOCK, layout.channels)
+    cdef Index i, c, first
+    gx += (task * layout.channels + channels.start) * layout.size
+    memset(gx, 0, channels.count * layout.size * sizeof(real))
+    for i in range(images.starts[task], images.starts[task + 1]):
+        first = images.order[i] * layout.channels + channels.start
+        for c in range(channels.count):
+            _add_plane(layout, (first + c) * layout.picks, gy, gx + c * layout.size)
+
+
+cdef inline void _add_plane(Layout layout, Index first, real* gy, real* gx) noexcept nogil:
+    cdef const void* indices = layout.at
+    cdef bint narrow = layout.narrow
+    cdef Index j, at, size = layout.size
+    for j in range(first, first + layout.picks):
+        at = _index_at(indices, narrow, j)
+        if _inside(at, size):
+            gx[at] += gy[j]
+
+
+def last_writers(selection):
+    cdef ndarray winners = empty(selection.indices.shape, cnp.NPY_INT64)
+    if PyArray_SIZE(winners):
+        _find_last_writers(Layout(selection), <int64_t*>data(winners))
+    return winners
+
+
+cdef void _find_last_writers(Layout layout, int64_t* out) except *:
+    cdef Scratch seen = layout.team.scratch(ceil_div(layout.size, layout.team.itemsize))
+    cdef Index plane, planes = layout.planes
+    for plane in prange(planes, nogil=True, num_threads=layout.team.threads, schedule="guided"):
+        _mark_last_writers(layout, plane * layout.picks, <char*>mine(seen), out)
+
+
+cdef void _mark_last_writers(Layout layout, Index first, char* seen, int64_t* out) noexcept nogil:
+    cdef Index j, at
+    memset(seen, 0, layout.size)
+    for j in range(first + layout.picks - 1, first - 1, -1):
+        at = _index_at(layout.at, layout.narrow, j)
+        out[j] = -1
+        if _inside(at, layout.size) and not seen[at]:
+            out[j], seen[at] = at, True
+
+
+def find_bad_index(given, Index size):
+    cdef ndarray indices = _dense_indices(given)
+    cdef const void* values = data(indices)
+    cdef bint narrow = PyArray_ITEMSIZE(indices) == 4
+    cdef Index j = 0, count = PyArray_SIZE(indices)
+    with nogil:
+        while j < count and -1 <= _index_at(values, narrow, j) < size:
+            j += 1
+    return j if j < count else None

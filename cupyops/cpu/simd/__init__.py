@@ -1,0 +1,1 @@
+"""The vector inner loops, built once for each instruction set."""

@@ -1,0 +1,258 @@
+// Pooling, one axis at a time. Columns go first, so that ties and NaNs resolve in row-major order.
+#pragma once
+
+#include "vector.hpp"
+
+namespace cupyops {
+
+// The running result of one window per lane.
+template <class T, Reduction Kind>
+struct Pool {
+  static constexpr T kEmpty = Kind == Reduction::Sum ? 0 : -kInfinity<T>;
+  Vector<T> value = splat(kEmpty);
+  Integers<T> index = Integers<T>{} - 1;
+
+  INLINE void add(Vector<T> v, Integers<T> at) {
+    if constexpr (Kind == Reduction::Sum) {
+      value += v;
+    } else if constexpr (Kind == Reduction::Maximum) {
+      value = maximum(value, v);
+    } else {
+      take(displaces(value, v), v, at);
+    }
+  }
+  // Unlike `add`, this also serves lanes that are still empty.
+  INLINE void add_where(Integers<T> valid, Vector<T> v, Integers<T> at) {
+    if constexpr (Kind == Reduction::Argmax) {
+      take(valid & (displaces(value, v) | (index < 0)), v, at);
+    } else {
+      add(valid ? v : splat(kEmpty), at);
+    }
+  }
+  INLINE void take(Integers<T> mask, Vector<T> v, Integers<T> at) {
+    value = mask ? v : value;
+    index = mask ? at : index;
+  }
+  INLINE void write(T* to, T* to_index, Index at, Index count = kLanes<T>) const {
+    store_up_to(to + at, value, count);
+    if constexpr (Kind == Reduction::Argmax) store_up_to(to_index + at, (Vector<T>)index, count);
+  }
+};
+
+template <class Body>
+INLINE void with_reduction(Reduction reduction, Body body) {
+  with_constant<3>(int(reduction) + 1, [&](auto kind) INLINED {
+    body(std::integral_constant<Reduction, Reduction(kind - 1)>{});
+  });
+}
+
+// Pools each row of a slice along its length. Each method serves one class of windows.
+template <class T, Reduction Kind>
+struct ColumnPooling {
+  static constexpr int lanes = kLanes<T>;
+  Windows windows;
+  Index width;
+  const T* from;
+  Index pitch;
+  Index first_index, index_pitch;
+  T *to, *to_index;
+  Index to_pitch;
+
+  INLINE void write(Pool<T, Kind> pool, Index row, Index column, Index count = lanes) const {
+    const Integer<T> row_index = first_index + row * index_pitch;
+    pool.index = (pool.index + row_index) | (pool.index < 0);
+    pool.write(to, to_index, row * to_pitch + column, count);
+  }
+
+  // Evenly sliding windows, by vector loads that may stray into the neighbouring rows.
+  template <int Stride, int Rows>
+  INLINE void slide(Index row) const {
+    using Reader = Strided<T, Stride>;
+    const Index dilation = windows.dilation, extent = (windows.kernel - 1) * dilation;
+    for (Index j = 0; j < windows.count; j += lanes) {
+      const Index first = windows.first + j * Stride;
+      const T* in = from + row * pitch + first;
+      Integers<T> at = Reader::offsets() + Integer<T>(first);
+      Pool<T, Kind> pool[Rows];
+      if (first >= 0 && first + (min(lanes, windows.count - j) - 1) * Stride + extent < width) {
+        UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {Reader::read(in + i * pitch), at};
+        for (Index tap = dilation; tap <= extent; tap += dilation) {
+          at += Integer<T>(dilation);
+          UNROLL for (int i = 0; i < Rows; ++i) pool[i].add(Reader::read(in + i * pitch + tap), at);
+        }
+      } else {
+        for (Index tap = 0; tap <= extent; tap += dilation, at += Integer<T>(dilation)) {
+          const Integers<T> valid = (at >= 0) & (at < Integer<T>(width));
+          UNROLL for (int i = 0; i < Rows; ++i) {
+            pool[i].add_where(valid, Reader::read(in + i * pitch + tap), at);
+          }
+        }
+      }
+      UNROLL for (int i = 0; i < Rows; ++i) {
+        write({Reader::in_order(pool[i].value), Reader::in_order(pool[i].index)}, row + i, j);
+      }
+    }
+  }
+
+  // Any windows, by gathering one element per lane.
+  void gather(Index first_row, Index last_row) const {
+    for (Index j = 0; j < windows.count; j += lanes) {
+      Integers<T> start = {}, count = {};
+      Index longest = 0;
+      for (int lane = 0; lane < min(lanes, windows.count - j); ++lane) {
+        start[lane] = windows.spans[j + lane].start;
+        count[lane] = windows.spans[j + lane].count;
+        longest = max(longest, count[lane]);
+      }
+      for (Index row = first_row; row < last_row; ++row) {
+        Pool<T, Kind> pool;
+        for (Integer<T> tap = 0; tap < longest; ++tap) {
+          const Integers<T> valid = tap < count;
+          const Integers<T> at = start + (valid & Integer<T>(tap * windows.dilation));
+          Vector<T> v = {};
+          UNROLL for (int lane = 0; lane < lanes; ++lane) v[lane] = from[row * pitch + at[lane]];
+          pool.add_where(valid, v, at);
+        }
+        write(pool, row, j);
+      }
+    }
+  }
+
+  // One undilated window of at least a vector's length, with the lanes running along it.
+  INLINE Pool<T, Kind> along(const T* in, Span span) const {
+    const Index last = span.start + span.count - lanes;
+    const auto at = [](Index j) INLINED { return iota<T>() + Integer<T>(j); };
+    Pool<T, Kind> pool = {load(in + span.start), at(span.start)};
+    Index j = span.start + lanes;
+    for (; j < last; j += lanes) pool.add(load(in + j), at(j));
+    pool.add_where(at(last) >= Integer<T>(j), load(in + last), at(last));
+    return pool;
+  }
+
+  // The sum of a long window, in halves, so that rounding error grows only with its logarithm.
+  Vector<T> sum_along(const T* in, Span span) const {
+    if (span.count <= 64 * lanes) return along(in, span).value;
+    const Index half = span.count / 2;
+    return sum_along(in, {span.start, half}) + sum_along(in, {span.start + half, span.count - half});
+  }
+
+  void reduce_long(Index rows) const {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index j = 0; j < windows.count; ++j) {
+        Pool<T, Kind> pool;
+        if constexpr (Kind == Reduction::Sum) {
+          pool.value = sum_along(from + row * pitch, windows.spans[j]);
+        } else {
+          pool = along(from + row * pitch, windows.spans[j]);
+        }
+        write(merge_lanes(pool), row, j, 1);
+      }
+    }
+  }
+
+  // Leaves the result of all lanes in the first.
+  template <int Block = lanes / 2>
+  static INLINE Pool<T, Kind> merge_lanes(Pool<T, Kind> pool) {
+    const Vector<T> v = shuffle<Alternate<Block, 1>>(pool.value, pool.value);
+    const Integers<T> at = shuffle<Alternate<Block, 1>>(pool.index, pool.index);
+    if constexpr (Kind == Reduction::Argmax) {
+      pool.take(at > pool.index ? displaces(pool.value, v) : ~displaces(v, pool.value), v, at);
+    } else {
+      pool.add(v, at);
+    }
+    if constexpr (Block > 1) return merge_lanes<Block / 2>(pool);
+    return pool;
+  }
+
+  INLINE bool all_long() const {
+    for (Index j = 0; j < windows.count; ++j) {
+      if (windows.spans[j].count < lanes) return false;
+    }
+    return windows.dilation == 1;
+  }
+
+  template <int Stride>
+  void slide_rows(Index rows, Bounds bounds) const {
+    constexpr int together = 4;
+    const ColumnPooling self = *this;  // a local copy, which the stores cannot alias
+    const Index first = windows.first;
+    const Index last =
+        first + (windows.count + lanes) * Stride + (windows.kernel - 1) * windows.dilation;
+    const auto safe = [&](Index row, Index count) INLINED {
+      return readable(bounds, self.from + row * self.pitch, first, (count - 1) * self.pitch + last);
+    };
+    for (Index row = 0; row < rows;) {
+      if (row + together <= rows && safe(row, together)) {
+        self.template slide<Stride, together>(row);
+        row += together;
+      } else {
+        safe(row, 1) ? self.template slide<Stride, 1>(row) : gather(row, row + 1);
+        row += 1;
+      }
+    }
+  }
+
+  void run(Index rows, Bounds bounds) const {
+    // Sliding visits every tap, padding included, for a whole vector of windows.
+    const bool slides = windows.kernel <= min(lanes * windows.count, 2 * width + 1) &&
+                        max(windows.first, -windows.first) < (1 << 29) &&
+                        windows.kernel * windows.dilation < (1 << 29);
+    if (slides && windows.stride == 1) return slide_rows<1>(rows, bounds);
+    if (slides && windows.stride == 2) return slide_rows<2>(rows, bounds);
+    all_long() ? reduce_long(rows) : gather(0, rows);
+  }
+};
+
+// Pools `rows` rows of `width`. Element (i, j) has index first_index + i * index_pitch + j.
+// Writes up to a whole vector in each row.
+template <class T>
+void pool_columns(Reduction reduction, const Windows& windows, Index rows, Index width,
+                  const T* from, Index pitch, Bounds bounds, Index first_index, Index index_pitch, T* to,
+                  T* to_index, Index to_pitch) {
+  with_reduction(reduction, [&](auto kind) {
+    ColumnPooling<T, kind>{windows, width, from, pitch, first_index, index_pitch, to, to_index, to_pitch}
+        .run(rows, bounds);
+  });
+}
+
+// Pools `count` rows into one. The compiler unrolls the loop where `count` is a constant.
+template <class T, Reduction Kind>
+INLINE void pool_into_row(Index count, Index width, const T* from, const T* from_index, Index first,
+                          Index step, T* to, T* to_index, Index out) {
+  const auto pool_at = [&](Index j) INLINED {
+    const auto index = [&](Index at) INLINED {
+      return Kind == Reduction::Argmax ? (Integers<T>)load(from_index + at) : Integers<T>{};
+    };
+    Index at = first + j;
+    Pool<T, Kind> pool;
+    if (count > 0) pool = {load(from + at), index(at)};
+    for (Index i = 1; i < count; ++i) at += step, pool.add(load(from + at), index(at));
+    return pool;
+  };
+  if (width < kLanes<T>) return pool_at(0).write(to, to_index, out, width);
+  const Index last = width - kLanes<T>;
+  for (Index j = 0; j < last; j += kLanes<T>) pool_at(j).write(to, to_index, out + j);
+  pool_at(last).write(to, to_index, out + last);
+}
+
+// Pools whole rows together. `from` is readable up to a whole vector.
+template <class T>
+void pool_rows(Reduction reduction, const Windows& windows, Index width,
+               const T* from, const T* from_index, Index from_pitch, T* to, T* to_index,
+               Index to_pitch) {
+  const Span* spans = windows.spans;
+  const Index outputs = windows.count, step = windows.dilation * from_pitch;
+  with_reduction(reduction, [&](auto kind) INLINED {
+    for (Index i = 0; i < outputs; ++i) {
+      const auto pool = [&](Index count) INLINED {
+        pool_into_row<T, kind>(count, width, from, from_index,
+                               spans[i].start * from_pitch, step, to, to_index,
+                               i * to_pitch);
+      };
+      const Index count = spans[i].count;
+      count >= 1 && count <= 5 ? with_constant<5>(count, pool) : pool(count);
+    }
+  });
+}
+
+}  // namespace cupyops

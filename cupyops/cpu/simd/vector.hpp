@@ -1,0 +1,260 @@
+// Portable vectors of VECTOR_BYTES, and the few operations that the compiler does not supply.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "loops.hpp"
+
+#define INLINE inline __attribute__((always_inline))
+#define INLINED __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 36")
+
+namespace cupyops {
+
+// Sixteen-lane code is tiled for AVX-512's 32 registers even where it is only being tested.
+#if defined(__aarch64__) || VECTOR_BYTES == 64
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+template <class T>
+constexpr int kLanes = VECTOR_BYTES / sizeof(T);
+
+// Shuffles are cheapest within 16 bytes.
+template <class T>
+constexpr int kGroup = 16 / sizeof(T);
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+  typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
+};
+
+template <class T, int N = kLanes<T>>
+using Vector = typename VectorOf<T, N>::type;
+
+template <class T>
+using Integer = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+
+// The result of a comparison, or one index per lane.
+template <class T, int N = kLanes<T>>
+using Integers = Vector<Integer<T>, N>;
+
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+constexpr Index min(Index a, Index b) { return a < b ? a : b; }
+constexpr Index max(Index a, Index b) { return a > b ? a : b; }
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+// The size of the next piece of `left` things: `most`, unless that would leave a sliver.
+constexpr Index next_piece(Index left, Index most) {
+  return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
+}
+
+// Calls `body` with the run-time `value`, which lies in [1, Most], as a compile-time constant.
+template <int Most, class Body>
+INLINE void with_constant(Index value, Body body) {
+  if constexpr (Most > 1) {
+    if (value < Most) return with_constant<Most - 1>(value, body);
+  }
+  body(std::integral_constant<int, Most>{});
+}
+
+template <class T, int N = kLanes<T>>
+INLINE Vector<T, N> load(const T* from) {
+  return *reinterpret_cast<const typename VectorOf<T, N>::unaligned*>(from);
+}
+
+template <class T, class V>
+INLINE void store(T* to, V v) {
+  *reinterpret_cast<typename VectorOf<T, sizeof(V) / sizeof(T)>::unaligned*>(to) = v;
+}
+
+// Keeps the compiler from loading `v` again at each use, when loads are the bottleneck.
+template <class V>
+INLINE V in_register(V v) {
+#if defined(__AVX512F__) || (defined(__x86_64__) && VECTOR_BYTES < 64)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
+// Copies fewer than 2 * Piece elements with no call and no loop.
+template <int Piece, class T>
+INLINE void copy_few(const T* from, Index count, T* to) {
+  const Index now = count & Piece;
+  if (now) std::memcpy(to, from, Piece * sizeof(T));
+  if constexpr (Piece > 1) copy_few<Piece / 2>(from + now, count, to + now);
+}
+
+// Loads at most `count` lanes. The rest are zero.
+template <class T>
+INLINE Vector<T> load_up_to(const T* from, Index count) {
+  if (count >= kLanes<T>) return load(from);
+  T lanes[kLanes<T>] = {};
+  copy_few<kLanes<T> / 2>(from, count, lanes);
+  return load(lanes);
+}
+
+template <class T>
+INLINE void store_up_to(T* to, Vector<T> v, Index count) {
+  if (count >= kLanes<T>) return store(to, v);
+  T lanes[kLanes<T>];
+  store(lanes, v);
+  copy_few<kLanes<T> / 2>(lanes, count, to);
+}
+
+template <class T, int N = kLanes<T>>
+INLINE Vector<T, N> splat(T value) {
+  return value - Vector<T, N>{};
+}
+
+template <class T, int... Lane>
+INLINE Integers<T> iota(std::integer_sequence<int, Lane...>) {
+  return Integers<T>{Lane...};
+}
+
+template <class T>
+INLINE Integers<T> iota() {
+  return iota<T>(std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+template <class T>
+INLINE Vector<T> keep(Integers<T> mask, Vector<T> v) {
+  return (Vector<T>)((Integers<T>)v & mask);
+}
+
+// Whether elements [first, last) of `from` lie within the bounds.
+template <class T>
+INLINE bool readable(Bounds bounds, const T* from, Index first, Index last) {
+  return first >= static_cast<const T*>(bounds.begin) - from &&
+         last <= static_cast<const T*>(bounds.end) - from;
+}
+
+template <class Pattern, class V, int... Lane>
+INLINE V shuffle(V a, V b, std::integer_sequence<int, Lane...>) {
+  constexpr int n = sizeof...(Lane);
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pattern::source(Lane, n)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pattern::source(Lane, n)...});
+#endif
+}
+
+// Lane i of the result is lane Pattern::source(i, n) of `a` and `b` laid end to end.
+template <class Pattern, class V>
+INLINE V shuffle(V a, V b) {
+  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+}
+
+// Alternate blocks of `a` and `b`: the even blocks of each, or the odd ones.
+template <int Block, int Odd>
+struct Alternate {
+  static constexpr int source(int i, int n) {
+    return (i & ~Block) + Odd * Block + (i & Block ? n : 0);
+  }
+};
+
+// Within each group, the even lanes of `a` and then those of `b`.
+template <int Group>
+struct GroupEvens {
+  static constexpr int source(int i, int n) {
+    return i / Group * Group + 2 * i % Group + (i % Group >= Group / 2 ? n : 0);
+  }
+};
+
+// Sorts the result of GroupEvens into all of a's lanes and then all of b's.
+template <int Group>
+struct Ungroup {
+  static constexpr int source(int i, int n) {
+    const int within = i % (n / 2), half = Group / 2;
+    return within / half * Group + within % half + (i >= n / 2 ? half : 0);
+  }
+};
+
+// Reads every Stride-th element in whatever lane order is cheapest, for Stride 1 or 2.
+template <class T, int Stride>
+struct Strided {
+  template <class V>
+  static INLINE V pick(V low, V high) {
+    return Stride == 1 ? low : shuffle<GroupEvens<kGroup<T>>>(low, high);
+  }
+  static INLINE Vector<T> read(const T* from) {
+    return pick(load(from), load(from + (Stride - 1) * kLanes<T>));
+  }
+  // The offset of each lane that `read` gives.
+  static INLINE Integers<T> offsets() { return pick(iota<T>(), iota<T>() + kLanes<T>); }
+  template <class V>
+  static INLINE V in_order(V v) {
+    return Stride == 1 ? v : shuffle<Ungroup<kGroup<T>>>(v, v);
+  }
+};
+
+// Lane i of the result is the sum of the lanes of v[i], for i < Count. Overwrites `v`.
+template <class T, int Count, int Block = 1>
+INLINE Vector<T> sum_each(Vector<T>* v) {
+  if constexpr (Block == kLanes<T>) {
+    return v[0];
+  } else {
+    UNROLL for (int i = 0; i < Count; i += 2 * Block) {
+      const Vector<T> a = v[i], b = v[i + Block < Count ? i + Block : i];
+      v[i] = shuffle<Alternate<Block, 0>>(a, b) + shuffle<Alternate<Block, 1>>(a, b);
+    }
+    return sum_each<T, Count, 2 * Block>(v);
+  }
+}
+
+// A block of Width channels of one pixel, where Width is a power of two: one short vector, or
+// several whole ones.
+template <class T, int Width>
+struct Channels {
+  static constexpr int kLength = min(Width, kLanes<T>), kCount = Width / kLength;
+  using Part = Vector<T, kLength>;
+  Part part[kCount];
+
+  static INLINE Channels at(const T* from) {
+    Channels result;
+    UNROLL for (int i = 0; i < kCount; ++i) result.part[i] = load<T, kLength>(from + i * kLength);
+    return result;
+  }
+  INLINE void write(T* to) const {
+    UNROLL for (int i = 0; i < kCount; ++i) store(to + i * kLength, part[i]);
+  }
+  INLINE void add(T weight, const Channels& other) {
+    UNROLL for (int i = 0; i < kCount; ++i) part[i] += weight * other.part[i];
+  }
+  INLINE void add_to(T* to, T weight) const {
+    Channels sum = at(to);
+    sum.add(weight, *this);
+    sum.write(to);
+  }
+};
+
+// Calls `body` with a channel block's width, a power of two up to 32, as a compile-time constant.
+template <class Body>
+INLINE void with_width(Index width, Body body) {
+  with_constant<6>(__builtin_ctz(width) + 1, [&](auto bits) INLINED {
+    body(std::integral_constant<int, 1 << (bits - 1)>{});
+  });
+}
+
+// The maximum of two, in which a NaN wins.
+template <class V>
+INLINE V maximum(V best, V v) {
+  using Mask = decltype(v != v);
+  return (V)((Mask)(v > best ? v : best) | (v != v));
+}
+
+// The lanes in which `v` displaces an earlier `best`: the first maximum wins, or the last NaN.
+template <class V>
+INLINE auto displaces(V best, V v) {
+  return (v > best) | (v != v);
+}
+
+}  // namespace cupyops

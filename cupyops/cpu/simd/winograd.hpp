@@ -1,0 +1,121 @@
+// The transforms of Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity.
+//
+// Lanes are channels. A transformed tile has 36 points, each `point_pitch` from the last. Channel
+// counts are rounded up to whole vectors, for which the buffers must have room.
+#pragma once
+
+#include "vector.hpp"
+
+namespace cupyops {
+
+// Surveys up to a million elements.
+template <class T>
+Magnitudes magnitudes(Index count, const T* x) {
+  constexpr int mantissa = std::numeric_limits<T>::digits - 1;
+  constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
+  Integers<T> top = {}, sum = {}, normal = {};
+  for (Index j = 0; j < count; j += kLanes<T>) {
+    const auto bits = (Integers<T>)load_up_to(x + j, count - j);
+    const Integers<T> exponent = (bits & std::numeric_limits<Integer<T>>::max()) >> mantissa;
+    top = exponent > top ? exponent : top;
+    sum += exponent;
+    normal -= exponent > 0;
+  }
+  Magnitudes found = {-kInfinity<double>, 0, 0};
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    const double log = top[lane] > 2 * bias ? kInfinity<double> : top[lane] - bias;
+    found.largest = log > found.largest ? log : found.largest;
+    found.log_sum += sum[lane] - double(bias) * normal[lane];
+    found.nonzero += normal[lane];
+  }
+  return found;
+}
+
+// Applies a transform of From values to To values down the columns of a square, then along its
+// rows.
+template <class T, int From, int To, class Read, class Transform, class Write>
+INLINE void transform_square(Read read, Transform transform, Write write) {
+  Vector<T> half[To][From], in[From], out[To];
+  UNROLL for (int j = 0; j < From; ++j) {
+    UNROLL for (int i = 0; i < From; ++i) in[i] = read(i, j);
+    transform(in, out);
+    UNROLL for (int i = 0; i < To; ++i) half[i][j] = out[i];
+  }
+  UNROLL for (int i = 0; i < To; ++i) {
+    transform(half[i], out);
+    UNROLL for (int j = 0; j < To; ++j) write(i, j, out[j]);
+  }
+}
+
+// Transforms one 3x3 filter per channel. A negative `tap_pitch` flips it.
+template <class T>
+void transform_filters(Index channels, const T* from, Index tap_pitch, T* to, Index point_pitch) {
+  for (Index c = 0; c < channels; c += kLanes<T>) {
+    transform_square<T, 3, 6>(
+        [&](int i, int j) INLINED { return load(from + (3 * i + j) * tap_pitch + c); },
+        [](const Vector<T>* g, Vector<T>* u) INLINED {
+          const Vector<T> near = (g[0] + g[2]) * T(-1. / 6);
+          const Vector<T> far = g[0] * T(1. / 24) + g[2] * T(1. / 6);
+          u[0] = g[0] * T(0.25);
+          u[1] = near - g[1] * T(1. / 6);
+          u[2] = near + g[1] * T(1. / 6);
+          u[3] = far + g[1] * T(1. / 12);
+          u[4] = far - g[1] * T(1. / 12);
+          u[5] = g[2];
+        },
+        [&](int i, int j, Vector<T> v) INLINED { store(to + (6 * i + j) * point_pitch + c, v); });
+  }
+}
+
+// Transforms a strip of overlapping 6x6 tiles, from six rows of 4 * tiles + 2 pixels.
+template <class T>
+void transform_inputs(Index tiles, Index channels, const T* from, Index pixel_pitch, T* to,
+                      Index tile_pitch, Index point_pitch) {
+  const Index row_pitch = (4 * tiles + 2) * pixel_pitch;
+  for (Index t = 0; t < tiles; ++t) {
+    for (Index c = 0; c < channels; c += kLanes<T>) {
+      const T* in = from + 4 * t * pixel_pitch + c;
+      T* out = to + t * tile_pitch + c;
+      transform_square<T, 6, 6>(
+          [&](int i, int j) INLINED { return load(in + i * row_pitch + j * pixel_pitch); },
+          [](const Vector<T>* d, Vector<T>* v) INLINED {
+            const Vector<T> near_even = d[4] - T(4) * d[2], near_odd = d[3] - T(4) * d[1];
+            const Vector<T> far_even = d[4] - d[2], far_odd = d[3] - d[1];
+            v[0] = far_even + T(4) * (d[0] - d[2]);
+            v[1] = near_even + near_odd;
+            v[2] = near_even - near_odd;
+            v[3] = far_even + T(2) * far_odd;
+            v[4] = far_even - T(2) * far_odd;
+            v[5] = (d[5] - d[3]) - T(4) * far_odd;
+          },
+          [&](int, int, Vector<T> v) INLINED { store(out, v), out += point_pitch; });
+    }
+  }
+}
+
+// Transforms a strip of tiles back, into four rows of 4 * tiles pixels, each `tile_pitch` wide.
+template <class T>
+void transform_outputs(Index tiles, Index channels, const T* from, Index tile_pitch,
+                       Index point_pitch, const T* bias, T* to) {
+  for (Index t = 0; t < tiles; ++t) {
+    for (Index c = 0; c < channels; c += kLanes<T>) {
+      const T* in = from + t * tile_pitch + c;
+      T* out = to + 4 * t * tile_pitch + c;
+      const Vector<T> shift = bias ? load_up_to(bias + c, channels - c) : Vector<T>{};
+      transform_square<T, 6, 4>(
+          [&](int i, int j) INLINED { return load(in + (6 * i + j) * point_pitch); },
+          [](const Vector<T>* m, Vector<T>* y) INLINED {
+            const Vector<T> near_even = m[1] + m[2], near_odd = m[1] - m[2];
+            const Vector<T> far_even = m[3] + m[4], far_odd = m[3] - m[4];
+            y[0] = m[0] + near_even + far_even;
+            y[1] = near_odd + T(2) * far_odd;
+            y[2] = near_even + T(4) * far_even;
+            y[3] = near_odd + T(8) * far_odd + m[5];
+          },
+          [&](int i, int j, Vector<T> v)
+              INLINED { store(out + (4 * tiles * i + j) * tile_pitch, v + shift); });
+    }
+  }
+}
+
+}  // namespace cupyops

@@ -1,0 +1,108 @@
+"""Build the CPU kernels. All other metadata is in pyproject.toml.
+
+CUPYOPS_BUILD_TEST_LOOPS=1 adds the instruction sets that exist only to be tested, and
+CUPYOPS_BUILD_SANITIZED=1 builds with AddressSanitizer and UBSan.
+"""
+
+import copy
+import os
+import platform
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+CPU = Path("cupyops/cpu")
+HEADERS = sorted(map(str, CPU.glob("simd/*.hpp")))
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZED = os.environ.get("CUPYOPS_BUILD_SANITIZED") == "1"
+LINK_FLAGS = SANITIZERS if SANITIZED else []
+FLAGS = ["-std=c++17", "-fvisibility=hidden", "-fno-trapping-math", "-fno-math-errno"]
+# Python's own flags define signed overflow, which would hide it from the sanitizer.
+FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS] if SANITIZED else ["-O3", "-g0"]
+
+
+def vector_loops() -> list[Extension]:
+    """Describe one module of inner loops for each instruction set of this architecture."""
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    for_testing = os.environ.get("CUPYOPS_BUILD_TEST_LOOPS") == "1"
+    return [
+        Extension(
+            f"cupyops.cpu.simd.{isa.name}",
+            [str(CPU / "simd/module.cpp")],
+            depends=HEADERS,
+            define_macros=[("INSTRUCTION_SET", isa.name), ("VECTOR_BYTES", str(isa.vector_bytes))],
+            extra_compile_args=[
+                *FLAGS,
+                "-ffp-contract=fast",
+                "-Wno-psabi",
+                *(f"-m{feature}" for feature in isa.features),
+            ],
+            extra_link_args=LINK_FLAGS,
+        )
+        for isa in runpy.run_path(str(CPU / "isa.py"))["INSTRUCTION_SETS"]
+        if (on_x86 or not isa.features) and (for_testing or not isa.for_testing)
+    ]
+
+
+def kernels() -> list[Extension]:
+    """Describe the Cython modules. Their box geometry must not use fused multiply-add."""
+    modules = [
+        Extension(
+            ".".join(source.with_suffix("").parts),
+            [str(source)],
+            depends=[str(CPU / "simd/loops.hpp")],
+            language="c++",
+            include_dirs=[str(CPU), numpy.get_include()],
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+            extra_compile_args=[*FLAGS, "-ffp-contract=off"],
+            extra_link_args=LINK_FLAGS,
+        )
+        for source in sorted(CPU.rglob("*.pyx"))
+    ]
+    directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
+    return cythonize(modules, build_dir="build/cython", compiler_directives=directives)
+
+
+class BuildKernels(build_ext):
+    """Builds in parallel, and with OpenMP where the compiler has it."""
+
+    def build_extensions(self) -> None:
+        """Add the OpenMP flags, then build."""
+        openmp = ["-fopenmp"] if self.has_openmp() else []
+        if not openmp:
+            print("warning: no OpenMP found; cupyops will use one CPU thread", file=sys.stderr)
+        for extension in self.extensions:
+            extension.extra_compile_args = extension.extra_compile_args + openmp
+            extension.extra_link_args = extension.extra_link_args + openmp
+        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+        super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        """Build in a folder of the module's own, since the vector loops share one source."""
+        builder = copy.copy(self)
+        builder.build_temp = os.path.join(self.build_temp, ext.name)
+        build_ext.build_extension(builder, ext)
+
+    def has_openmp(self) -> bool:
+        """Try to build a program that uses OpenMP."""
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.cpp")
+            source.write_text("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(
+                    objects, "probe", folder, extra_postargs=["-fopenmp"], target_lang="c++"
+                )
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(ext_modules=vector_loops() + kernels(), cmdclass={"build_ext": BuildKernels})
