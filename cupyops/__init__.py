@@ -3,6 +3,7 @@
 from cupyops import gradient_check as gradient_check
 from cupyops.autograd import FunctionNode, Variable, grad
 from cupyops.config import force_backprop_mode, no_backprop_mode, using_config
+from cupyops.cpu.threads import get_num_threads, set_num_threads
 from cupyops.functions.average_pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -72,6 +73,7 @@ __all__ = [
     "deform_conv3d",
     "exp",
     "force_backprop_mode",
+    "get_num_threads",
     "grad",
     "leaky_relu",
     "linear",
@@ -91,6 +93,7 @@ __all__ = [
     "relu",
     "roi_align",
     "roi_pool",
+    "set_num_threads",
     "sigmoid",
     "softplus",
     "sqrt",
