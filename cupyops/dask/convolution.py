@@ -1,0 +1,110 @@
+"""Convolution of Dask arrays."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import dask.array as da
+
+from cupyops.arrays import check_same_device, native_dtype
+from cupyops.autograd.matmul import check_floats
+from cupyops.backends import Array, backend_for
+from cupyops.dask.graph import check_input, map_segments, sample
+from cupyops.dask.halo import Segment, joined, local_window, unchanged, windowed
+from cupyops.functions.arguments import Int, Padding, Size
+from cupyops.functions.convolution_checks import conv_geometry
+from cupyops.functions.convolution_nodes import as_batch, as_item
+from cupyops.functions.signatures import Plain
+from cupyops.geometry import Window
+
+
+def conv1d(
+    input: da.Array,
+    weight: Plain | da.Array,
+    bias: Plain | da.Array | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: Int = 1,
+) -> da.Array:
+    """Apply `cupyops.conv1d` lazily. The result's channels are one chunk.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 4.0, 9.0]]), chunks=1)
+    >>> cupyops.dask.conv1d(x, np.array([[[-1.0, 1.0]]])).compute()
+    array([[3., 5.]])
+    """
+    return _conv("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: da.Array,
+    weight: Plain | da.Array,
+    bias: Plain | da.Array | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: Int = 1,
+) -> da.Array:
+    """Apply `cupyops.conv2d` lazily. The result's channels are one chunk.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> x = da.zeros((3, 8, 8), chunks=(1, 4, 8))
+    >>> cupyops.dask.conv2d(x, np.ones((5, 3, 3, 3)), padding="same").chunks
+    ((5,), (4, 4), (8,))
+    """
+    return _conv("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv3d(
+    input: da.Array,
+    weight: Plain | da.Array,
+    bias: Plain | da.Array | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: Int = 1,
+) -> da.Array:
+    """Apply `cupyops.conv3d` lazily. The result's channels are one chunk.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> cupyops.dask.conv3d(da.ones((1, 3, 3, 3), chunks=2), np.ones((1, 1, 3, 3, 3))).compute()
+    array([[[[27.]]]])
+    """
+    return _conv("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def _conv(
+    function: str, rank: int, input: da.Array, weight: Array, bias: Array, *sizes: object
+) -> da.Array:
+    check_input(function, input)
+    operands = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
+    samples = {
+        name: sample(function, name, operand)
+        for name, operand in {"input": input, **operands}.items()
+    }
+    check_same_device(function, samples)
+    check_floats(function, **samples)
+    shapes = input.shape, weight.shape, None if bias is None else bias.shape
+    window, groups = conv_geometry(function, rank, *shapes, *sizes)
+    *batch, channels = input.chunks[:-rank]
+    axes = [
+        *map(unchanged, batch),
+        joined(channels, weight.shape[0]),
+        *windowed(input.chunks, window),
+    ]
+    kernel = partial(_correlate, window, groups)
+    return map_segments(function, kernel, input, axes, [native_dtype(input)], **operands)[0]
+
+
+def _correlate(
+    window: Window, groups: int, segments: Sequence[Segment], x: Array, w: Array, bias: Array = None
+) -> tuple[Array]:
+    batch = x if x.ndim == w.ndim else as_batch(x)
+    y = backend_for(x).conv(batch, w, bias, local_window(window, segments), groups)
+    return (y if batch is x else as_item(y),)
