@@ -1,0 +1,16 @@
+"""The examples in the manual and the docstrings that need PyTorch."""
+
+import pytest
+
+from tests import documents
+
+
+@pytest.mark.parametrize("name", documents.modules(needing_torch=True))
+def test_doctests(name):
+    documents.run_doctests(name)
+
+
+@pytest.mark.parametrize("page", documents.pages(needing_torch=True), ids=lambda page: page.name)
+def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    documents.run_page(page)

@@ -1,0 +1,31 @@
+"""The manual and the docstrings tell the truth. tests/peers runs the parts that need PyTorch."""
+
+import re
+
+import pytest
+
+import cupyops
+import cupyops.dask
+from tests import documents
+
+
+@pytest.mark.parametrize("name", documents.modules(needing_torch=False))
+def test_doctests(name):
+    documents.run_doctests(name)
+
+
+@pytest.mark.parametrize("page", documents.pages(needing_torch=False), ids=lambda page: page.name)
+def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    documents.run_page(page)
+
+
+@pytest.mark.parametrize("page", documents.PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("module", [cupyops, cupyops.dask], ids=lambda module: module.__name__)
+def test_every_public_name_has_an_example(module):
+    assert [name for name in module.__all__ if ">>> " not in getattr(module, name).__doc__] == []

@@ -1,0 +1,78 @@
+"""What a user's type checker sees: an array gives an array, and a Variable gives a Variable."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import cupyops
+
+HEADER = """\
+from typing import Any, assert_type
+import numpy as np
+from numpy.typing import NDArray
+import cupyops
+from cupyops import Variable
+
+Array = NDArray[Any]
+Indices = NDArray[np.int64]
+a: NDArray[np.float32]
+v: Variable
+untyped: Any
+flag: bool
+"""
+RANKS = ("1d", "2d", "3d")
+# Each {} is an operand. A call is tried with arrays alone, then with a Variable in each place.
+CALLS = [
+    *(f"{kind}_pool{rank}({{}}, 2)" for kind in ("max", "avg") for rank in RANKS),
+    *(f"adaptive_{kind}_pool{rank}({{}}, [None])" for kind in ("max", "avg") for rank in RANKS),
+    *(f"max_unpool{rank}({{}}, {{}}, (2,))" for rank in RANKS),
+    *(f"{kind}{rank}({{}}, {{}}, {{}})" for kind in ("conv", "conv_transpose") for rank in RANKS),
+    *(f"deform_conv{rank}({{}}, {{}}, {{}}, {{}}, mask={{}})" for rank in RANKS[1:]),
+    *(f"{ps}roi_{kind}({{}}, {{}}, 2)" for ps in ("", "ps_") for kind in ("pool", "align")),
+    "conv2d(weight={}, input={}, padding=((1, 2), (0, 1)), stride=np.int64(2))",
+    "roi_align({}, [a, a], (2, 3), spatial_scale=(0.5, 0.25))",
+    "linear({}, {}, {})",
+]
+EXACT = {
+    "relu(v)": "Variable",
+    "relu(a)": "np.ndarray[Any, Any]",
+    "box_iou(a, v)": "Array",
+    "nms(v, v, 0.5)": "Indices",
+    "batched_nms(a, a, a, 0.5)": "Indices",
+    "max_pool2d(a, 2, return_indices=True)": "tuple[Array, Indices]",
+    "max_pool1d(v, 2, 2, 0, 1, False, True)": "tuple[Variable, Indices]",
+    "max_pool3d(v, 2, return_indices=flag)": "Variable | tuple[Variable, Indices]",
+    "adaptive_max_pool2d(v, 2, True)": "tuple[Variable, Indices]",
+    "conv2d(untyped, untyped)": "Any",  # as CuPy's arrays are
+}
+REFUSED = ["conv2d([1.0], a)", "max_pool2d(a, 2.5)", "max_pool2d(a, 2, strides=2)"]
+
+
+def expectations():
+    yield from EXACT.items()
+    for call in CALLS:
+        places = range(call.count("{}"))
+        yield call.format(*"a" * len(places)), "Array"
+        for variable in places:
+            yield call.format(*("v" if place == variable else "a" for place in places)), "Variable"
+
+
+def test_every_operator_is_listed():
+    called = {call.partition("(")[0] for call, _ in expectations()}
+    words = ("pool", "conv", "roi", "iou", "nms")
+    assert {name for name in cupyops.__all__ if any(word in name for word in words)} <= called
+
+
+def test_mypy_infers_each_result(tmp_path):
+    lines = [f"assert_type(cupyops.{call}, {kind})" for call, kind in expectations()]
+    # Under --strict, an ignore that is not needed is itself an error.
+    lines += [f"cupyops.{call}  # type: ignore" for call in REFUSED]
+    (tmp_path / "user.py").write_text(HEADER + "\n".join(lines) + "\n")
+    options = ["--strict", "--pretty", "--follow-imports=silent", "--config-file="]
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", *options, f"--cache-dir={tmp_path}", tmp_path / "user.py"],
+        cwd=Path(cupyops.__file__).parent.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
