@@ -1,0 +1,102 @@
+"""The examples, run as a user would run them. Only the ResNet's weights are downloaded."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+from PIL import ExifTags, Image
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture(autouse=True)
+def _examples_import_each_other(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(script, *args):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, args)])
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def read_photo():
+    return runpy.run_path(str(EXAMPLES / "classify.py"))["read_photo"]
+
+
+@pytest.fixture
+def cat(tmp_path):
+    Image.fromarray(skimage.data.chelsea()).save(tmp_path / "cat.jpg")
+    return tmp_path / "cat.jpg"
+
+
+def test_demo_checks_five_operators_on_both_samples_and_draws_them(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)  # other tests may have put the stand-in there
+    output = run("demo.py", tmp_path / "demo.png")
+    errors = re.findall(r"^(?:photograph|MRI volume) .* ms +(\S+) +(\S+)$", output, re.MULTILINE)
+    assert len(errors) == 10
+    assert np.array(errors, float).max() < 1e-5
+    with Image.open(tmp_path / "demo.png") as picture:
+        assert len(picture.getcolors()) > 200
+
+
+def test_demo_refuses_a_missing_folder_before_it_starts(run, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        run("demo.py", tmp_path / "nowhere" / "demo.png")
+    assert "expected a file in a folder that exists" in capsys.readouterr().err
+
+
+def test_gradient_penalty_lowers_the_loss_and_the_penalty(run):
+    output = run("gradient_penalty.py", "--steps", 60)
+    first, *_, last = np.array(re.findall(r"loss +(\S+) +penalty (\S+)", output), float)
+    assert last[0] < min(first[0], 0) - 1
+    assert last[1] < first[1]
+
+
+def test_classify_names_a_cat(run, cat):
+    lines = run("classify.py", cat).splitlines()
+    assert len(lines) == 5
+    assert re.fullmatch(r" *\d+\.\d%  .*\bcat", lines[0])
+
+
+@pytest.mark.parametrize("kind", ["missing", "text", "truncated", "folder"])
+def test_classify_says_which_photo_it_cannot_read(run, cat, kind):
+    path = cat.with_name(kind)
+    if kind == "folder":
+        path.mkdir()
+    elif kind != "missing":
+        path.write_bytes(b"a cat" if kind == "text" else cat.read_bytes()[:2000])
+    with pytest.raises(SystemExit, match=f"cannot read {re.escape(str(path))} as an image: .+"):
+        run("classify.py", path)
+
+
+@pytest.mark.parametrize(
+    ("mode", "stored", "expected"),
+    [
+        ("L", 90, (90, 90, 90)),
+        ("I;16", 90 * 257, (90, 90, 90)),
+        ("RGBA", (10, 20, 30, 255), (10, 20, 30)),
+        ("RGBA", (10, 20, 30, 0), (255, 255, 255)),
+        ("CMYK", (255, 0, 0, 0), (0, 255, 255)),
+    ],
+)
+def test_classify_reads_any_mode_as_rgb(read_photo, tmp_path, mode, stored, expected):
+    Image.new(mode, (3, 2), stored).save(tmp_path / "photo.tif")
+    assert read_photo(tmp_path / "photo.tif").getcolors() == [(6, expected)]
+
+
+def test_classify_turns_a_photo_upright(read_photo, tmp_path):
+    upright = skimage.data.chelsea()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6  # to be turned clockwise
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "photo.png", exif=exif)
+    np.testing.assert_array_equal(read_photo(tmp_path / "photo.png"), upright)
