@@ -1,34 +1,49 @@
 // Moves the channel axis from one end of an image to the other.
 
-constexpr int TILE = WARP;
+using Real = SumType<From>;
 
-// Turns (batch, rows, columns) into (batch, columns, rows), adding any bias to each column.
-// Blocks are (TILE, BLOCK / TILE). Going through a tile coalesces both the reads and the writes.
-extern "C" __global__ void transpose(const From* __restrict__ x, const To* __restrict__ bias,
-                                     Index batch, Index rows, Index columns, To* __restrict__ y) {
-  using Real = SumType<From>;
+constexpr int TILE = WARP;
+constexpr int TILE_STEP = 4;  // blocks are (TILE, TILE_STEP), as in channels_last.py
+
+// Going through shared memory coalesces both the reads and the writes.
+__device__ void transpose_tile(const From* x, Index x_stride, const To* bias, int rows, int columns,
+                               To* y, Index y_stride) {
   __shared__ Real tile[TILE][TILE + 1];  // the odd width spreads a column over the banks
   const int lane = threadIdx.x;
+  x += threadIdx.y * x_stride + lane;
+  From loaded[TILE / TILE_STEP] = {};  // so that all the loads are in flight together
+#pragma unroll
+  for (int step = 0; step < TILE; step += TILE_STEP) {
+    const int row = step + threadIdx.y;
+    if (row < rows && lane < columns) loaded[step / TILE_STEP] = x[step * x_stride];
+  }
+#pragma unroll
+  for (int step = 0; step < TILE; step += TILE_STEP) {
+    tile[step + threadIdx.y][lane] = Real(loaded[step / TILE_STEP]);
+  }
+  __syncthreads();
+  y += threadIdx.y * y_stride + lane;
+#pragma unroll
+  for (int step = 0; step < TILE; step += TILE_STEP) {
+    const int column = step + threadIdx.y;
+    if (column < columns && lane < rows) {
+      const Real value = tile[lane][column];
+      y[step * y_stride] = To(bias ? value + Real(bias[column]) : value);
+    }
+  }
+  __syncthreads();
+}
+
+// Turns (batch, rows, columns) into (batch, columns, rows), adding any bias to each column.
+extern "C" __global__ void transpose(const From* __restrict__ x, const To* __restrict__ bias,
+                                     Index batch, Index rows, Index columns, To* __restrict__ y) {
   for (Index image = blockIdx.z; image < batch; image += gridDim.z) {
     for (Index top = blockIdx.y * TILE; top < rows; top += gridDim.y * TILE) {
       for (Index left = blockIdx.x * TILE; left < columns; left += gridDim.x * TILE) {
-#pragma unroll
-        for (int step = 0; step < TILE; step += BLOCK / TILE) {
-          const int i = step + threadIdx.y;
-          if (top + i < rows && left + lane < columns) {
-            tile[i][lane] = Real(x[(image * rows + top + i) * columns + left + lane]);
-          }
-        }
-        __syncthreads();
-#pragma unroll
-        for (int step = 0; step < TILE; step += BLOCK / TILE) {
-          const int i = step + threadIdx.y;
-          if (left + i < columns && top + lane < rows) {
-            const Real value = bias ? tile[lane][i] + Real(bias[left + i]) : tile[lane][i];
-            y[(image * columns + left + i) * rows + top + lane] = To(value);
-          }
-        }
-        __syncthreads();
+        transpose_tile(x + (image * rows + top) * columns + left, columns,
+                       bias ? bias + left : nullptr, min(rows - top, Index(TILE)),
+                       min(columns - left, Index(TILE)), y + (image * columns + left) * rows + top,
+                       rows);
       }
     }
   }

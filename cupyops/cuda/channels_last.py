@@ -7,12 +7,13 @@ import numpy as np
 
 from cupyops.backends import Array
 from cupyops.cuda.common import WARP
-from cupyops.cuda.launch import BLOCK, Kernel, blocks_for, empty, is_aligned, variants
+from cupyops.cuda.launch import Kernel, blocks_for, empty, is_aligned, variants
 
 # The channels that one instruction moves, where their number is a multiple of it.
 VECTOR = 4
 # A team of this many threads covers a cache line of vectors, or a sector of single channels.
 TEAM = 8
+_TILE_STEP = 4
 
 _TRANSPOSE = Kernel(
     "transpose",
@@ -22,12 +23,16 @@ _TRANSPOSE = Kernel(
 )
 
 
+def is_channels_last(x: Array) -> bool:
+    """Say whether (N, C, ...) already lies in memory as `to_channels_last` would put it."""
+    return bool(_moved(x).flags.c_contiguous) and is_aligned(VECTOR * x.itemsize, x)
+
+
 def to_channels_last(x: Array, dtype: Any) -> Array:
     """Turn (N, C, ...) into a C-ordered (N, ..., C), aligned for vectors. It may be a view."""
-    moved = x.transpose(0, *range(2, x.ndim), 1)
-    if moved.flags.c_contiguous and x.dtype == dtype and is_aligned(VECTOR * x.itemsize, x):
-        return moved
-    y = empty(x, moved.shape, dtype)
+    if x.dtype == dtype and is_channels_last(x):
+        return _moved(x)
+    y = empty(x, _moved(x).shape, dtype)
     _transpose(x, None, x.shape[1], math.prod(x.shape[2:]), y)
     return y
 
@@ -40,12 +45,16 @@ def to_channels_first(x: Array, dtype: Any, bias: Array | None = None) -> Array:
     return y
 
 
+def _moved(x: Array) -> Array:
+    return x.transpose(0, *range(2, x.ndim), 1)
+
+
 def _transpose(x: Array, bias: Array | None, rows: int, columns: int, y: Array) -> None:
     _TRANSPOSE(
         (x, bias, x.shape[0], rows, columns),
         (y,),
         grid=(blocks_for(columns, WARP), blocks_for(rows, WARP), x.shape[0]),
-        block=(WARP, BLOCK // WARP),
+        block=(WARP, _TILE_STEP),
         From=x.dtype,
         To=y.dtype,
         Index=np.int64,

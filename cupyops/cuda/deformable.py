@@ -198,7 +198,7 @@ def _grads_through_columns(
     ]
     for number, digit_bits in enumerate(gx.passes if gx else [None]):
         for chunk in layer.chunks:
-            gcolumns = cupy.matmul(chunk.of(gy), weights)
+            gcolumns = matmul(chunk.of(gy), weights)
             if number == 0 and any(wanted[1:]):
                 layer.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, sampling_grads)
             if gx:

@@ -8,10 +8,16 @@ import numpy as np
 
 from cupyops.backends import Array
 from cupyops.cuda.accumulator import Accumulator
-from cupyops.cuda.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
+from cupyops.cuda.channels_last import (
+    TEAM,
+    VECTOR,
+    is_channels_last,
+    to_channels_first,
+    to_channels_last,
+)
 from cupyops.cuda.common import Divisor, divisors, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, index_type, variants
-from cupyops.cuda.max_pool_tiles import element_types
+from cupyops.cuda.maximum import element_types
 from cupyops.cuda.roi_bins import bin_spans, bin_taps, table_reach
 from cupyops.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
 
@@ -58,7 +64,7 @@ def roi_pool_argmax(x: Array, boxes: Array, grid: BoxGrid) -> tuple[Array, Array
 
 def roi_average(x: Array, boxes: Array, grid: BoxGrid) -> Array:
     """See `Backend.roi_average`."""
-    plan = _Plan(x.shape[0], x.shape[1], x.dtype, boxes, grid)
+    plan = _Plan(x.shape[:2], x.dtype, boxes, grid, is_channels_last(x))
     y = empty(x, plan.result_shape)
     pixels = plan.laid_out(x)
     for rows, tables in bin_taps(boxes, grid, x.shape[0], plan.index, sum_type(x.dtype)):
@@ -70,7 +76,7 @@ def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, batch: int) ->
     """See `Backend.roi_average_transpose`."""
     bins = math.prod(grid.output)
     channels = gy.shape[1] * (bins if grid.position_sensitive else 1)
-    plan = _Plan(batch, channels, gy.dtype, boxes, grid)
+    plan = _Plan((batch, channels), gy.dtype, boxes, grid, already_last=False)
     sizes = input_shape(grid)
     shape = (batch, *sizes, channels) if plan.channels_last else (batch, channels, *sizes)
     gx = Accumulator(gy, shape, terms=boxes.shape[0] * bins)
@@ -84,7 +90,7 @@ def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, batch: int) ->
 
 
 def _roi_pool(x: Array, boxes: Array, grid: BoxGrid, with_argmax: bool) -> tuple[Array, Array]:
-    plan = _Plan(x.shape[0], x.shape[1], x.dtype, boxes, grid)
+    plan = _Plan(x.shape[:2], x.dtype, boxes, grid, is_channels_last(x))
     y = empty(x, plan.result_shape)
     argmax = empty(x, y.shape, plan.index) if with_argmax else None
     plan.launch(
@@ -96,18 +102,22 @@ def _roi_pool(x: Array, boxes: Array, grid: BoxGrid, with_argmax: bool) -> tuple
 class _Plan:
     """The layout of the map and the width of the indices, and the launches that follow."""
 
-    def __init__(self, batch: int, channels: int, dtype: Any, boxes: Array, grid: BoxGrid) -> None:
+    def __init__(
+        self, leading: Shape, dtype: Any, boxes: Array, grid: BoxGrid, already_last: bool
+    ) -> None:
+        batch, channels = leading
         pixels, self._bins = math.prod(grid.input), math.prod(grid.output)
         planes = self._bins if grid.position_sensitive else 1
         self.result_shape: Shape = (boxes.shape[0], channels // planes, *output_shape(grid))
         sizes = (batch * channels * pixels, math.prod(self.result_shape), table_reach(boxes, grid))
         self.index = index_type(*sizes, channels * pixels, grid.input, self._bins)
+        repays_copy = batch * pixels <= _MOST_PIXELS_PER_BIN_TO_COPY * boxes.shape[0] * self._bins
         self.channels_last = (
             self.index is np.int32
             and not grid.position_sensitive
             and channels % VECTOR == 0
             and channels >= TEAM * VECTOR
-            and batch * pixels <= _MOST_PIXELS_PER_BIN_TO_COPY * boxes.shape[0] * self._bins
+            and (already_last or repays_copy)
         )
         self._dtype = dtype
         self._pooling = Pooling(
