@@ -14,7 +14,7 @@ from cupyops.cuda.common import Divisor, divisor, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, empty, index_type, variants, zeros
 from cupyops.cuda.matmul import LONGEST_SUM, matmul
 from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
-from cupyops.geometry import Window, input_shape, output_shape
+from cupyops.geometry import Window, input_shape, kernel_shape, output_shape
 
 WORKSPACE_BYTES = 256 * 10**6
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
@@ -83,7 +83,7 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
             _unfold(gy, _pointwise(window), groups, chunk, segments).swapaxes(2, 3),
         ).sum(axis=0)
     gw = total.swapaxes(1, 2).astype(x.dtype, order="C")
-    return gw.reshape(filters, x.shape[1] // groups, *window.kernel[-window.rank :])
+    return gw.reshape(filters, x.shape[1] // groups, *kernel_shape(window))
 
 
 def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:

@@ -21,7 +21,7 @@ from cupyops.cuda.windows import (
     prepare,
     square_window,
 )
-from cupyops.geometry import Window, input_shape, output_shape
+from cupyops.geometry import Window, input_shape, kernel_shape, output_shape
 
 # The side and stride of the tiled kernels' windows, by the channels that a thread takes.
 TILED_WINDOWS = {4: ((3, 1), (3, 2)), 1: ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))}
@@ -96,7 +96,7 @@ def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, gro
 def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
     """Sum a partial gradient over each split of the outputs, and then add those up."""
     batch, channels, filters = x.shape[0], x.shape[1] // groups, gy.shape[1] // groups
-    shape = (gy.shape[1], channels, *window.kernel[-window.rank :])
+    shape = (gy.shape[1], channels, *kernel_shape(window))
     windows, weights = prepare(window), math.prod(shape)
     planes = batch * max(x.shape[1], gy.shape[1])
 

@@ -4,7 +4,8 @@
 // coalesced, and each element loaded serves all the thread's windows that hold it.
 
 constexpr int ROWS = CHANNELS == 1 ? 8 : 4;
-constexpr int TILE_BLOCK = 128;
+// Naming both lets the compiler take 128 registers, where it might spill to fit more blocks.
+constexpr int TILE_BLOCK = 128, RESIDENT_BLOCKS = 4;
 // How many windows that start earlier still cover the first input of a window.
 constexpr int HALO = (K - 1) / S;
 
@@ -94,13 +95,13 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
   }
 }
 
-extern "C" __global__ void __launch_bounds__(TILE_BLOCK)
+extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
     conv_tiles(const T* __restrict__ x, const T* __restrict__ w, const T* __restrict__ bias,
                Windows windows, Groups groups, Tiles tiles, T* __restrict__ y) {
   convolve_tiles<false>(x, w, bias, windows, groups, tiles, y);
 }
 
-extern "C" __global__ void __launch_bounds__(TILE_BLOCK)
+extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
     input_grad_tiles(const T* __restrict__ gy, const T* __restrict__ w, const T* __restrict__ bias,
                      Windows windows, Groups groups, Tiles tiles, T* __restrict__ gx) {
   convolve_tiles<true>(gy, w, bias, windows, groups, tiles, gx);
@@ -108,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(TILE_BLOCK)
 
 // A task is one layer of CHANNELS filters on one channel. The tiles cover the outputs of all
 // images.
-extern "C" __global__ void __launch_bounds__(TILE_BLOCK)
+extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
     weight_grad_tiles(const T* __restrict__ x, const T* __restrict__ gy, Windows windows,
                       Groups groups, Tasks tasks, Tiles tiles, Real* __restrict__ parts) {
   FOR_EACH_ITEM(item, tasks.threads) {

@@ -20,8 +20,8 @@ constexpr Key NAN_KEY = MAGNITUDE;
 constexpr Bits EMPTY_WINDOW = FLOATING ? LOWEST | INFINITY_KEY : LOWEST;
 
 // Keys are ordered as the elements are. -0 ties with +0, or else comes just below it.
-template <bool ZEROS_TIE = true>
-__device__ Key key_of(Key bits) {
+template <bool ZEROS_TIE = true, class Integer>
+__device__ Key key_of(Integer bits) {
   if constexpr (FLOATING) {
     const Key magnitude = bits & MAGNITUDE;
     const Key negated = ZEROS_TIE ? -magnitude : ~magnitude;

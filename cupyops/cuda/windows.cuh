@@ -147,7 +147,13 @@ struct Windows {
 // The offset is 64-bit whatever `Index` is, so only the size of one plane limits the fast kernels.
 template <class Element>
 __device__ Element* plane_of(Element* array, Index plane, Index size) {
-  return array + static_cast<long long>(plane) * size;
+  if constexpr (sizeof(Index) == 4 && sizeof(Element) <= 4) {
+    // Stepping in bytes stops the compiler from redoing the 64-bit sum for every element.
+    const unsigned long long bytes = unsigned(size * sizeof(Element));
+    return (Element*)((const char*)array + bytes * unsigned(plane));
+  } else {
+    return array + static_cast<long long>(plane) * size;
+  }
 }
 
 // A thread's planes. Past the last plane it reads that one again, and writes nothing.

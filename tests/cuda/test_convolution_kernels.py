@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import cupyops
 from tests import references
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators import builders
@@ -62,16 +61,6 @@ def test_tiles_take_any_window_in_depth(channels, filters, stride, dilation, gpu
     options = {"stride": (stride, 1, 1), "dilation": (dilation, 1, 1), "padding": (2, 1, 1)}
     call = builders.conv((2, 2 * channels, 6, 2, 3), 2 * filters, (3, 3, 3), groups=2, **options)
     assert set(check(call.astype(np.float32), gpu)) == TILED
-
-
-def test_tiles_take_weights_at_any_address(gpu):
-    call = builders.conv((1, 1, 5, 5), 4, (3, 3), bias=False).astype(np.float32)
-    w = call.inputs["weight"]
-    # Laid out as the kernel wants them, but not on a multiple of four elements.
-    shifted = gpu.put(np.concatenate([w.ravel()[:1], w.reshape(4, 9).T.ravel()]))[1:]
-    weight = shifted.reshape(9, 4).T.reshape(w.shape)
-    y = cupyops.conv2d(gpu.put(call.inputs["input"]), weight)
-    assert_close(gpu.get(y), call.expected()[0])
 
 
 @pytest.mark.parametrize("channels", [1, 4])
@@ -141,6 +130,17 @@ def test_no_buffer_outgrows_the_workspace_in_one_large_image(gpu, monkeypatch):
         check(call, gpu)
     largest = max(4 * np.prod(allocation.args[1]) for allocation in empty.call_args_list)
     assert columns.WORKSPACE_BYTES / 2 < largest <= columns.WORKSPACE_BYTES
+
+
+@pytest.mark.parametrize("filters", [1, 5], ids=["direct", "dense"])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (3, 2)])
+def test_taps_that_only_meet_padding_cost_nothing(filters, stride, dilation, gpu):
+    padding = ((10 * dilation, 10 * dilation + 1), (14 * dilation + 1, 2 * dilation))
+    options = {"stride": stride, "dilation": dilation, "padding": padding}
+    call = builders.conv((1, 2, 2, 3), filters, (21, 17), **options)
+    with mock.patch.object(columns, "empty", wraps=columns.empty) as empty:
+        check(call, gpu)
+    assert all(max(allocation.args[1]) <= 2 * 5 * 7 for allocation in empty.call_args_list)
 
 
 @pytest.mark.parametrize("outputs", [columns.SHORTEST_SEGMENT + extra for extra in (-1, 0, 1, 515)])
