@@ -38,6 +38,10 @@ class Call:
         options = [f"{key}={value!r}" for key, value in self.options.items()]
         return f"{self.name}({', '.join(arrays + options)})"
 
+    def _repr_pretty_(self, printer, cycle):
+        """Have Hypothesis report shapes, and not whole arrays."""
+        printer.text(repr(self))
+
     @property
     def family(self):
         return re.sub(r"\dd$", "", self.name)

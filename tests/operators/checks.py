@@ -96,19 +96,28 @@ def derivative_values(call, device, order, arrays=None):
 
 
 def assert_derivative_is_right(call, device, order):
-    """Compare a derivative with central differences of the one below, an operand at a time."""
+    """Compare a derivative with central differences of the one below, in a random direction."""
     grads, operands = derivative_values(call, device, order)
     last = f"cotangent {order} of "
     cotangents = {key.removeprefix(last): a for key, a in operands.items() if key.startswith(last)}
+    rng = np.random.default_rng(99)
+    directions = {
+        key: rng.standard_normal(a.shape) for key, a in operands.items() if not key.startswith(last)
+    }
+    assert all(grad.shape == operands[key].shape for key, grad in grads.items())
 
-    def loss(key, change):
-        moved = operands | {key: operands[key] + change}
+    def loss(keys, step):
+        moved = operands | {key: operands[key] + step * directions[key] for key in keys}
         results, _ = derivative_values(call, device, order - 1, moved)
         return sum(np.vdot(results[name], cotangent) for name, cotangent in cotangents.items())
 
-    for key in (key for key in operands if not key.startswith(last)):
-        direction = normal(*operands[key].shape, seed=99)
-        numeric = (loss(key, STEP * direction) - loss(key, -STEP * direction)) / (2 * STEP)
-        grad = grads.get(key, np.zeros(direction.shape))
-        assert grad.shape == direction.shape, key
-        assert abs(np.vdot(grad, direction) - numeric) <= 1e-6 * (np.linalg.norm(grad) + 1), key
+    def is_right_along(*keys):
+        numeric = (loss(keys, STEP) - loss(keys, -STEP)) / (2 * STEP)
+        present = [key for key in keys if key in grads]
+        analytic = sum(np.vdot(grads[key], directions[key]) for key in present)
+        scale = 1 + sum(np.linalg.norm(grads[key]) for key in present)
+        return abs(analytic - numeric) <= 1e-7 * scale
+
+    assert is_right_along(*directions), (
+        f"wrong in {[k for k in directions if not is_right_along(k)]}"
+    )

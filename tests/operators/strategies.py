@@ -38,18 +38,19 @@ def shapes(draw, rank, channels, elements, smallest=(1, 1, 1)):
 
 
 @st.composite
-def windows(draw, rank, dilated=True, overhang=0):
+def windows(draw, rank, dilated=True, overhang=0, longest=7):
     """Draw a kernel, its options, and the smallest input that fits it.
 
     Half the draws are the regular windows of real networks, which have kernels of their own.
     """
+    longest = min(longest, 5 if rank == 3 else 7)
     if draw(st.booleans()):
-        size = draw(st.sampled_from([3, 2, 1, 5, 7][: 7 - rank]))
+        size = draw(st.sampled_from([n for n in (3, 2, 1, 5, 7) if n <= longest]))
         kernel = (draw(st.sampled_from([size, 1])), size, size)[-rank:]
         stride, dilation = draw(st.integers(1, 2)), (1,) * rank
         padding = draw(st.sampled_from([tuple((k - 1) // 2 for k in kernel), 0]))
     else:
-        kernel = draw(each_axis(rank, spread(7 - rank)))
+        kernel = draw(each_axis(rank, spread(longest)))
         stride = draw(each_axis(rank, spread(4)))
         dilation = draw(each_axis(rank, st.integers(1, 3 if dilated else 1)))
         padding = tuple(
@@ -109,7 +110,8 @@ def channels(draw, products):
 @st.composite
 def convolutions(draw, family, work):
     rank = draw(st.integers(2, 3) if family == "deform_conv" else spread(3))
-    kernel, options, smallest = draw(windows(rank, overhang=2))
+    longest = 9 - 2 * rank if family == "deform_conv" else 7
+    kernel, options, smallest = draw(windows(rank, overhang=2, longest=longest))
     work //= math.prod(kernel) * (2**rank if family == "deform_conv" else 1)
     groups, inputs, filters = draw(channels(work // 16))
     if family == "conv_transpose":

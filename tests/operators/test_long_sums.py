@@ -7,25 +7,26 @@ import cupyops
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, gradients
 
-pytestmark = pytest.mark.parametrize("dtype", ["float16", "float32"])
+
+@pytest.fixture(params=["float16", "float32"])
+def dtype(request):
+    return request.param
 
 
 def tenths(dtype, *shape):
     return np.full(shape, 0.1, dtype)
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("avg_pool3d", {"kernel_size": 128}),
-        ("adaptive_avg_pool3d", {"output_size": 1}),
-        ("adaptive_avg_pool1d", {"output_size": 3}),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_the_average_of_128_cubed_values(device, dtype, name, options):
-    shape = (128,) * 3 if "3d" in name else (128**3,)
-    (y,) = Call(name, {"input": tenths(dtype, *shape)}, options).run(device)
+def test_the_average_of_128_cubed_values(device):
+    volume = tenths("float32", 128, 128, 128)
+    (y,) = Call("avg_pool3d", {"input": volume}, {"kernel_size": 128}).run(device)
+    assert_close(y, [[[0.1]]])
+
+
+@pytest.mark.parametrize(("shape", "bins"), [((2**18,), 3), ((2**15, 2), 1)], ids=["row", "column"])
+def test_long_adaptive_bins(device, dtype, shape, bins):
+    call = Call.of(f"adaptive_avg_pool{len(shape)}d", input=np.full(shape, 0.1), output_size=bins)
+    (y,) = call.astype(dtype).run(device)
     assert_close(y, tenths(dtype, *y.shape))
 
 

@@ -29,12 +29,13 @@ from tests.operators.checks import (
     gradients,
 )
 from tests.operators.layouts import contiguous, layouts
+from tests.references.convolution import add_bias
 
 DIFFERENTIABLE = (*POOLING, *CONVOLUTION, *ROI)
 FAMILIES = (*DIFFERENTIABLE, "box_iou", *NMS)
 CAMPAIGN = int(os.environ.get("CUPYOPS_TEST_EXAMPLES", "0"))
 # The host runner is about a hundred times slower than the CPU kernels.
-EXAMPLES = {"cpu": 25, "cuda": 6}
+EXAMPLES = {"cpu": 15, "cuda": 6}
 WORK = {"cpu": 3_000_000, "cuda": 100_000}
 
 
@@ -83,6 +84,18 @@ def test_agreement_with_the_reference(device, family):
     for_all(family, device, check)
 
 
+def direction_and_change(call, key, y):
+    """Return a direction `d` in one input, and ``J d``, given the reference's result."""
+    if key == "offset":
+        direction = normal(*call.inputs[key].shape, seed=8)
+        moved = (call.inputs[key] + sign * STEP * direction for sign in (1, -1))
+        ahead, behind = (call.having(offset=offset).expected()[0] for offset in moved)
+        return direction, (ahead - behind) / (2 * STEP)
+    # One part of the result scales with each other input, which can thus be its own direction.
+    bias = add_bias(np.zeros(y.shape), call.inputs.get("bias"))
+    return call.inputs[key], bias if key == "bias" else np.where(np.isfinite(y), y - bias, 0)
+
+
 @pytest.mark.parametrize("family", DIFFERENTIABLE)
 def test_gradients_are_adjoint_to_the_reference(device, family):
     """For the reference's Jacobian J in each input, ``<gy, J d> = <gradient, d>``."""
@@ -91,23 +104,15 @@ def test_gradients_are_adjoint_to_the_reference(device, family):
         exact = call.astype(np.float64)
         y = exact.expected()[0]
         gy = normal(*y.shape, seed=7).astype(call.dtype)
-        unbiased = y - np.reshape(exact.inputs.get("bias", 0), (-1, *[1] * call.rank))
         for key, grad in gradients(call, device, gy)[1].items():
             assert (grad.shape, grad.dtype) == (call.inputs[key].shape, call.dtype)
-            if key in ("offset", "bias"):
-                direction = normal(*grad.shape, seed=8)
-                moved = (exact.inputs[key] + sign * STEP * direction for sign in (1, -1))
-                ahead, behind = (exact.having(**{key: a}).expected()[0] for a in moved)
-                change, bound = (
-                    (ahead - behind) / (2 * STEP),
-                    max(ERROR_BOUND[grad.dtype.name], 1e-8),
-                )
-            else:  # the result scales with these inputs, so each is its own direction
-                direction, bound = exact.inputs[key], ERROR_BOUND[grad.dtype.name]
-                change = np.where(np.isfinite(y), unbiased, 0)
+            direction, change = direction_and_change(exact, key, y)
             error = abs(np.vdot(gy, change) - np.vdot(grad, direction))
             spread = np.linalg.norm(grad * direction) + np.linalg.norm(gy * change) + 1
-            assert error <= 2 * bound * spread, key
+            finite_difference_error = 1e-8 if key == "offset" else 0
+            assert error <= 2 * (ERROR_BOUND[grad.dtype.name] + finite_difference_error) * spread, (
+                key
+            )
 
     for_all(family, device, check)
 

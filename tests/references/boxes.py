@@ -22,9 +22,9 @@ def nms(boxes, scores, iou_threshold):
 
 
 def batched_nms(boxes, scores, idxs, iou_threshold):
+    clashes = (box_iou(boxes, boxes).astype(np.float64) > iou_threshold) & (idxs[:, None] == idxs)
     kept = []
     for i in sorted(range(len(boxes)), key=lambda i: -scores[i].item()):
-        overlaps = box_iou(boxes[kept], boxes[[i]])[:, 0].astype(np.float64)
-        if not np.any((overlaps > iou_threshold) & (idxs[kept] == idxs[i])):
+        if not clashes[i, kept].any():
             kept.append(i)
     return np.array(kept, np.int64)

@@ -19,19 +19,19 @@ def deform_conv(
         return deform_conv(input[None], offset[None], weight, bias, *options, along=along)[0]
     axes = window_axes(input.shape[2:], weight.shape[2:], stride, padding, dilation)
     taps, outputs = list(np.ndindex(weight.shape[2:])), [axis.outputs for axis in axes]
+    groups = input.shape[1] // weight.shape[1]
     offset_groups = offset.shape[1] // (len(taps) * len(axes))
-    by_tap = (len(input), offset_groups, len(taps))
+    # Each offset group is sampled as an image of its own.
+    by_tap = (len(input) * offset_groups, len(taps))
+    images = input.reshape(by_tap[0], input.shape[1] // offset_groups, *input.shape[2:])
     offset = offset.astype(np.float64).reshape(*by_tap, len(axes), *outputs)
     mask = np.ones((*by_tap, *outputs)) if mask is None else mask.reshape(*by_tap, *outputs)
     result = np.zeros((len(input), len(weight), *outputs))
     for t, tap in enumerate(taps):
         regular = [a.position(o, k) for a, o, k in zip(axes, np.indices(outputs), tap, strict=True)]
-        samples = [
-            _sample(channels, regular, offset[:, group, t], along) * mask[:, group, t, None]
-            for group, channels in enumerate(np.split(input, offset_groups, axis=1))
-        ]
-        groups = input.shape[1] // weight.shape[1]
-        result += mix_channels(np.concatenate(samples, axis=1), weight[..., *tap], groups)
+        samples = _sample(images, regular, offset[:, t], along) * mask[:, t, None]
+        samples = samples.reshape(*input.shape[:2], *outputs)
+        result += mix_channels(samples, weight[..., *tap], groups)
     return add_bias(result, bias)
 
 
