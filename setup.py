@@ -1,7 +1,7 @@
 """Build the CPU kernels. All other metadata is in pyproject.toml.
 
-CUPYOPS_BUILD_TEST_LOOPS=1 adds the instruction sets that exist only to be tested, and
-CUPYOPS_BUILD_SANITIZED=1 builds with AddressSanitizer and UBSan.
+CUPYOPS_BUILD_ISAS names the one instruction set to build, or with "all" adds those that exist only
+to be tested. CUPYOPS_BUILD_SANITIZED=1 builds with AddressSanitizer and UBSan.
 """
 
 import copy
@@ -31,7 +31,7 @@ FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS] if SANITIZED else ["-O3", "-g
 def vector_loops() -> list[Extension]:
     """Describe one module of inner loops for each instruction set of this architecture."""
     on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    for_testing = os.environ.get("CUPYOPS_BUILD_TEST_LOOPS") == "1"
+    wanted = os.environ.get("CUPYOPS_BUILD_ISAS")
     return [
         Extension(
             f"cupyops.cpu.simd.{isa.name}",
@@ -47,7 +47,8 @@ def vector_loops() -> list[Extension]:
             extra_link_args=LINK_FLAGS,
         )
         for isa in runpy.run_path(str(CPU / "isa.py"))["INSTRUCTION_SETS"]
-        if (on_x86 or not isa.features) and (for_testing or not isa.for_testing)
+        if on_x86 or not isa.features
+        if (wanted in ("all", isa.name) if wanted else not isa.for_testing)
     ]
 
 

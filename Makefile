@@ -1,0 +1,111 @@
+# Each target creates the environment, installs what it needs and builds. See README.md.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q
+# Test processes share the cores, so idle OpenMP threads must not spin.
+PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
+ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
+SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
+# 12 or 13 if there is an NVIDIA driver, and otherwise empty.
+CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
+
+.PHONY: demo build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
+        bench bench-gpu lint format clean
+
+demo: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
+	$(BIN)/python examples/demo.py
+
+build: $(VENV)/with-build
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+test test-cuda: export CUPYOPS_BUILD_ISAS = all
+
+test: build $(VENV)/with-test $(VENV)/with-cupy
+	$(PARALLEL_PYTEST) tests --ignore tests/peers --ignore tests/large --ignore tests/gpu
+	set -e; for name in $$($(ISA)(*set(isa.available()) - {isa.active()})'); do \
+	    echo "Instruction set: $$name"; \
+	    CUPYOPS_CPU_ISA=$$name $(PARALLEL_PYTEST) tests/operators tests/cpu -m "not cuda"; \
+	done
+
+test-cuda: build $(VENV)/with-test $(VENV)/with-cupy
+	$(PARALLEL_PYTEST) tests/autograd tests/operators tests/cuda -m "not cpu"
+
+test-peers: build $(VENV)/with-test $(VENV)/with-peers $(VENV)/with-cupy
+	$(PARALLEL_PYTEST) tests/peers
+
+test-large: build $(VENV)/with-test
+	$(PYTEST) tests/large -m cpu
+
+# Builds a copy, for the instruction set in use. Python itself is not instrumented, so the runtime
+# is preloaded, with the C++ library whose exceptions it must intercept.
+test-sanitize: build $(VENV)/with-test
+	mkdir -p build/sanitized
+	tar -c --exclude '*.so' cupyops tests setup.py pyproject.toml README.md LICENSE \
+	    | tar -x -C build/sanitized
+	set -e; export CUPYOPS_BUILD_ISAS=$$($(ISA)(isa.active())'); cd build/sanitized; \
+	CUPYOPS_BUILD_SANITIZED=1 $(BIN)/python setup.py --quiet build_ext --inplace; \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	$(PARALLEL_PYTEST) --capture sys tests/operators tests/cpu -m "not cuda"
+
+# Installs the wheel built from the sdist into an empty environment outside the checkout.
+test-package: $(VENV)/with-package
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	set -e; folder=$$(mktemp -d); trap 'rm -rf $$folder' EXIT; $(PYTHON) -m venv $$folder; \
+	$$folder/bin/pip install --quiet dist/*.whl; cd $$folder; bin/python -m cupyops; \
+	for file in $$(cd $(CURDIR); find cupyops -name '*.cu*' -o -name '*.pyi' -o -name py.typed); do \
+	    ls lib/*/site-packages/$$file >/dev/null; \
+	done
+
+bench: build $(VENV)/with-bench $(VENV)/with-openvino
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The GPU targets use PYTHON's own environment, and install nothing, if that has what they need.
+GPU_READY = $(shell $(PYTHON) -c 'import cupy, Cython, pytest, setuptools' 2>/dev/null && echo yes)
+define on_gpu
+$(if $(GPU_READY)$(CUDA),,$(error $@ needs an NVIDIA GPU, and this machine has none))
+$(if $(GPU_READY),$(PYTHON) setup.py --quiet build_ext --inplace,$(MAKE) build $(VENV)/with-cupy $(1))
+$(if $(GPU_READY),$(PYTHON),$(BIN)/python) -m $(2) $(ARGS)
+endef
+
+test-gpu:
+	$(call on_gpu,$(VENV)/with-test,tests.gpu)
+
+bench-gpu:
+	$(call on_gpu,$(VENV)/with-bench,benchmarks --gpu)
+
+lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/cython-lint $(call SOURCES,pyx pxd)
+	$(BIN)/clang-format --dry-run --Werror $(call SOURCES,cpp hpp h cu cuh)
+
+format: $(VENV)/with-lint
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(call SOURCES,cpp hpp h cu cuh)
+
+clean:
+	rm -rf build dist *.egg-info
+	find cupyops -name '*.so' -delete
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'pip>=25.1'
+	$(BIN)/python -c 'import site; open(site.getsitepackages()[0] + "/cupyops.pth", "w").write("$(CURDIR)")'
+	touch $@
+
+$(VENV)/with-%: pyproject.toml $(VENV)/created
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+$(VENV)/with-cupy: pyproject.toml $(VENV)/created
+	$(BIN)/pip install --quiet $(if $(CUDA),'cupy-cuda$(CUDA)x[ctk]>=14',--group nvrtc)
+	touch $@
+
+# Its dependencies include a package that reports usage over the network.
+$(VENV)/with-openvino: $(VENV)/created
+	$(BIN)/pip install --quiet --no-deps openvino
+	touch $@

@@ -1,0 +1,49 @@
+import sys
+import tracemalloc
+
+import pytest
+
+import cupyops
+from tests.operators import builders
+from tests.scripts import run_script
+
+# A column matrix would be 25 or 27 times the input.
+LAYERS = [
+    builders.conv((1, 16, 160, 160), 16, (5, 5), padding=2),
+    builders.conv((1, 32, 24, 32, 32), 32, (3, 3, 3), padding=1),
+    builders.conv((1, 16, 24, 32, 32), 16, (3, 3, 3), padding=1, groups=16),
+    builders.deform_conv((1, 128, 48, 48), 16, (5, 5), padding=2),
+]
+
+
+@pytest.mark.parametrize("call", LAYERS, ids=str)
+def test_second_derivative_builds_no_column_matrix(call, set_threads):
+    set_threads(2)
+    inputs = {key: cupyops.Variable(array) for key, array in call.astype("float32").inputs.items()}
+    tracemalloc.start()
+    try:
+        (gx,) = cupyops.grad(call(inputs), [inputs["input"]], enable_double_backprop=True)
+        cupyops.grad([gx], list(inputs.values()))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert inputs["input"].array.nbytes < peak < 12 * inputs["input"].array.nbytes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its own size from /proc")
+def test_failed_allocation_inside_a_kernel_raises():
+    """The results are tiny, but the channels-last copies do not fit."""
+    script = """
+        import resource, numpy as np, pytest, cupyops
+        x = np.zeros((1, 32, 2048, 2048), np.float32)
+        small = np.ones((1, 32, 1, 1), np.float32)
+        box = np.array([[0, 0, 0, 2047, 2047]])
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + x.nbytes // 2, resource.RLIM_INFINITY))
+        with pytest.raises(MemoryError):
+            cupyops.roi_pool(x, box, 1)
+        with pytest.raises(MemoryError):
+            cupyops.deform_conv2d(x, small[:, :2], small, stride=2048)
+        assert cupyops.roi_pool(small, box, 1).sum() == 32
+    """
+    run_script(script, OMP_NUM_THREADS="1")

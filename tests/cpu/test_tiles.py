@@ -1,0 +1,142 @@
+"""Sizes below, at and above each tile, block and vector of the CPU kernels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cupyops
+from tests import references
+from tests.operators import builders
+from tests.operators.builders import normal
+from tests.operators.checks import assert_close, assert_matches_reference, gradients
+
+
+def around(*sizes):
+    return sorted({size + change for size in sizes for change in (-1, 0, 1)})
+
+
+def convolutions():
+    conv = builders.conv
+    for n in around(4, 8, 16, 24, 48, 120, 240, 288, 576):  # vectors, panels and runs
+        yield conv((2, 3, 3, n), 5, (2, 3), padding=1)
+        yield conv((1, 2, n), 13, (4,), stride=2, padding=4, dilation=3)
+    for n in around(2, 5, 8, 12, 128, 192):  # register tiles and filter blocks
+        yield conv((1, 3, 6, 8), n, (2, 2))
+    for n in around(18, 288):  # channel blocks
+        yield conv((2, n, 5, 6), 3, (4, 4) if n < 100 else (1, 1), padding=1)
+    for n in around(26, 64):  # images that share a tile
+        yield conv((n, 4, 5, 5), 6, (3, 3), groups=2)
+    for n in around(4, 8):  # slices, and taps in the padding
+        yield conv((1, 4, n, 9, 17), 4, (3, 2, 3), padding=(3, 1, 1), dilation=(2, 1, 1), groups=2)
+        yield conv((2, 9, n, 6, 7), 9, (3, 3, 3), stride=(2, 1, 2), padding=(3, 1, 1), groups=9)
+    for n in around(4, 8, 16, 32):  # depthwise lanes
+        yield conv((2, n, 6, 9), n, (3, 3), padding=1, groups=n)
+    for n in around(14, 28, 128):  # depthwise pixels
+        yield conv((1, 17, 100, n), 17, (5, 3), padding=1, groups=17)
+        yield conv((1, 17, 5, 2 * n), 17, (3, 5), stride=2, padding=2, groups=17)
+    for n in around(32, 64):  # Winograd's channel blocks and panels
+        yield conv((2, n, 12, 16), 96 - n, (3, 3), padding=1)
+    for n in around(60, 64):  # its strips and blocks of tiles
+        yield conv((1, 32, 16, n), 32, (3, 3), padding=((0, 2), (2, 0)))
+    yield conv((2, 64, 3, 12, 11), 64, (3, 3, 3), padding=(3, 1, 1), groups=2)
+    yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
+    yield conv((1, 1, 70, 70), 2, (64, 64))  # a kernel too large to copy tap by tap
+    yield conv((1, 2, 1100, 250), 2, (1, 2))  # more tiles than one chunk of the weight gradient
+
+
+def deformable_convolutions():
+    deform = builders.deform_conv
+    for n in around(8, 16, 48, 96):
+        yield deform((2, 3, 1, n), 4, (1, 2), padding=((0, 0), (0, 1)))
+    for n in around(16, 32, 64):
+        yield deform((1, n, 4, 5), n // 2, (2, 2))
+    for n in around(4096):
+        yield deform((1, 2, 1, n), 2, (1, 2), stride=40)
+    yield deform((1, 132, 3, 4, 4), 6, (2, 1, 2), groups=3, offset_groups=2)
+
+
+def poolings():
+    for name in ("max_pool", "avg_pool"):
+        for n in around(4, 8, 16, 512):
+            for stride in (1, 2, 3):
+                window = {"kernel_size": 3, "stride": stride, "padding": 1}
+                yield builders.pool(name + "2d", (2, 2, 5, n * stride), **window)
+        for n in around(4, 64, 512):
+            yield builders.pool(name + "2d", (1, 2, n, 3), kernel_size=2, stride=1)
+            yield builders.pool(name + "3d", (1, n, 2, 3), kernel_size=2, stride=1)
+        for n in around(8, 128, 1024):
+            yield builders.pool(f"adaptive_{name}2d", (3, 2, 2 * n + 1), output_size=2)
+            yield builders.pool(f"adaptive_{name}2d", (3, n, 3), output_size=1)
+        yield builders.pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
+        yield builders.pool(name + "3d", (1, 30, 80, 70), kernel_size=(3, 5, 2), stride=(2, 3, 2))
+
+
+def boxes():
+    for name in ("roi_pool", "roi_align"):
+        for n in around(2, 8, 16, 32, 64):
+            yield builders.roi(name, (2, n, 9, 11), 9, output_size=(3, 5))
+        few = builders.roi(name, (2, 5, 40, 50), 6, output_size=2)
+        corners = [[0, 1, 1, 6, 5], [0, 3, 2, 8, 9], [0, 41, 30, 55, 38], [1, 9, 9, 12, 11]]
+        yield few.having(boxes=np.array(corners, np.float32))  # a crop for each box
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("call", list(convolutions()), ids=repr)
+def test_convolution(call, dtype, cpu):
+    call = call.astype(dtype)
+    (y,) = assert_matches_reference(call, cpu)
+    gy = normal(*y.shape).astype(dtype)
+    _, grads = gradients(call, cpu, gy)
+    x, w = call.inputs["input"], call.inputs["weight"]
+    assert_close(grads["weight"], references.conv_weight_grad(x, gy, w.shape[2:], **call.options))
+    assert_input_grad_is_adjoint(call, gy, grads["input"], "input")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("call", [*deformable_convolutions(), *poolings(), *boxes()], ids=repr)
+def test_other_operators(call, dtype, cpu):
+    call = call.astype(dtype)
+    (y,) = assert_matches_reference(call, cpu, floor=1)
+    gy = normal(*y.shape).astype(dtype)
+    trained, grads = gradients(call, cpu, gy)
+    assert_array_equal(trained, y)
+    for key, grad in grads.items():
+        assert_input_grad_is_adjoint(call, gy, grad, key)
+
+
+def assert_input_grad_is_adjoint(call, gy, grad, key):
+    """Compare with the reference's change under a step that is too small to meet a kink."""
+    value = call.inputs[key].astype(np.float64)
+    direction, step = normal(*value.shape, seed=5), 1e-3 if call.family == "conv" else 1e-8
+    ahead, behind = (
+        call.astype("float64").having(**{key: value + sign * step * direction}).expected()[0]
+        for sign in (1, -1)
+    )
+    change = np.subtract(ahead, behind, where=np.isfinite(ahead), out=np.zeros(ahead.shape))
+    error = abs(np.vdot(grad, direction) - np.vdot(gy, change) / (2 * step))
+    assert error <= 2e-5 * np.linalg.norm(grad), key
+
+
+@pytest.mark.parametrize("size", around(48, 192, 256))
+@pytest.mark.parametrize("transposed", [False, True])
+def test_matmul(size, transposed):
+    a, b = normal(2, size, size), normal(2, size, size, seed=1)
+    b = b.swapaxes(1, 2) if transposed else b
+    assert_close((cupyops.Variable(a) @ b).array, a @ b)
+
+
+@pytest.mark.parametrize("kept", around(128, 256))
+def test_nms_looks_through_every_block(kept):
+    apart = 10.0 * np.arange(kept)[:, None] + [0, 0, 5, 5]
+    boxes = np.concatenate([apart, apart + 1])
+    assert_array_equal(cupyops.nms(boxes, -np.arange(2.0 * kept), 0.4), np.arange(kept))
+
+
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e30, 1e6, 200])
+def test_one_outlier_spoils_no_neighbour_under_winograd(outlier):
+    x, w = (a.astype("float32") for a in (normal(1, 32, 24, 24), normal(32, 32, 3, 3) / 17))
+    expected = references.conv(x, w, padding=1)
+    x[0, 3, 9, 10] = outlier
+    y = cupyops.conv2d(x, w, padding=1)
+    y[..., 8:11, 9:12] = expected[..., 8:11, 9:12]
+    assert_allclose(y, expected, atol=2e-4)
