@@ -6,7 +6,7 @@ constexpr unsigned ALL = 0xffffffff;
 
 __device__ int id() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(128)
     scale(const float* x, float factor, int count, float* y) {
   if (id() < count) y[id()] = factor * x[id()];
 }

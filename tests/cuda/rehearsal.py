@@ -2,8 +2,20 @@
 
 import numpy as np
 
+import cupyops
 from tests.devices import Device
+from tests.operators.builders import normal
 from tests.operators.checks import Operands, assert_close, derivative
+
+
+class FullPrecision(Operands):
+    """Draws cotangents that fill their dtype. Short ones would add up exactly, in any order."""
+
+    def like(self, key, result):
+        if key not in self:
+            values = normal(*result.shape, seed=len(self)).astype(result.dtype)
+            self[key] = cupyops.Variable(self.device.put(values))
+        return self[key]
 
 
 class Rehearsal:
@@ -13,7 +25,7 @@ class Rehearsal:
         self.call, self.device = call, device
         self.order = order if call.inputs and call.dtype.kind == "f" else 0
         self.arrays = call.put(device)
-        self.operands = Operands(device, call.inputs if self.order else {})
+        self.operands = FullPrecision(device, call.inputs if self.order else {})
         self.first_results = self.run()
 
     def run(self):

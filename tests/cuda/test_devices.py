@@ -12,7 +12,7 @@ from tests.devices import Device
 from tests.operators.catalogue import CATALOGUE, NMS, ROI
 
 CALLS = [call.astype(np.float32) for call in CATALOGUE]
-CHECKING = (*ROI, "max_unpool")
+CHECKING = (*ROI, "max_unpool", "box_iou")
 
 
 @dataclass(frozen=True)

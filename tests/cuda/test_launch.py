@@ -1,6 +1,7 @@
 """Declaring and launching a kernel."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Outer(NamedTuple):
 
 @pytest.fixture
 def declare(launch, monkeypatch):
-    monkeypatch.setattr(launch.resources, "files", lambda package: Path(__file__).parent)
+    resources = SimpleNamespace(files=lambda package: Path(__file__).parent)
+    monkeypatch.setattr(launch, "resources", resources)
     variants = launch.variants(T=[np.float64], FACTOR=[3])
     return lambda entry: launch.Kernel(entry, ["arguments.cu"], variants)
 

@@ -115,12 +115,17 @@ def test_a_wrong_argument_count_is_refused():
         ((1, 1, 65_536), (64,), "grid"),
         ((1,), (1025,), "block"),
         ((1,), (1, 1, 65), "block"),
-        ((1,), (32, 16), "exceeds 256 threads"),
+        ((1,), (32, 8), "exceeds 128 threads"),
     ],
 )
 def test_a_launch_past_the_limits_is_refused(grid, block, message):
     with pytest.raises(KernelError, match=message):
         run("scale", ramp(), np.float32(2), np.int32(COUNT), blank(), grid=grid, block=block)
+
+
+def test_a_large_block_needs_launch_bounds():
+    with pytest.raises(KernelError, match="exceeds 256 threads"):
+        run("sum_atomically", ramp(), blank(), block=(257,))
 
 
 def test_a_launch_on_another_device_is_refused():

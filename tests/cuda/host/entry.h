@@ -45,9 +45,10 @@ UNCHECKED void call(void** addresses) {
   call(kernel, addresses, Sequence<__integer_pack(count)...>{});
 }
 
-// The last two parameters are those of __launch_bounds__.
+// The last two parameters are those of __launch_bounds__. Without them a thread may take 255
+// registers, and only 256 such threads fit on a multiprocessor.
 template <auto kernel, class... Arguments>
-constexpr Entry entry(void (*)(Arguments...), int max_threads = 1024, int = 0) {
+constexpr Entry entry(void (*)(Arguments...), int max_threads = 256, int = 0) {
   constexpr int count = sizeof...(Arguments);
   return {call<kernel, count>, max_threads, count, {parameter<Arguments>...}};
 }
