@@ -27,11 +27,12 @@ TOLERANCE = 1e-5
 
 
 class Sample(NamedTuple):
-    """An image or a volume, and four boxes on it as rows of (image, *corner, *corner)."""
+    """An image or a volume, four boxes on it, and the rows and columns to show enlarged."""
 
     name: str
     x: np.ndarray
     boxes: list[list[int]]
+    detail: tuple[slice, slice]
 
 
 class Operator(NamedTuple):
@@ -51,8 +52,8 @@ def load_samples() -> list[Sample]:
     head = [[0, 33, 6, 15, 61, 32, 16], [0, 34, 35, 15, 62, 63, 16], [0, 16, 62, 15, 42, 88, 16]]
     head += [[0, 54, 66, 15, 78, 90, 16]]
     return [
-        Sample("photograph", samples.photograph(), cat),
-        Sample("MRI volume", samples.mri_volume(), head),
+        Sample("photograph", samples.photograph(), cat, np.s_[56:152, 24:120]),
+        Sample("MRI volume", samples.mri_volume(), head, np.s_[4:56, 22:74]),
     ]
 
 
@@ -68,7 +69,6 @@ def operators(sample: Sample, xp: ModuleType) -> list[Operator]:
         return (across, value, value)[-rank:]
 
     pool_side = size[-1] // 32
-    middle = slice(size[-1] // 2 - 38, size[-1] // 2 + 38)
     slope = np.outer([1, 2, 1], [-1, 0, 1]) / 8
     if rank == 3:
         slope = np.multiply.outer([0.25, 0.5, 0.25], slope)
@@ -86,7 +86,7 @@ def operators(sample: Sample, xp: ModuleType) -> list[Operator]:
             "unpooling (detail)",
             lambda x: unpool(*pool(x, in_plane(2, 1), return_indices=True), in_plane(2, 1)),
             [x],
-            lambda y: 1.3 * y[..., middle, middle],
+            lambda y: 1.5 * y[..., *sample.detail],
         ),
         Operator(
             names[2],

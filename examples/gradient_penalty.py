@@ -87,9 +87,10 @@ def main() -> None:
     report(0)
     for step in range(1, steps + 1):
         loss, _ = losses(draw_batch(image, rng), w)
+        rate = LEARNING_RATE * (1 - (step - 1) / steps)  # a constant rate would never settle
         for name, gradient in zip(w, cupyops.grad([loss], list(w.values())), strict=True):
             mean_squares[name] = 0.9 * mean_squares[name] + 0.1 * gradient.array**2
-            w[name].array -= LEARNING_RATE * gradient.array / (np.sqrt(mean_squares[name]) + 1e-8)
+            w[name].array -= rate * gradient.array / (np.sqrt(mean_squares[name]) + 1e-8)
         if step % 10 == 0 or step == steps:
             report(step)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import chart
+from benchmarks import chart, worker
 from benchmarks.arena import Arena, Entry
 from benchmarks.contenders import OURS, PYTORCH
 from benchmarks.contenders.ours import Cupyops
@@ -91,6 +91,19 @@ def test_a_failing_entry_is_reported_and_not_timed(monkeypatch):
         assert arena.race([Entry(OURS, broken, 1)], "forward") == {}
     (problem,) = arena.problems
     assert problem.reason.startswith("ValueError: conv2d")
+
+
+def test_an_entry_that_disagrees_with_its_peer_is_reported_and_not_timed(monkeypatch):
+    def answer(contender, threads, function, *args):
+        result = np.ones(3) * (1.01 if contender == OURS else 1)
+        return ([digest(result)], Work(1, 1)) if function is worker.prepare else 1.0
+
+    arena = Arena(gpu=False, rounds=1, budget=0)
+    monkeypatch.setattr(arena, "call", answer)
+    ours, peer = (Entry(name, WORKLOADS["tiny-conv"], 1) for name in (OURS, PYTORCH))
+    assert list(arena.race([ours, peer], "forward")) == [peer]
+    reason = "against pytorch, result 0 has a relative error of 1.0e-02"
+    assert arena.problems == [(OURS, "tiny-conv", "forward", reason)]
 
 
 def test_digests_forgive_rounding_and_layout_but_not_one_wrong_element():

@@ -29,14 +29,14 @@ def times(
         found["Row"] = row.workload.name
         found["vs PyTorch"] = factor(row.speedup(PYTORCH))
         found["vs fastest"] = factor(row.speedup(row.fastest_peer))
-        if rate:
+        if rate and "nms" not in row.workload.op:  # its work depends on the boxes
             floor = row.work.floor(rate)
             share = quotient(floor, row.seconds.get(OURS))
             found["Floor"], found["Set by"] = figure(floor, scale), row.work.limit(rate)
             found["Floor / ours"] = f"{share:.0%}" if share else MISSING
         return found
 
-    body = [[found[column] for column in header] for found in map(cells, rows)]
+    body = [[found.get(column, MISSING) for column in header] for found in map(cells, rows)]
     return Table(region, f"{title}, in {unit}", header, body)
 
 
