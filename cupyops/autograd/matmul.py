@@ -6,7 +6,7 @@ from typing import Any
 from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.arithmetic import Binary, check_broadcast
 from cupyops.autograd.node import call
-from cupyops.autograd.shapes import reshape, transpose
+from cupyops.autograd.shapes import Reshape, reshape, transpose
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.backends import Array, backend_for
 
@@ -18,11 +18,12 @@ class MatMul(Binary):
         """Join the leading axes into one."""
         self.retain_factors()
         a, b = inputs
-        batch = check_broadcast("a @ b (leading axes)", a.shape[:-2], b.shape[:-2])
-        xp, count = namespace(a), math.prod(batch)
-        a, b = (
-            xp.broadcast_to(x, batch + x.shape[-2:]).reshape((count, *x.shape[-2:])) for x in inputs
-        )
+        batch = a.shape[:-2]
+        if b.shape[:-2] != batch:
+            batch = check_broadcast("a @ b (leading axes)", batch, b.shape[:-2])
+            a, b = (namespace(x).broadcast_to(x, batch + x.shape[-2:]) for x in inputs)
+        count = math.prod(batch)
+        a, b = a.reshape((count, *a.shape[-2:])), b.reshape((count, *b.shape[-2:]))
         return (backend_for(a).matmul(a, b).reshape((*batch, a.shape[1], b.shape[2])),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
@@ -51,9 +52,11 @@ def matmul(a: Any, b: Any) -> Variable:
 
 def multiply_rows(rows: Any, matrix: Any) -> Any:
     """Multiply (..., K) by (K, N) as one product, so that the matrix's gradient is one too."""
+    if rows.ndim == 2:
+        return call(MatMul(), rows, matrix)
     *leading, depth = rows.shape
-    y = call(MatMul(), reshape(rows, (math.prod(leading), depth)), matrix)
-    return reshape(y, (*leading, matrix.shape[1]))
+    y = call(MatMul(), call(Reshape((math.prod(leading), depth)), rows), matrix)
+    return call(Reshape((*leading, matrix.shape[1])), y)
 
 
 def check_floats(function: str, **arrays: Array) -> None:

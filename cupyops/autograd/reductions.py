@@ -7,7 +7,7 @@ import numpy as np
 
 from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.node import FunctionNode, Gradients, call
-from cupyops.autograd.shapes import cast, check_axes, quietly, reshape
+from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
 from cupyops.autograd.variable import Operand, Record, Variable
 from cupyops.backends import Array
 from cupyops.geometry import Shape
@@ -84,16 +84,22 @@ def _axes(function: str, axis: object, ndim: int) -> tuple[int, ...]:
 def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Operand:
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     y: Operand = call(Sum(kept, divisor), x)
-    if keepdims:
-        return y
-    return reshape(y, [size for axis, size in enumerate(x.shape) if axis not in axes])
+    if not keepdims:
+        y = call(Reshape(tuple([n for axis, n in enumerate(x.shape) if axis not in axes])), y)
+    return y
 
 
 def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
     """Sum in float64, and keep the axes."""
-    is_float32 = isinstance(x, np.ndarray) and x.dtype == np.float32
-    if is_float32 and x.flags.c_contiguous and x.flags.aligned:
-        # Along a contiguous run NumPy adds pairwise, which is as good and several times as fast.
+    # The order of summation, and so the result's last bits, must not depend on the layout.
+    aligned = not isinstance(x, np.ndarray) or x.flags.aligned
+    x = x.astype(native_dtype(x), order="C", copy=not aligned)
+    if not isinstance(x, np.ndarray):
+        # CuPy gives each result at most one block, so begin with many results, one for each plane.
+        if x.ndim > 2 and axes[-2:] == (x.ndim - 2, x.ndim - 1):
+            x = x.sum(axis=axes[-2:], dtype=np.float64, keepdims=True)
+    elif x.dtype == np.float32:
+        # Along a contiguous run NumPy adds pairwise, which is as good and faster.
         start = x.ndim
         while start - 1 in axes:
             start -= 1

@@ -51,7 +51,7 @@ def test_byte_order_makes_no_difference(name):
         assert x.grad.dtype == host.dtype
         results.append((y.array, x.grad))
     for actual, expected in zip(*results, strict=True):
-        assert_close(actual, expected)
+        assert_array_equal(actual, expected)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

@@ -3,7 +3,6 @@
 import gc
 import itertools
 import threading
-import tracemalloc
 import weakref
 
 import numpy as np
@@ -179,12 +178,10 @@ def test_double_backward_steps_need_no_collector():
             cupyops.exp(x * w).sum().backward(enable_double_backprop=True)
             w.cleargrad()
             (x.grad_var**2).sum().backward()
-        return tracemalloc.get_traced_memory()[0]
+        return len(gc.get_objects())
 
-    tracemalloc.start()
-    before, after = steps(100), steps(1000)
-    tracemalloc.stop()
-    assert after - before < 100 * 1000
+    before, after = steps(2), steps(1000)
+    assert after - before < 100
 
 
 @pytest.mark.parametrize("use", [lambda h: h + h, lambda h: h * 2, lambda h: h / 2, cupyops.relu])
