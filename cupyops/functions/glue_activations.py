@@ -137,7 +137,10 @@ class _LogSoftmax(Activation):
         if x.size == 0:
             return x.copy()
         y = x - x.max(axis=self.axes, keepdims=True)
-        y -= xp.log(precise_sum(xp.exp(y), self.axes)).astype(y.dtype)
+        # The maximum's own term of 1 stays out of the sum, where it would drown tiny ones.
+        is_maximum = y == 0
+        ties = is_maximum.sum(axis=self.axes, keepdims=True) - 1
+        y -= xp.log1p(precise_sum(xp.exp(y) - is_maximum, self.axes) + ties).astype(y.dtype)
         return y
 
     def chain(self, kept: Variable, gy: Variable) -> Variable:
