@@ -34,7 +34,7 @@ def corner(shape):
 
 
 def patch(array):
-    """Clear all but the far quarter, so that the crop's near edges do not matter."""
+    """Clear all but the far quarter of each plane, so that the crop's near edges do not matter."""
     last = corner((*array.shape[:2], array.shape[2] // 2, array.shape[3] // 2))
     result = np.zeros(array.shape, np.float32)
     result[last] = array[last]

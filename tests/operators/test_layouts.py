@@ -7,11 +7,7 @@ from numpy.testing import assert_array_equal
 import cupyops
 from tests.operators import builders
 from tests.operators.catalogue import CATALOGUE, POOLING, select
-from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
-
-# NumPy and CuPy choose their order of summation from the layout.
-SUMMED_BY_THE_ARRAY_LIBRARY = ("sum", "mean", "log_softmax", "broadcast_to")
 
 
 def host_arrays(call):
@@ -39,11 +35,7 @@ def assert_layouts_do_not_matter(call, device, arrays, variants):
     expected = outcome(call, device, clean)
     for changes in variants:
         for actual, wanted in zip(outcome(call, device, clean | changes), expected, strict=True):
-            assert actual.dtype == wanted.dtype
-            if call.family in SUMMED_BY_THE_ARRAY_LIBRARY:
-                assert_close(actual, wanted)
-            else:
-                assert_array_equal(actual, wanted, err_msg=f"with other {list(changes)}")
+            assert_array_equal(actual, wanted, err_msg=f"other {list(changes)}", strict=True)
 
 
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)

@@ -80,11 +80,8 @@ def global_pool(kind):
 
 
 def max_unpool(device, x, indices, output_shape=None, *, kernel_shape, strides):
-    """ONNX reads the indices in the default shape, and then pads up to `output_shape`."""
-    sizes = (np.array(x.shape[2:]) - 1) * strides + kernel_shape
-    indices = indices - plane_starts((*x.shape[:2], *sizes))
-    if output_shape is not None:
-        indices = np.ravel_multi_index(np.unravel_index(indices, sizes), output_shape[2:])
+    default = (*x.shape[:2], *((np.array(x.shape[2:]) - 1) * strides + kernel_shape))
+    indices = indices - plane_starts(default if output_shape is None else output_shape)
     options = {"kernel_size": kernel_shape, "stride": strides, "output_size": output_shape}
     return call(device, f"max_unpool{x.ndim - 2}d", input=x, indices=indices, **options)
 
