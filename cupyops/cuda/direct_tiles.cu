@@ -4,8 +4,8 @@
 // coalesced, and each element loaded serves all the thread's windows that hold it.
 
 constexpr int ROWS = CHANNELS == 1 ? 8 : 4;
-// Naming both lets the compiler take 128 registers, where it might spill to fit more blocks.
-constexpr int TILE_BLOCK = 128, RESIDENT_BLOCKS = 4;
+// Naming both lets the compiler take 168 registers, where it might spill to fit more blocks.
+constexpr int TILE_BLOCK = 128, RESIDENT_BLOCKS = 3;
 // How many windows that start earlier still cover the first input of a window.
 constexpr int HALO = (K - 1) / S;
 

@@ -24,7 +24,7 @@ from cupyops.geometry import AdaptiveWindow, Window
 
 _MOVE_FILES = ("common.cuh", "selection.cuh", "selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)
-_GATHER = Kernel("gather", _MOVE_FILES, variants(T=_WIDTHS))
+_GATHER = Kernel("gather", _MOVE_FILES, variants(T=_WIDTHS[1:]))  # only gradients are gathered
 _UNPOOL = Kernel("unpool", _MOVE_FILES, variants(T=_WIDTHS))
 _LAST_WRITERS = Kernel("last_writers", _MOVE_FILES, variants(T=[np.uint32, np.uint64]))
 # These two touch no elements, so one width serves.
