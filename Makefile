@@ -80,7 +80,7 @@ lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/cython-lint $(call SOURCES,pyx pxd)
+	PATH="$(BIN):$$PATH" cython-lint $(call SOURCES,pyx pxd)
 	$(BIN)/clang-format --dry-run --Werror $(call SOURCES,cpp hpp h cu cuh)
 
 format: $(VENV)/with-lint

@@ -63,8 +63,8 @@ def matmul(left, right):
 
 
 cdef void _multiply(const Loops[real]* simd, const Job* job, int threads) noexcept:
-    cdef Index task
-    cdef Index tasks = job.batch * ceil_div(job.rows, job.row_block) * ceil_div(job.columns, COLUMNS)
+    cdef Index task, tasks = job.batch * ceil_div(job.rows, job.row_block)
+    tasks *= ceil_div(job.columns, COLUMNS)
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
         _multiply_block(simd, job, task)
 

@@ -2,6 +2,9 @@ from numpy cimport ndarray
 
 from cupyops.cpu.loops cimport Index
 
+cdef enum:
+    ENOUGH_TASKS = 48  # to keep a large machine's threads busy
+
 
 cdef Index chunk_count(Index tiles, Index owners, Index result_size, Index operand_size) noexcept
 cdef ndarray total(ndarray partials)

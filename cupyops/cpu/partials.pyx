@@ -10,7 +10,6 @@ from cupyops.cpu.runtime cimport data, empty, is_double, team_for
 import_array()
 
 cdef enum:
-    ENOUGH_TASKS = 48
     LONGEST_CHUNK = 1024  # in tiles; more would add too much rounding error in float32
     BLOCK = 512
 

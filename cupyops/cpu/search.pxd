@@ -34,13 +34,14 @@ cdef inline Index argmax_in(
     if window[0].count == 0 or window[1].count == 0 or window[2].count == 0:
         return -1
     cdef Index first = (window[0].start * size[1] + window[1].start) * size[2] + window[2].start
-    cdef Index z, y, x, at, found = first
+    cdef Index z, y, x, row, at, found = first
     cdef number value, best = plane[first]
     cdef bint wins
     for z in range(window[0].count):
         for y in range(window[1].count):
+            row = first + (z * dilation[0] * size[1] + y * dilation[1]) * size[2]
             for x in range(window[2].count):
-                at = first + (z * dilation[0] * size[1] + y * dilation[1]) * size[2] + x * dilation[2]
+                at = row + x * dilation[2]
                 value = plane[at]
                 wins = (value > best) | (value != value)
                 found = at if wins else found

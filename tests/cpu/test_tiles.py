@@ -32,15 +32,15 @@ def convolutions():
     for n in around(4, 8, 16, 32):  # depthwise lanes
         yield conv((2, n, 6, 9), n, (3, 3), padding=1, groups=n)
     for n in around(14, 28, 128):  # depthwise pixels
-        yield conv((1, 17, 100, n), 17, (5, 3), padding=1, groups=17)
-        yield conv((1, 17, 5, 2 * n), 17, (3, 5), stride=2, padding=2, groups=17)
+        yield conv((1, 9, 50, n), 9, (5, 3), padding=1, groups=9)
+        yield conv((1, 9, 5, 2 * n), 9, (3, 5), stride=2, padding=2, groups=9)
     for n in around(32, 64):  # Winograd's channel blocks and panels
         yield conv((2, n, 12, 16), 96 - n, (3, 3), padding=1)
     for n in around(60, 64):  # its strips and blocks of tiles
         yield conv((1, 32, 16, n), 32, (3, 3), padding=((0, 2), (2, 0)))
     yield conv((2, 64, 3, 12, 11), 64, (3, 3, 3), padding=(3, 1, 1), groups=2)
     yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
-    yield conv((1, 1, 70, 70), 2, (64, 64))  # a kernel too large to copy tap by tap
+    yield conv((1, 1, 61, 61), 2, (40, 40), stride=4)  # a kernel too large to copy tap by tap
     yield conv((1, 2, 1100, 250), 2, (1, 2))  # more tiles than one chunk of the weight gradient
 
 
@@ -68,7 +68,7 @@ def poolings():
             yield builders.pool(f"adaptive_{name}2d", (3, 2, 2 * n + 1), output_size=2)
             yield builders.pool(f"adaptive_{name}2d", (3, n, 3), output_size=1)
         yield builders.pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
-        yield builders.pool(name + "3d", (1, 30, 80, 70), kernel_size=(3, 5, 2), stride=(2, 3, 2))
+        yield builders.pool(name + "3d", (1, 150, 90, 9), kernel_size=(3, 5, 2), stride=(9, 1, 7))
 
 
 def boxes():
@@ -80,41 +80,25 @@ def boxes():
         yield few.having(boxes=np.array(corners, np.float32))  # a crop for each box
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("call", list(convolutions()), ids=repr)
-def test_convolution(call, dtype, cpu):
-    call = call.astype(dtype)
-    (y,) = assert_matches_reference(call, cpu)
-    gy = normal(*y.shape).astype(dtype)
-    _, grads = gradients(call, cpu, gy)
-    x, w = call.inputs["input"], call.inputs["weight"]
-    assert_close(grads["weight"], references.conv_weight_grad(x, gy, w.shape[2:], **call.options))
-    assert_input_grad_is_adjoint(call, gy, grads["input"], "input")
+@pytest.mark.parametrize(
+    "call", [*convolutions(), *deformable_convolutions(), *poolings(), *boxes()], ids=repr
+)
+def test_values_and_gradients(call, cpu):
+    """Hold float64 to the reference and to finite differences, and float32 to float64."""
+    single = call.astype("float32")
+    double = single.astype("float64")
+    (y,) = assert_matches_reference(double, cpu, floor=1)
+    assert_close(single.run(cpu)[0], y, floor=1)
 
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("call", [*deformable_convolutions(), *poolings(), *boxes()], ids=repr)
-def test_other_operators(call, dtype, cpu):
-    call = call.astype(dtype)
-    (y,) = assert_matches_reference(call, cpu, floor=1)
-    gy = normal(*y.shape).astype(dtype)
-    trained, grads = gradients(call, cpu, gy)
+    gy = normal(*y.shape).astype("float32")
+    (trained, grads), (_, single_grads) = gradients(double, cpu, gy), gradients(single, cpu, gy)
     assert_array_equal(trained, y)
-    for key, grad in grads.items():
-        assert_input_grad_is_adjoint(call, gy, grad, key)
-
-
-def assert_input_grad_is_adjoint(call, gy, grad, key):
-    """Compare with the reference's change under a step that is too small to meet a kink."""
-    value = call.inputs[key].astype(np.float64)
-    direction, step = normal(*value.shape, seed=5), 1e-3 if call.family == "conv" else 1e-8
-    ahead, behind = (
-        call.astype("float64").having(**{key: value + sign * step * direction}).expected()[0]
-        for sign in (1, -1)
-    )
-    change = np.subtract(ahead, behind, where=np.isfinite(ahead), out=np.zeros(ahead.shape))
-    error = abs(np.vdot(grad, direction) - np.vdot(gy, change) / (2 * step))
-    assert error <= 2e-5 * np.linalg.norm(grad), key
+    for key, value in double.inputs.items():
+        assert_close(single_grads[key], grads[key], floor=1, what=key)
+        step = 1e-8 * normal(*value.shape, seed=5)  # too small to meet a kink
+        ahead, behind = (double.having(**{key: value + s}).run(cpu)[0] for s in (step, -step))
+        error = np.vdot(grads[key], step) - np.vdot(gy, ahead - behind) / 2
+        assert abs(error) <= 1e-14 * np.linalg.norm(grads[key]), key
 
 
 @pytest.mark.parametrize("size", around(48, 192, 256))

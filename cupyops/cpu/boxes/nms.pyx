@@ -54,11 +54,12 @@ cdef void _iou_with(
     """Write the IoU of `box` with `count` of the columns."""
     cdef Index axis, j, rank = columns.rank, pitch = columns.capacity
     cdef real* others = <real*>columns.values + first
+    cdef real* starts
     cdef real start, end, overlap, union, size = _size_of(box, rank)
     for axis in range(rank):
-        start, end = box[axis], box[rank + axis]
+        start, end, starts = box[axis], box[rank + axis], others + axis * pitch
         for j in range(count):
-            overlap = _overlap(start, end, others[axis * pitch + j], others[(rank + axis) * pitch + j])
+            overlap = _overlap(start, end, starts[j], starts[rank * pitch + j])
             iou[j] = iou[j] * overlap if axis else overlap
     for j in range(count):
         union = size + others[2 * rank * pitch + j] - iou[j]

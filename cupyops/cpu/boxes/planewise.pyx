@@ -35,7 +35,8 @@ cdef void _visit_planes(BinTable table, real* x, real* y, ndarray images, bint b
     cdef Index task, channels = images.shape[1]
     # Forward also visits the boxes with no image, to give them zeros.
     cdef Index tasks = (table.images.batch + (not backward)) * channels
-    cdef int threads = team_for(PyArray_SIZE(images) + 4 * channels * table.regions.size(), images).threads
+    cdef Index outputs = channels * table.regions.size()
+    cdef int threads = team_for(PyArray_SIZE(images) + 4 * outputs, images).threads
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic", chunksize=16):
         _visit_plane(table, x, y, channels, task, backward)
 

@@ -25,7 +25,7 @@ from cupyops.cpu.channels_last cimport (
     pixels_in,
     store_pixels,
 )
-from cupyops.cpu.counting cimport ceil_div, share_of, take_digit, volume
+from cupyops.cpu.counting cimport share_of, take_digit, volume
 from cupyops.cpu.loops cimport Bins, Index, Loops, Span, real
 from cupyops.cpu.runtime cimport (
     Scratch,
@@ -123,11 +123,9 @@ cdef class Job:
         self.order = table.images.order
         self.team = team_for(4 * PyArray_SIZE(bins) + backward * PyArray_SIZE(images), images)
 
-        cdef Index channel = 0
+        cdef Index channel = 0, widest = BLOCK_BYTES // self.team.itemsize
         while channel < self.channels:
-            self.blocks.push_back(
-                Span(channel, block_width(self.channels - channel, BLOCK_BYTES // self.team.itemsize))
-            )
+            self.blocks.push_back(Span(channel, block_width(self.channels - channel, widest)))
             channel += self.blocks.back().count
         self.plan_crops(table.images)
 
@@ -152,7 +150,9 @@ cdef class Job:
             apart = 0
             for i in range(boxes.start, boxes.start + boxes.count):
                 apart += pixels_in(self.table.regions[self.order[i]])
-            pieces = boxes.count if apart < pixels_in(self.cover(boxes)) else min(wanted, boxes.count)
+            pieces = min(wanted, boxes.count)
+            if apart < pixels_in(self.cover(boxes)):
+                pieces = boxes.count
             for i in range(pieces):
                 share = share_of(i, pieces, boxes.count)
                 share.start += boxes.start
@@ -170,10 +170,12 @@ cdef class Job:
         cdef Bins bins
         cdef Index axis
         for axis in range(3):
-            bins.count[axis], bins.spans[axis] = self.table.count[axis], self.table.spans_of(box, axis)
+            bins.count[axis] = self.table.count[axis]
+            bins.spans[axis] = self.table.spans_of(box, axis)
         bins.pitch[:] = [region.y.count * region.x.count, region.x.count, 1]
         bins.image_pitch[:] = [self.table.size[1] * self.table.size[2], self.table.size[2], 1]
-        bins.origin = -region.z.start * bins.pitch[0] - region.y.start * bins.pitch[1] - region.x.start
+        bins.origin = -(region.z.start * region.y.count + region.y.start) * region.x.count
+        bins.origin -= region.x.start
         return bins
 
 
@@ -214,14 +216,15 @@ cdef void _pool_crop(const Loops[real]* simd, Job job, Index task) noexcept nogi
     for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
         bins = job.bins_of(job.order[i], crop.region)
         if job.table.weighted:
-            simd.bin_averages(bins, block.count, job.table.pixels.data(), <real*>job.weights, pixels,
-                              values)
+            simd.bin_averages(bins, block.count, job.table.pixels.data(), <real*>job.weights,
+                              pixels, values)
         else:
             simd.bin_maxima(bins, block.count, pixels, values, indices)
         first = (job.order[i] * job.channels + block.start) * count
         simd.transpose(count, block.count, values, block.count, <real*>job.bins + first, count)
         if indices:
-            simd.transpose(count, block.count, indices, block.count, <real*>job.argmax + first, count)
+            simd.transpose(count, block.count, indices, block.count, <real*>job.argmax + first,
+                           count)
 
 
 cdef void _spread_image(const Loops[real]* simd, Job job, Index task) noexcept nogil:

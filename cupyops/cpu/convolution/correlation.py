@@ -77,7 +77,11 @@ def forward_correlation(
     for _ in range(2):  # longer rows make longer vector loops
         if axes[1].is_pointwise and axes[2].is_pointwise:
             size = axes[1].size * axes[2].size
-            axes = [_UNIT_AXIS, axes[0], _UNIT_AXIS._replace(size=size, outputs=size, target_size=size)]
+            axes = [
+                _UNIT_AXIS,
+                axes[0],
+                _UNIT_AXIS._replace(size=size, outputs=size, target_size=size),
+            ]
     taps = math.prod(window.kernel)
     return Correlation(
         batch, groups, channels, all_filters // groups, taps, taps, channels * taps, tuple(axes)

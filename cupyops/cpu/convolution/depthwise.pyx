@@ -20,6 +20,8 @@ from cupyops.cpu.convolution.tiles cimport (
     Operands,
     Problem,
     Tile,
+    in_source,
+    in_target,
     read_problem,
     taps_inside,
     target_of,
@@ -30,7 +32,17 @@ from cupyops.cpu.convolution.tiles cimport (
 from cupyops.cpu.counting cimport ceil_div, share_of, steps_inside, take_block, take_digit, volume
 from cupyops.cpu.loops cimport Index, Loops, Span, Step, Steps, real
 from cupyops.cpu.partials cimport chunk_count, total
-from cupyops.cpu.runtime cimport Scratch, Team, data, doubles, empty, floats, is_double, mine, team_for
+from cupyops.cpu.runtime cimport (
+    Scratch,
+    Team,
+    data,
+    doubles,
+    empty,
+    floats,
+    is_double,
+    mine,
+    team_for,
+)
 
 import_array()
 
@@ -39,10 +51,12 @@ def suits(correlation, lanes):
     """Say whether the groups fill most of a vector, and the taps use most of a tile's inputs."""
     if correlation.channels != 1 or correlation.filters != 1 or 2 * correlation.groups <= lanes:
         return False
+    if correlation.axes[2].stride > 2 or correlation.kernel_size > 1024:
+        return False
     pairs = list(zip(correlation.axes, tiling.depthwise_tile(correlation, lanes)))
     copied = math.prod([axis.reach(tile) for axis, tile in pairs])
     read = math.prod([axis.taps * tile for axis, tile in pairs])
-    return correlation.axes[2].stride <= 2 and correlation.kernel_size <= 1024 and copied <= 4 * read
+    return copied <= 4 * read
 
 
 cdef struct Job:
@@ -75,7 +89,8 @@ cdef class Plan:
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
-        self.run(x, Operands(data(x), data(w), data(bias), data(y)), NULL, tile_count(&self.problem))
+        cdef Operands operands = Operands(data(x), data(w), data(bias), data(y))
+        self.run(x, operands, NULL, tile_count(&self.problem))
 
     def weight_grad(self, ndarray x, ndarray gy, tuple shape):
         """Give the gradient of the weights, which have this shape."""
@@ -137,7 +152,7 @@ cdef void _correlate_tile(
 
     cdef real* inputs = _load_inputs(simd, plan, job, &tile, groups)
     cdef real* outputs = <real*>mine(job.outputs)
-    cdef real* y = <real*>job.operands.y + _first_plane(problem, &tile, groups) * volume(problem.target_size)
+    cdef real* y = <real*>job.operands.y + in_target(problem, tile.images.start, groups.start)
     cdef Index row_pitch = plan.reach[2] * lanes
     cdef Region region
     for i in range(tile.outputs[0].count):
@@ -149,7 +164,7 @@ cdef void _correlate_tile(
         if axes[0].target_step == axes[1].target_step == axes[2].target_step == 1:
             store_pixels(simd, outputs, lanes, groups.count, region, y, problem.target_size)
         else:
-            _store_phase(problem, outputs, lanes, groups.count, region, y)
+            _store_phase(problem, &tile, i, outputs, lanes, groups.count, y)
 
 
 cdef void _sum_weight_block(
@@ -170,7 +185,7 @@ cdef void _sum_weight_block(
     for number in range(tiles.start, tiles.start + tiles.count):
         tile = tile_at(problem, number)
         inputs = _load_inputs(simd, plan, job, &tile, groups)
-        gy = <real*>job.operands.y + _first_plane(problem, &tile, groups) * volume(problem.target_size)
+        gy = <real*>job.operands.y + in_target(problem, tile.images.start, groups.start)
         for i in range(tile.outputs[0].count):
             region = Region(Span(tile.outputs[0].start + i, 1), tile.outputs[1], tile.outputs[2])
             load_pixels(simd, gy, problem.target_size, groups.count, region, outputs, lanes)
@@ -181,10 +196,6 @@ cdef void _sum_weight_block(
     simd.transpose(problem.kernel_size, groups.count, sums, lanes,
                    <real*>job.gw + (task * problem.groups + groups.start) * problem.kernel_size,
                    problem.kernel_size)
-
-
-cdef inline Index _first_plane(Problem* problem, Tile* tile, Span groups) noexcept nogil:
-    return tile.images.start * problem.groups + groups.start
 
 
 cdef real* _load_inputs(
@@ -199,23 +210,22 @@ cdef real* _load_inputs(
         spans[i].count = plan.reach[i]
     cdef Span slices = steps_inside(spans[0].start, 1, spans[0].count, problem.size[0])
     cdef real* inputs = <real*>mine(job.inputs)
-    load_pixels(simd,
-                <const real*>job.operands.x + _first_plane(problem, tile, groups) * volume(problem.size),
-                problem.size, groups.count,
+    cdef real* x = <real*>job.operands.x + in_source(problem, tile.images.start, groups.start)
+    load_pixels(simd, x, problem.size, groups.count,
                 Region(Span(spans[0].start + slices.start, slices.count), spans[1], spans[2]),
                 inputs + slices.start * plan.reach[1] * plan.reach[2] * plan.lanes, plan.lanes)
     return inputs
 
 
 cdef void _store_phase(
-    Problem* problem, real* outputs, Index lanes, Index channels, Region region, real* planes
+    Problem* problem, Tile* tile, Index z, real* outputs, Index lanes, Index channels, real* planes
 ) noexcept nogil:
     """Store a slice of outputs that lie a stride apart."""
-    cdef Index y, c, j, step = problem.axes[2].target_step
+    cdef Index y, c, j, width = tile.outputs[2].count, step = problem.axes[2].target_step
     cdef real* row
-    for y in range(region.y.count):
-        row = planes + target_of(problem, region.z.start, region.y.start + y, region.x.start)
+    for y in range(tile.outputs[1].count):
+        row = planes + target_of(problem, tile, z, y)
         for c in range(channels):
-            for j in range(region.x.count):
-                row[j * step] = outputs[(y * region.x.count + j) * lanes + c]
+            for j in range(width):
+                row[j * step] = outputs[(y * width + j) * lanes + c]
             row += volume(problem.target_size)

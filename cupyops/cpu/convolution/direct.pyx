@@ -18,6 +18,9 @@ from cupyops.cpu.convolution.tiles cimport (
     Operands,
     Problem,
     Tile,
+    in_source,
+    in_target,
+    in_weights,
     read_problem,
     taps_inside,
     target_of,
@@ -171,7 +174,7 @@ cdef class Plan:
         run.steps.count = taps.count * terms
         run.in_patch = (z * (problem.tile[1] + self.halo[1]) + y) * (problem.tile[2] + self.halo[2])
         run.in_tile = (z * problem.tile[1] + y) * problem.tile[2]
-        run.in_plane = target_of(problem, outputs[0].start + z, outputs[1].start + y, outputs[2].start)
+        run.in_plane = target_of(problem, tile, z, y)
         return run
 
 
@@ -191,10 +194,9 @@ cdef void _correlate_tile(
     cdef Span filters = take_block(&task, job.filter_block, problem.filters)
     cdef Tile tile = tile_at(problem, take_digit(&task, tile_count(problem)))
     cdef Index i, block, group = task, first_filter = group * problem.filters + filters.start
-    cdef const real* w = <const real*>job.operands.w + filters.start * problem.filter_pitch
-    w += group * problem.filters * problem.channels * problem.kernel_size
+    cdef const real* w = <const real*>job.operands.w
     cdef const real* bias = advanced(<real*>job.operands.bias, first_filter)
-    cdef real* y = _output_planes(<real*>job.operands.y, problem, &tile, first_filter)
+    cdef real* y = <real*>job.operands.y + in_target(problem, tile.images.start, first_filter)
     cdef real* patch = <real*>mine(job.patches)
     cdef real* outputs = <real*>mine(job.outputs)
     cdef Span channels
@@ -205,8 +207,8 @@ cdef void _correlate_tile(
         for i in range(plan.run_count(&tile)):
             run = plan.run_at(&tile, i, channels.count)
             simd.product(filters.count, run.length, run.steps,
-                         w + channels.start * problem.channel_pitch, problem.filter_pitch,
-                         patch + run.in_patch,
+                         w + in_weights(problem, group, filters.start, channels.start),
+                         problem.filter_pitch, patch + run.in_patch,
                          y + run.in_plane if plan.in_place else outputs + run.in_tile,
                          volume(problem.target_size) if plan.in_place else plan.tile_pitch,
                          bias, block > 0)
@@ -221,9 +223,9 @@ cdef void _sum_weight_block(
     cdef Problem* problem = &plan.problem
     cdef Span filters = take_block(&task, job.filter_block, problem.filters)
     cdef Span channels = take_block(&task, plan.channel_block, problem.channels)
-    cdef real* gw = <real*>job.gw + (task * problem.filters + filters.start) * problem.filter_pitch
-    gw += channels.start * problem.channel_pitch
+    cdef real* gw = <real*>job.gw + in_weights(problem, task, filters.start, channels.start)
     cdef Index i, number, group = take_digit(&task, problem.groups)
+    cdef Index first_filter = group * problem.filters + filters.start
     cdef Span tiles = share_of(task, job.chunks, tile_count(problem))
     cdef real* patch = <real*>mine(job.patches)
     cdef real* outputs = <real*>mine(job.outputs)
@@ -234,7 +236,7 @@ cdef void _sum_weight_block(
         clear(gw + i * problem.filter_pitch, channels.count * problem.channel_pitch)
     for number in range(tiles.start, tiles.start + tiles.count):
         tile = tile_at(problem, number)
-        gy = _output_planes(<real*>job.operands.y, problem, &tile, group * problem.filters + filters.start)
+        gy = <real*>job.operands.y + in_target(problem, tile.images.start, first_filter)
         if not plan.in_place:
             _move_outputs(plan, &tile, filters.count, outputs, gy, False)
         _copy_inputs(simd, plan, job, &tile, group, channels, patch)
@@ -246,13 +248,6 @@ cdef void _sum_weight_block(
                       patch + run.in_patch, gw, problem.filter_pitch)
 
 
-cdef inline real* _output_planes(
-    real* y, Problem* problem, Tile* tile, Index first_filter
-) noexcept nogil:
-    cdef Index plane = tile.images.start * problem.groups * problem.filters + first_filter
-    return y + plane * volume(problem.target_size)
-
-
 cdef void _copy_inputs(
     const Loops[real]* simd, Plan plan, Job* job, Tile* tile, Index group, Span channels,
     real* patch,
@@ -260,9 +255,8 @@ cdef void _copy_inputs(
     """Fill the patch in order, since each copy may spill into the place of the next."""
     cdef Problem* problem = &plan.problem
     cdef const Axis* axes = problem.axes
-    cdef Index plane = volume(problem.size), image_pitch = problem.groups * problem.channels * plane
-    cdef const real* x = <const real*>job.operands.x + tile.images.start * image_pitch
-    x += (group * problem.channels + channels.start) * plane
+    cdef const real* x = <const real*>job.operands.x
+    x += in_source(problem, tile.images.start, group * problem.channels + channels.start)
     cdef Index depth = problem.tile[0] + plan.halo[0]
     cdef Patch shape
     shape.columns = problem.tile[2] + plan.halo[2]
@@ -289,7 +283,8 @@ cdef void _copy_inputs(
                 if shape.valid_rows.count:
                     shape.origin = (first[0] + z * axes[0].stride) * axes[1].size + first[1]
                     shape.origin = shape.origin * axes[2].size + first[2]
-                simd.copy_patch(shape, channels.count, x + image * image_pitch, plane, job.bounds,
+                simd.copy_patch(shape, channels.count, x + in_source(problem, image, 0),
+                                volume(problem.size), job.bounds,
                                 patch + ((line * problem.images + image) * depth + z) * area,
                                 plan.patch_pitch)
 
@@ -300,7 +295,7 @@ cdef void _move_outputs(
     """Copy a tile's dense outputs to their places in the planes, or from there."""
     cdef Problem* problem = &plan.problem
     cdef const Span* spans = tile.outputs
-    cdef Index plane = volume(problem.target_size), step = problem.axes[2].target_step
+    cdef Index step = problem.axes[2].target_step
     cdef Index image, m, z, y, j, rows = spans[1].count, length = spans[2].count
     if plan.joins_rows and step == problem.axes[1].target_step == 1:
         rows, length = 1, rows * length
@@ -312,8 +307,7 @@ cdef void _move_outputs(
                 for y in range(rows):
                     dense = outputs + m * plan.tile_pitch
                     dense += ((image * problem.tile[0] + z) * problem.tile[1] + y) * problem.tile[2]
-                    row = planes + (image * problem.groups * problem.filters + m) * plane
-                    row += target_of(problem, spans[0].start + z, spans[1].start + y, spans[2].start)
+                    row = planes + in_target(problem, image, m) + target_of(problem, tile, z, y)
                     for j in range(length):
                         if outward:
                             row[j * step] = dense[j]

@@ -107,7 +107,9 @@ def patch_offsets(correlation: Correlation, tiling: DirectTiling) -> list[NDArra
 
 def weight_offsets(correlation: Correlation) -> list[NDArray[np.intp]]:
     """Give, for each axis, where each of its taps lies in a filter."""
-    return [axis.weight_first + axis.weight_step * np.arange(axis.taps) for axis in correlation.axes]
+    return [
+        axis.weight_first + axis.weight_step * np.arange(axis.taps) for axis in correlation.axes
+    ]
 
 
 def step_table(

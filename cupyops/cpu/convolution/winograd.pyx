@@ -12,7 +12,16 @@ from libc.math cimport INFINITY
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.channels_last cimport Region, load_pixels, store_pixels
-from cupyops.cpu.convolution.tiles cimport Axis, Operands, Problem, read_problem, taps_inside
+from cupyops.cpu.convolution.tiles cimport (
+    Axis,
+    Operands,
+    Problem,
+    in_source,
+    in_target,
+    in_weights,
+    read_problem,
+    taps_inside,
+)
 from cupyops.cpu.counting cimport (
     block_of,
     ceil_div,
@@ -22,10 +31,19 @@ from cupyops.cpu.counting cimport (
     skewed,
     take_block,
     take_digit,
-    volume,
 )
 from cupyops.cpu.loops cimport Index, Loops, Magnitudes, Span, Steps, real
-from cupyops.cpu.runtime cimport Scratch, Team, advanced, data, doubles, floats, is_double, mine, team_for
+from cupyops.cpu.runtime cimport (
+    Scratch,
+    Team,
+    advanced,
+    data,
+    doubles,
+    floats,
+    is_double,
+    mine,
+    team_for,
+)
 
 import_array()
 
@@ -142,7 +160,8 @@ cdef void _correlate(
 
     cdef Index task, blocks = problem.groups * ceil_div(job.tiles, job.tile_block)
     job.pieces = team.pieces(blocks, ceil_div(problem.filters, job.panel))
-    for task in prange(blocks * job.pieces, nogil=True, num_threads=team.threads, schedule="dynamic"):
+    cdef Index tasks = blocks * job.pieces
+    for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="dynamic"):
         _correlate_block(simd, &job, task)
 
 
@@ -214,9 +233,9 @@ cdef void _transform_inputs(
                 Span(strip.y + axes[1].shift, 6),
                 Span(strip.x + axes[2].shift, 4 * strip.tiles + 2),
             )
-            plane = (strip.image * problem.groups + group) * problem.channels + channels.start
-            load_pixels(simd, <const real*>job.operands.x + plane * volume(problem.size),
-                        problem.size, channels.count, region, pixels, job.panel)
+            plane = in_source(problem, strip.image, group * problem.channels + channels.start)
+            load_pixels(simd, <const real*>job.operands.x + plane, problem.size, channels.count,
+                        region, pixels, job.panel)
             simd.transform_inputs(strip.tiles, channels.count, pixels, job.panel,
                                   inputs + done * job.tile_pitch + channels.start, job.tile_pitch,
                                   job.input_pitch)
@@ -229,9 +248,9 @@ cdef void _transform_filters(
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes
-    cdef const real* w = <const real*>job.operands.w + filters.start * problem.filter_pitch
-    w += group * problem.filters * problem.channels * problem.kernel_size
-    w += channels.start * problem.channel_pitch + axes[0].weight_first + tap * axes[0].weight_step
+    cdef const real* w = <const real*>job.operands.w
+    w += in_weights(problem, group, filters.start, channels.start)
+    w += axes[0].weight_first + tap * axes[0].weight_step
     cdef real* taps = <real*>mine(job.pixels)
     cdef Index i, c, together = FILTER_RUN if problem.channel_pitch == 9 else 1
     cdef Index first = axes[1].weight_first + axes[2].weight_first
@@ -258,8 +277,8 @@ cdef void _transform_outputs(
         strip = _strip_at(job, tiles.start + done, tiles.count - done)
         simd.transform_outputs(strip.tiles, filters.count, outputs + done * job.panel, job.panel,
                                job.output_pitch, bias, pixels)
-        plane = strip.image * problem.groups * problem.filters + first_filter
+        plane = in_target(problem, strip.image, first_filter)
         store_pixels(simd, pixels, job.panel, filters.count,
                      Region(Span(strip.z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles)),
-                     <real*>job.operands.y + plane * volume(problem.target_size), problem.target_size)
+                     <real*>job.operands.y + plane, problem.target_size)
         done += strip.tiles

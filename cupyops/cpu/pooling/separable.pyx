@@ -102,8 +102,8 @@ cdef void _choose_tiles(Job* job, Team team) except *:
     cdef const Axis* axes = job.axes
     job.tile[2] = min(axes[2].outputs, LONGEST_TILE)
     job.row_pitch = round_up(job.tile[2], floats.lanes)
-    cdef Index rows = min(ROWS_BUDGET // job.row_pitch, 4 * TASK_WORK // reach(axes + 2, job.tile[2]))
-    job.tile[1] = _tile_within(axes + 1, rows)
+    cdef Index rows = 4 * TASK_WORK // reach(axes + 2, job.tile[2])
+    job.tile[1] = _tile_within(axes + 1, min(rows, ROWS_BUDGET // job.row_pitch))
     job.tile[0] = _tile_within(axes, SLICES_BUDGET // (job.tile[1] * job.tile[2]))
 
     cdef Index i, work = 1
@@ -177,7 +177,8 @@ cdef void _pool_tile(
     cdef Index z, row, area = height * width
     for z in range(tile.inputs[0].count):
         row = (tile.inputs[0].start + z) * axes[1].size + tile.inputs[1].start
-        simd.pool_columns(job.reduction, tile.windows[2], tile.inputs[1].count, tile.inputs[2].count,
+        simd.pool_columns(job.reduction, tile.windows[2],
+                          tile.inputs[1].count, tile.inputs[2].count,
                           x + row * axes[2].size + tile.inputs[2].start, axes[2].size, job.bounds,
                           row * job.index_pitch + tile.inputs[2].start, job.index_pitch,
                           rows, row_indices, job.row_pitch)

@@ -1,0 +1,13 @@
+from cupyops.cpu.deformable import Array
+from cupyops.geometry import Window
+
+def grads(
+    gy: Array,
+    x: Array,
+    offset: Array,
+    mask: Array | None,
+    w: Array,
+    window: Window,
+    axes: frozenset[int],
+    wanted: tuple[bool, bool, bool, bool],
+) -> tuple[Array | None, Array | None, Array | None, Array | None]: ...

@@ -1,0 +1,76 @@
+"""Deformable convolution's forward pass."""
+
+from cython.parallel cimport prange
+from numpy cimport NPY_DOUBLE, NPY_FLOAT, PyArray_SIZE, import_array, ndarray
+
+from cupyops.cpu.deformable.layer cimport (
+    WIDEST_BLOCK,
+    Block,
+    Layer,
+    Tile,
+    copy_images,
+    sample_tile,
+    weight_rows,
+)
+from cupyops.cpu.loops cimport Index, Loops, Steps, real
+from cupyops.cpu.runtime cimport data, dense, doubles, empty, finished, floats, is_double, mine
+
+import_array()
+
+
+def convolve(x, offset, mask, w, bias, window, axes):
+    cdef tuple shape = (len(x), len(w)) + window.output[-window.rank :]
+    cdef ndarray y = empty(shape, NPY_DOUBLE if is_double(x) else NPY_FLOAT)
+    if PyArray_SIZE(y):
+        layer = Layer(x, offset, mask, w, window, axes, WIDEST_BLOCK)
+        if is_double(y):
+            _convolve(doubles, layer, dense(bias), y)
+        else:
+            _convolve(floats, layer, dense(bias), y)
+    return finished(y, x)
+
+
+cdef void _convolve(const Loops[real]* simd, Layer layer, ndarray bias, ndarray y) except *:
+    copy_images(simd, layer)
+    cdef real* weights = _weight_columns(simd, layer)
+    cdef Steps steps = layer.team.steps(layer.sample_pitch, 1, layer.filter_pitch)
+    cdef real* shifts = <real*>data(bias)
+    cdef real* out = <real*>data(y)
+    cdef Index i, tiles = layer.batch * layer.tiles_per_image()
+    for i in prange(tiles, nogil=True, num_threads=layer.team.threads, schedule="guided"):
+        _convolve_tile(simd, layer, steps, weights, shifts, out, i)
+
+
+cdef real* _weight_columns(const Loops[real]* simd, Layer layer) except NULL:
+    cdef real* rows = weight_rows(simd, layer)
+    cdef real* columns = <real*>layer.team.shared(layer.channels * layer.taps * layer.filter_pitch)
+    cdef Index i, first, count = layer.blocks.size()
+    for i in prange(count, nogil=True, num_threads=layer.team.threads):
+        first = layer.blocks[i].channel * layer.taps
+        simd.transpose(layer.filters, layer.blocks[i].width * layer.taps, rows + first,
+                       layer.weight_pitch, columns + first * layer.filter_pitch, layer.filter_pitch)
+    return columns
+
+
+cdef void _convolve_tile(
+    const Loops[real]* simd, Layer layer, Steps steps, real* weights, real* bias, real* y,
+    Index number,
+) noexcept nogil:
+    cdef Tile tile
+    layer.find_tile(number, &tile)
+    cdef real* outputs = <real*>mine(layer.tile_outputs)
+    cdef Index i, j, m, pitch = layer.filter_pitch
+    cdef Block block
+    for i in range(<Index>layer.blocks.size()):
+        block = layer.blocks[i]
+        simd.product(tile.pixels.count, layer.filters, Steps(steps.at, layer.taps * block.width),
+                     sample_tile(simd, layer, &tile, block), layer.sample_pitch,
+                     weights + block.channel * layer.taps * pitch, outputs, pitch, NULL,
+                     block.channel % layer.group_channels > 0)
+        if (block.channel + block.width) % layer.group_channels:
+            continue
+        for j in range(tile.pixels.count if bias else 0):
+            for m in range(layer.filters):
+                outputs[j * pitch + m] += bias[block.group * layer.filters + m]
+        simd.transpose(tile.pixels.count, layer.filters, outputs, pitch,
+                       y + layer.in_outputs(&tile, block), layer.pixels)

@@ -1,0 +1,71 @@
+cimport cython
+from libcpp.vector cimport vector
+from numpy cimport ndarray
+
+from cupyops.cpu.counting cimport ceil_div
+from cupyops.cpu.loops cimport Index, Loops, Span, Tap, real
+from cupyops.cpu.runtime cimport Scratch, Team
+
+cdef enum:
+    TILE = 48  # output pixels
+    WIDEST_BLOCK = 32  # channels
+
+
+cdef struct Block:
+    Index channel, width, group, offset_group
+
+
+cdef struct Tile:
+    Index image
+    Span pixels
+    int position[3][TILE]  # of each pixel's window
+
+
+@cython.final
+cdef class Layer:
+    cdef ndarray x, offset, mask, w
+    cdef void* offsets
+    cdef void* masks
+    cdef void* images  # the input, channels-last, once `copy_images` has run
+    cdef Team team
+    cdef Index rank, batch, channels, groups, offset_groups
+    cdef Index group_channels, filters  # in one group
+    cdef Index taps, plane, pixels  # in a filter, an input channel and an output channel
+    cdef Index size[3]
+    cdef Index outputs[3]
+    cdef Index kernel[3]
+    cdef Index stride[3]
+    cdef Index dilation[3]
+    cdef Index before[3]
+    cdef unsigned differentiated
+    cdef vector[Block] blocks
+    cdef Index sample_pitch, filter_pitch, weight_pitch
+    cdef Scratch samples, tile_outputs
+
+    cdef void find_tile(self, Index number, Tile* tile) noexcept nogil
+    cdef Tap tap_of(self, Tile* tile, Index number) noexcept nogil
+
+    cdef inline Index tiles_per_image(self) noexcept nogil:
+        return ceil_div(self.pixels, TILE)
+
+    cdef inline Index in_offsets(
+        self, Tile* tile, Block block, Index tap, Index planes
+    ) noexcept nogil:
+        """Where a tile starts in an array with `planes` per tap: the offsets, or the mask."""
+        tap += (tile.image * self.offset_groups + block.offset_group) * self.taps
+        return tap * planes * self.pixels + tile.pixels.start
+
+    cdef inline Index in_images(self, Index image, Block block) noexcept nogil:
+        return (image * self.channels + block.channel) * (self.plane + 1)
+
+    cdef inline Index in_outputs(self, Tile* tile, Block block) noexcept nogil:
+        cdef Index group = tile.image * self.groups + block.group
+        return group * self.filters * self.pixels + tile.pixels.start
+
+
+cdef void copy_images(const Loops[real]* simd, Layer layer) except *
+cdef real* weight_rows(const Loops[real]* simd, Layer layer) except NULL
+cdef void move_weights(
+    const Loops[real]* simd, Layer layer, real* w, real* rows, bint back
+) noexcept
+cdef real* sample_tile(const Loops[real]* simd, Layer layer, Tile* tile, Block block) noexcept nogil

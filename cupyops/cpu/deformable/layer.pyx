@@ -1,0 +1,137 @@
+"""The operands, geometry and layouts that forward and backward share.
+
+Channels go in blocks, each within one group and one offset group. The input is copied to
+channels-last, a block at a time. A tile of samples has a row per output pixel, and in it a block's
+channels for each tap in turn. The weights are reordered to match.
+"""
+
+cimport cython
+from cython.parallel cimport prange
+from numpy cimport import_array
+
+from cupyops.cpu.channels_last cimport block_width, clear
+from cupyops.cpu.counting cimport skewed, take_block, take_digit, volume
+from cupyops.cpu.runtime cimport advanced, data, dense, mine, team_for
+
+import_array()
+
+cdef enum:
+    COPY_BLOCK = 4096  # input pixels
+
+
+@cython.final
+cdef class Layer:
+    def __init__(self, x, offset, mask, w, window, axes, Index widest):
+        self.x, self.offset, self.mask, self.w = dense(x), dense(offset), dense(mask), dense(w)
+        self.offsets, self.masks = data(self.offset), data(self.mask)
+        self.rank, self.size, self.outputs = window.rank, window.input, window.output
+        self.kernel, self.stride = window.kernel, window.stride
+        self.dilation, self.before = window.dilation, window.before
+        self.taps, self.plane = volume(self.kernel), volume(self.size)
+        self.pixels = volume(self.outputs)
+        self.batch, self.channels, self.group_channels = len(x), x.shape[1], w.shape[1]
+        self.groups = self.channels // self.group_channels
+        self.filters = len(w) // self.groups
+        self.offset_groups = offset.shape[1] // (self.rank * self.taps)
+        self.differentiated = sum([1 << axis for axis in axes])
+
+        cdef Index c = 0, width, per_group = self.group_channels
+        cdef Index per_offset = self.channels // self.offset_groups
+        while c < self.channels:
+            width = block_width(min(per_group - c % per_group, per_offset - c % per_offset), widest)
+            self.blocks.push_back(Block(c, width, c // per_group, c // per_offset))
+            c += width
+
+        self.sample_pitch = skewed(self.taps * min(widest, per_group))
+        self.filter_pitch = skewed(self.filters)
+        self.weight_pitch = skewed(self.channels * self.taps)
+        self.team = team_for(<double>self.batch * self.pixels * self.channels * self.taps, self.x)
+        self.samples = self.team.scratch(min(TILE, self.pixels) * self.sample_pitch)
+        self.tile_outputs = self.team.scratch(min(TILE, self.pixels) * self.filter_pitch)
+
+    cdef void find_tile(self, Index number, Tile* tile) noexcept nogil:
+        """Describe a tile, given its number among those of all images."""
+        tile.pixels = take_block(&number, TILE, self.pixels)
+        tile.image = number
+        cdef Index j, axis, rest = tile.pixels.start
+        cdef Index at[3]
+        for axis in range(2, -1, -1):
+            at[axis] = take_digit(&rest, self.outputs[axis])
+        for j in range(TILE):
+            for axis in range(3):
+                tile.position[axis][j] = <int>(at[axis] * self.stride[axis] - self.before[axis])
+            for axis in range(2, -1, -1):
+                at[axis] += 1
+                if at[axis] < self.outputs[axis]:
+                    break
+                at[axis] = 0
+
+    cdef Tap tap_of(self, Tile* tile, Index number) noexcept nogil:
+        cdef Tap tap
+        cdef Index i, axis
+        tap.rank, tap.pixels = self.rank, tile.pixels.count
+        tap.offset_pitch, tap.differentiated = self.pixels, self.differentiated
+        for i in range(self.rank - 1, -1, -1):
+            axis = i + 3 - self.rank
+            tap.size[i], tap.position[i] = self.size[axis], tile.position[axis]
+            tap.shift[i] = take_digit(&number, self.kernel[axis]) * self.dilation[axis]
+        return tap
+
+
+cdef void copy_images(const Loops[real]* simd, Layer layer) except *:
+    layer.images = layer.team.shared(layer.batch * layer.channels * (layer.plane + 1))
+    cdef real* x = <real*>data(layer.x)
+    cdef Index task, tasks = layer.batch * layer.blocks.size()
+    tasks *= ceil_div(layer.plane + 1, COPY_BLOCK)
+    for task in prange(tasks, nogil=True, num_threads=layer.team.threads):
+        _copy_block(simd, layer, x, task)
+
+
+cdef void _copy_block(const Loops[real]* simd, Layer layer, real* x, Index task) noexcept nogil:
+    cdef Span pixels = take_block(&task, COPY_BLOCK, layer.plane + 1)
+    cdef Block block = layer.blocks[take_digit(&task, layer.blocks.size())]
+    cdef real* image = <real*>layer.images + layer.in_images(task, block)
+    if pixels.start + pixels.count > layer.plane:
+        clear(image + layer.plane * block.width, block.width)
+        pixels.count -= 1
+    x += (task * layer.channels + block.channel) * layer.plane
+    simd.transpose(block.width, pixels.count, x + pixels.start, layer.plane,
+                   image + pixels.start * block.width, block.width)
+
+
+cdef real* weight_rows(const Loops[real]* simd, Layer layer) except NULL:
+    """Copy the weights to one row per filter of a group, in which the groups lie side by side."""
+    cdef real* rows = <real*>layer.team.shared(layer.filters * layer.weight_pitch)
+    move_weights(simd, layer, <real*>data(layer.w), rows, False)
+    return rows
+
+
+cdef void move_weights(
+    const Loops[real]* simd, Layer layer, real* w, real* rows, bint back
+) noexcept:
+    cdef Index i, m, first, taps = layer.taps, count = layer.blocks.size()
+    cdef Block block
+    cdef real* row
+    for i in prange(count, nogil=True, num_threads=layer.team.threads):
+        block = layer.blocks[i]
+        for m in range(layer.filters):
+            first = (block.group * (layer.filters - 1) + m) * layer.group_channels + block.channel
+            row = rows + m * layer.weight_pitch + block.channel * taps
+            if back:
+                simd.transpose(taps, block.width, row, block.width, w + first * taps, taps)
+            else:
+                simd.transpose(block.width, taps, w + first * taps, taps, row, block.width)
+
+
+cdef real* sample_tile(
+    const Loops[real]* simd, Layer layer, Tile* tile, Block block
+) noexcept nogil:
+    cdef real* samples = <real*>mine(layer.samples)
+    cdef Index tap
+    for tap in range(layer.taps):
+        simd.sample(layer.tap_of(tile, tap), block.width,
+                    <real*>layer.offsets + layer.in_offsets(tile, block, tap, layer.rank),
+                    advanced(<real*>layer.masks, layer.in_offsets(tile, block, tap, 1)),
+                    <real*>layer.images + layer.in_images(tile.image, block),
+                    samples + tap * block.width, layer.sample_pitch)
+    return samples
