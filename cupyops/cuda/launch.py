@@ -151,7 +151,7 @@ def _reach(value: Any) -> int:
     if isinstance(value, Window):
         axes = zip(*value[1:], strict=True)
         spans = (n + m * s + k * d + before + after for n, m, k, s, d, before, after in axes)
-        return max(*spans, *map(math.prod, (value.input, value.output, value.kernel)))
+        return int(max(*spans, *map(math.prod, (value.input, value.output, value.kernel))))
     if isinstance(value, AdaptiveWindow):
         return max((n + 1) * (m + 1) for n, m in zip(value.input, value.output, strict=True))
     if isinstance(value, tuple):
