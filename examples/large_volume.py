@@ -13,6 +13,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import psutil
 import samples
 import zarr
 from dask.distributed import Client, LocalCluster, as_completed, futures_of
@@ -42,7 +43,15 @@ def tiled_scan(size: int) -> da.Array:
 
 def store(volume: da.Array, path: Path, label: str) -> None:
     """Write a volume to Zarr on the cluster, with a progress bar."""
-    futures = futures_of(volume.to_zarr(path, compute=False).persist())
+    target = zarr.create_array(
+        path,
+        shape=volume.shape,
+        chunks=volume.chunksize,
+        dtype=volume.dtype,
+        compressors=zarr.codecs.BloscCodec(cname="lz4"),
+        config={"write_empty_chunks": True},
+    )
+    futures = futures_of(volume.store(target, lock=False, compute=False).persist())
     for future in tqdm(as_completed(futures), label, len(futures), unit="chunk"):
         future.result()
 
@@ -56,12 +65,19 @@ def error_across_chunks(source: Path, target: Path) -> float:
 def main() -> None:
     """Write the volume, process it, and check the result."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worker-memory", type=int, default=400, help="MiB each (default: 400)")
+    parser.add_argument("--worker-memory", type=int, default=600, help="MiB each (default: 600)")
     parser.add_argument("--times", type=float, default=4, help="volume over memory (default: 4)")
     arguments = parser.parse_args()
-    if arguments.worker_memory < 300 or not 0 < arguments.times < math.inf:
-        parser.error("expected --worker-memory of at least 300, and a positive --times")
+    if not 0 < arguments.times < math.inf:
+        parser.error(f"expected a positive --times, got {arguments.times}")
     limit = arguments.worker_memory * 2**20
+    # Workers import what this process has. Dask pauses one that is nearly full, perhaps for ever.
+    imports = psutil.Process().memory_info().rss
+    if limit < 2 * imports:
+        parser.error(
+            f"expected --worker-memory of at least {math.ceil(2 * imports / 2**20)}, twice what "
+            f"the imported packages take here, got {arguments.worker_memory}"
+        )
 
     with (
         tempfile.TemporaryDirectory() as folder,
