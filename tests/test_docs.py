@@ -1,17 +1,29 @@
 """The manual and the docstrings tell the truth. tests/peers runs the parts that need PyTorch."""
 
+import doctest
+import importlib
 import re
 
+import numpy as np
 import pytest
 
 import cupyops
 import cupyops.dask
 from tests import documents
 
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(documents.ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(documents.ROOT.glob("cupyops/**/*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
-@pytest.mark.parametrize("name", documents.modules(needing_torch=False))
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
 def test_doctests(name):
-    documents.run_doctests(name)
+    module = importlib.import_module(name)
+    failed, attempted = doctest.testmod(module, globs={"np": np, "cupyops": cupyops}, report=False)
+    assert attempted > 0
+    assert failed == 0, "see the captured output"
 
 
 @pytest.mark.parametrize("page", documents.pages(needing_torch=False), ids=lambda page: page.name)

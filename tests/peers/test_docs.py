@@ -1,13 +1,8 @@
-"""The examples in the manual and the docstrings that need PyTorch."""
+"""The examples in the manual that need PyTorch."""
 
 import pytest
 
 from tests import documents
-
-
-@pytest.mark.parametrize("name", documents.modules(needing_torch=True))
-def test_doctests(name):
-    documents.run_doctests(name)
 
 
 @pytest.mark.parametrize("page", documents.pages(needing_torch=True), ids=lambda page: page.name)
