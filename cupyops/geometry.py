@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 Shape = tuple[int, ...]
 Triple = tuple[int, int, int]
 Pairs = tuple[tuple[int, int], ...]  # padding: (before, after) for each axis
-_Number = TypeVar("_Number", int, float)
+_Number = TypeVar("_Number", bound=float)
 
 # The largest kernel, stride, dilation, padding or output_size. The product of two fits in 64 bits.
 MAX_SIZE = 2**31 - 1
@@ -157,5 +157,5 @@ def box_grid(input: Shape, output: Shape, scale: tuple[float, ...]) -> BoxGrid:
 
 
 def _lift(values: tuple[_Number, ...], fill: _Number) -> tuple[_Number, _Number, _Number]:
-    lifted: list[_Number] = [fill, fill, *values]
-    return lifted[-3], lifted[-2], lifted[-1]
+    depth, height, width = (fill,) * (3 - len(values)) + values
+    return depth, height, width
