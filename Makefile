@@ -18,6 +18,7 @@ demo: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
 
 build: $(VENV)/with-build
 	$(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python -m compileall -q cupyops
 
 test test-cuda: export CUPYOPS_BUILD_ISAS = all
 

@@ -43,7 +43,8 @@ cdef class Team:
 
     cdef void* shared(self, Index count) except NULL:
         """Allocate `count` elements for all threads together."""
-        cdef ndarray buffer = empty((count * self.itemsize + 2 * ALIGNMENT,), cnp.NPY_UINT8)
+        cdef cnp.npy_intp size = count * self.itemsize + 2 * ALIGNMENT
+        cdef ndarray buffer = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
         self.buffers.append(buffer)
         return <char*>data(buffer) + (-<size_t>data(buffer)) % ALIGNMENT
 
@@ -82,6 +83,8 @@ cdef ndarray dense(array):
 
 cdef ndarray dense_as(array, int dtype):
     """Give an array in C order, aligned and in native byte order, copying only if need be."""
+    if type(array) is ndarray and PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array):
+        return array
     return cnp.PyArray_FROM_OTF(array, dtype, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_ENSUREARRAY)
 
 

@@ -205,8 +205,8 @@ def find_bad_index(given, Index size):
     cdef ndarray indices = _dense_indices(given)
     cdef const void* values = data(indices)
     cdef bint narrow = PyArray_ITEMSIZE(indices) == 4
-    cdef Index j = 0, count = PyArray_SIZE(indices)
-    with nogil:
-        while j < count and -1 <= _index_at(values, narrow, j) < size:
-            j += 1
-    return j if j < count else None
+    cdef Index j, bad = 0, count = PyArray_SIZE(indices)
+    cdef int threads = team_for(count, indices).threads
+    for j in prange(count, nogil=True, num_threads=threads):
+        bad += not -1 <= _index_at(values, narrow, j) < size
+    return int(((indices < -1) | (indices >= size)).argmax()) if bad else None

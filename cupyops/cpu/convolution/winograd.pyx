@@ -32,7 +32,7 @@ from cupyops.cpu.counting cimport (
     take_block,
     take_digit,
 )
-from cupyops.cpu.loops cimport Index, Loops, Magnitudes, Span, Steps, real
+from cupyops.cpu.loops cimport Index, Loops, Magnitudes, Span, Step, Steps, real
 from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
@@ -74,7 +74,7 @@ def suits(correlation):
     tiles = slices * math.ceil(y.outputs / 4) * math.ceil(x.outputs / 4)
     per_tile = POINTS + 400 / correlation.filters + 400 / correlation.channels
     cost = tiles * per_tile + 250 * math.ceil(tiles / <double>TILE_BLOCK)
-    return cost < 0.8 * 9 * slices * y.outputs * x.outputs
+    return cost < 0.9 * 9 * slices * y.outputs * x.outputs
 
 
 cdef struct Job:
@@ -82,9 +82,9 @@ cdef struct Job:
     Operands operands
     Index tiles, tiles_y, tiles_x, tile_block, channel_block
     Index panel, pieces  # the filters in one product, and the tasks that share a block's panels
-    Index slice_pitch, tile_pitch  # of the transformed inputs: between depth taps, between tiles
+    Index slice_pitch  # between depth taps in the transformed inputs: [point][tap][panel][tile]
     Index input_pitch, filter_pitch, output_pitch  # between points
-    Steps steps
+    const Step* steps
     Scratch pixels, inputs, filters, outputs
 
 
@@ -144,15 +144,18 @@ cdef void _correlate(
     job.tiles_y, job.tiles_x = ceil_div(axes[1].outputs, 4), ceil_div(axes[2].outputs, 4)
     job.tiles = axes[0].outputs * problem.batch * job.tiles_y * job.tiles_x
     job.tile_block = even_block(job.tiles, TILE_BLOCK)
-    job.channel_block = even_block(problem.channels, CHANNEL_BLOCK)
     job.panel = simd.panel
+    job.channel_block = round_up(even_block(problem.channels, CHANNEL_BLOCK), job.panel)
 
-    job.slice_pitch = round_up(problem.channels, simd.lanes)
-    job.tile_pitch = skewed(axes[0].taps * job.slice_pitch)
-    job.input_pitch = skewed(job.tile_block * job.tile_pitch)
+    job.slice_pitch = round_up(problem.channels, job.panel) * job.tile_block
+    job.input_pitch = skewed(axes[0].taps * job.slice_pitch)
     job.filter_pitch = skewed(job.channel_block * job.panel)
     job.output_pitch = skewed(job.tile_block * job.panel)
-    job.steps = team.steps(job.channel_block, 1, job.panel)
+    cdef Step* steps = <Step*>team.shared(job.channel_block * sizeof(Step) // sizeof(real))
+    cdef Index c
+    for c in range(job.channel_block):
+        steps[c] = Step((c - c % job.panel) * job.tile_block + c % job.panel, c * job.panel)
+    job.steps = steps
     job.pixels = team.scratch(max(6 * (4 * STRIP + 2), FILTER_RUN * 9) * job.panel)
     job.inputs = team.scratch(POINTS * job.input_pitch)
     job.filters = team.scratch(POINTS * job.filter_pitch)
@@ -171,7 +174,7 @@ cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexce
                                 ceil_div(problem.filters, job.panel))
     cdef Span tiles = take_block(&task, job.tile_block, job.tiles)
     cdef Span filters, channels, taps = _depth_taps(job, tiles)
-    cdef Index panel, tap, block, point, group = task
+    cdef Index panel, tap, block, first, point, group = task
     cdef real* inputs = <real*>mine(job.inputs)
     cdef real* weights = <real*>mine(job.filters)
     cdef real* outputs = <real*>mine(job.outputs)
@@ -183,12 +186,13 @@ cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexce
             for block in range(ceil_div(problem.channels, job.channel_block)):
                 channels = block_of(block, job.channel_block, problem.channels)
                 _transform_filters(simd, job, group, filters, channels, tap, weights)
+                first = tap * job.slice_pitch + channels.start * job.tile_block
                 for point in range(POINTS):
                     simd.product(
                         tiles.count, round_up(filters.count, simd.lanes),
-                        Steps(job.steps.at, channels.count),
-                        inputs + point * job.input_pitch + tap * job.slice_pitch + channels.start,
-                        job.tile_pitch, weights + point * job.filter_pitch,
+                        Steps(job.steps, channels.count),
+                        inputs + first + point * job.input_pitch,
+                        job.panel, weights + point * job.filter_pitch,
                         outputs + point * job.output_pitch, job.panel, NULL,
                         tap > taps.start or block > 0,
                     )
@@ -237,8 +241,8 @@ cdef void _transform_inputs(
             load_pixels(simd, <const real*>job.operands.x + plane, problem.size, channels.count,
                         region, pixels, job.panel)
             simd.transform_inputs(strip.tiles, channels.count, pixels, job.panel,
-                                  inputs + done * job.tile_pitch + channels.start, job.tile_pitch,
-                                  job.input_pitch)
+                                  inputs + channels.start * job.tile_block + done * job.panel,
+                                  job.panel, job.input_pitch)
             done += strip.tiles
 
 

@@ -6,7 +6,8 @@ cimport numpy as cnp
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.loops cimport Index, Reduction, real
+from cupyops.cpu.counting cimport share_of, take_digit
+from cupyops.cpu.loops cimport Index, Reduction, Span, real
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, transposed, window_at
 from cupyops.cpu.pooling.separable cimport LONGEST_FLOAT32_WINDOW, join_whole_axes, pool
 from cupyops.cpu.runtime cimport Team, data, dense, dense_as, empty, finished, is_double, team_for
@@ -72,17 +73,23 @@ cdef void _divide_by_counts(real* sums, average, ndarray result) except *:
     cdef Axis axes[3]
     cdef real* counts[3]
     cdef Index axis, i
+    cdef bint uniform = True
     read_axes(average.window, axes)
     for axis in range(3):
         counts[axis] = <real*>team.shared(axes[axis].outputs)
         _count_cells(axes + axis, axis, average, counts[axis])
+        for i in range(axes[axis].outputs):
+            uniform &= counts[axis][i] == counts[axis][0]
 
     cdef real* out = <real*>data(result)
-    cdef Index area = axes[1].outputs * axes[2].outputs, slices = PyArray_SIZE(result) // area
+    cdef Index size = PyArray_SIZE(result), rows = size // axes[2].outputs
     cdef int threads = team.threads
-    for i in prange(slices, nogil=True, num_threads=threads):
-        _divide_slice(sums + i * area, axes, counts[0][i % axes[0].outputs], counts[1], counts[2],
-                      out + i * area)
+    for i in prange(threads, nogil=True, num_threads=threads):
+        if uniform:
+            _divide_evenly(sums, counts[0][0] * counts[1][0] * counts[2][0],
+                           share_of(i, threads, size), out)
+        else:
+            _divide_rows(sums, axes, counts, share_of(i, threads, rows), out)
 
 
 cdef void _count_cells(const Axis* axis, Index number, average, real* counts) except *:
@@ -99,12 +106,23 @@ cdef void _count_cells(const Axis* axis, Index number, average, real* counts) ex
             counts[i] = max(window_at(axis, i).count, 1)
 
 
-cdef void _divide_slice(
-    real* sums, const Axis* axes, real depth, real* heights, real* widths, real* out
+cdef void _divide_evenly(real* sums, real count, Span elements, real* out) noexcept nogil:
+    cdef Index j
+    for j in range(elements.start, elements.start + elements.count):
+        out[j] = sums[j] / count
+
+
+cdef void _divide_rows(
+    real* sums, const Axis* axes, real** counts, Span rows, real* out
 ) noexcept nogil:
-    cdef Index row, j, width = axes[2].outputs
+    cdef Index row, j, width = axes[2].outputs, rest = rows.start
+    cdef Index y = take_digit(&rest, axes[1].outputs), z = rest % axes[0].outputs
+    cdef real* widths = counts[2]
     cdef real outer
-    for row in range(axes[1].outputs):
-        outer = depth * heights[row]
+    for row in range(rows.start, rows.start + rows.count):
+        outer = counts[0][z] * counts[1][y]
         for j in range(width):
             out[row * width + j] = sums[row * width + j] / (outer * widths[j])
+        y += 1
+        if y == axes[1].outputs:
+            y, z = 0, z + 1 if z + 1 < axes[0].outputs else 0

@@ -17,14 +17,15 @@ cdef struct Axis:
 
 cdef inline void read_axes(window, Axis* axes) except *:
     """Fill three axes from a Window or an AdaptiveWindow."""
-    cdef bint slides = hasattr(window, "kernel")
+    cdef tuple size = window.input, outputs = window.output, kernel, stride, dilation, before
     cdef Index i
+    if not hasattr(window, "kernel"):
+        for i in range(3):
+            axes[i] = Axis(ADAPTIVE, size[i], outputs[i], 1, 1, 1, 0)
+        return
+    kernel, stride, dilation, before = window.kernel, window.stride, window.dilation, window.before
     for i in range(3):
-        axes[i] = Axis(ADAPTIVE, window.input[i], window.output[i], 1, 1, 1, 0)
-        if slides:
-            axes[i].kind = SLIDING
-            axes[i].kernel, axes[i].stride = window.kernel[i], window.stride[i]
-            axes[i].dilation, axes[i].before = window.dilation[i], window.before[i]
+        axes[i] = Axis(SLIDING, size[i], outputs[i], kernel[i], stride[i], dilation[i], before[i])
 
 
 cdef inline Axis transposed(Axis axis) noexcept:

@@ -5,6 +5,7 @@ from numpy cimport PyArray_SIZE
 
 from cupyops.cpu.counting cimport block_of, ceil_div, even_block, round_up, take_block
 from cupyops.cpu.loops cimport Bounds, Index, Loops, Span, Windows, real
+from cupyops.cpu.pooling cimport across_planes
 from cupyops.cpu.pooling.axes cimport SLIDING, reach, window_at
 from cupyops.cpu.runtime cimport (
     Scratch,
@@ -71,6 +72,9 @@ cdef void pool(
     Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax
 ) except *:
     """Pool the planes of a dense, non-empty `x` into `y`, and `argmax` if the reduction has one."""
+    if across_planes.suits(axes, x):
+        across_planes.pool(reduction, axes, x, y, argmax)
+        return
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
     cdef Job job
     job.reduction, job.bounds = reduction, bounds_of(x)
@@ -115,7 +119,8 @@ cdef void _choose_tiles(Job* job, Team team) except *:
     cdef Index row_space = reach(axes + 1, job.tile[1]) * job.row_pitch
     cdef Index slice_space = reach(axes, job.tile[0]) * job.tile[1] * job.tile[2] * job.pools_depth
     cdef bint indexed = job.reduction == Reduction.Argmax
-    job.rows, job.slices = team.scratch(row_space), team.scratch(slice_space)
+    job.rows = team.scratch(row_space)
+    job.slices = team.scratch(slice_space) if job.pools_depth else job.rows
     job.row_indices = team.scratch(row_space) if indexed else job.rows
     job.slice_indices = team.scratch(slice_space) if indexed else job.slices
 

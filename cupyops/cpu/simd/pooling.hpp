@@ -65,31 +65,31 @@ struct ColumnPooling {
   }
 
   // Evenly sliding windows, by vector loads that may stray into the neighbouring rows.
-  template <int Stride, int Rows>
-  INLINE void slide(Index row) const {
-    using Reader = Strided<T, Stride>;
+  template <int Rows, class Reader>
+  INLINE void slide(Reader reader, Index row) const {
     const Index dilation = windows.dilation, extent = (windows.kernel - 1) * dilation;
     for (Index j = 0; j < windows.count; j += lanes) {
-      const Index first = windows.first + j * Stride;
+      const Index first = windows.first + j * reader.stride;
       const T* in = from + row * pitch + first;
-      Integers<T> at = Reader::offsets() + Integer<T>(first);
+      Integers<T> at = reader.offsets() + Integer<T>(first);
       Pool<T, Kind> pool[Rows];
-      if (first >= 0 && first + (min(lanes, windows.count - j) - 1) * Stride + extent < width) {
-        UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {Reader::read(in + i * pitch), at};
+      UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, (i + 2 * Rows) * pitch);
+      if (first >= 0 && first + (min(lanes, windows.count - j) - 1) * reader.stride + extent < width) {
+        UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {reader.read(in + i * pitch), at};
         for (Index tap = dilation; tap <= extent; tap += dilation) {
           at += Integer<T>(dilation);
-          UNROLL for (int i = 0; i < Rows; ++i) pool[i].add(Reader::read(in + i * pitch + tap), at);
+          UNROLL for (int i = 0; i < Rows; ++i) pool[i].add(reader.read(in + i * pitch + tap), at);
         }
       } else {
         for (Index tap = 0; tap <= extent; tap += dilation, at += Integer<T>(dilation)) {
           const Integers<T> valid = (at >= 0) & (at < Integer<T>(width));
           UNROLL for (int i = 0; i < Rows; ++i) {
-            pool[i].add_where(valid, Reader::read(in + i * pitch + tap), at);
+            pool[i].add_where(valid, reader.read(in + i * pitch + tap), at);
           }
         }
       }
       UNROLL for (int i = 0; i < Rows; ++i) {
-        write({Reader::in_order(pool[i].value), Reader::in_order(pool[i].index)}, row + i, j);
+        write({reader.in_order(pool[i].value), reader.in_order(pool[i].index)}, row + i, j);
       }
     }
   }
@@ -171,22 +171,22 @@ struct ColumnPooling {
     return windows.dilation == 1;
   }
 
-  template <int Stride>
-  void slide_rows(Index rows, Bounds bounds) const {
+  template <class Reader>
+  void slide_rows(Reader reader, Index rows, Bounds bounds) const {
     constexpr int together = 4;
     const ColumnPooling self = *this;  // a local copy, which the stores cannot alias
     const Index first = windows.first;
     const Index last =
-        first + (windows.count + lanes) * Stride + (windows.kernel - 1) * windows.dilation;
+        first + (windows.count + lanes) * reader.stride + (windows.kernel - 1) * windows.dilation;
     const auto safe = [&](Index row, Index count) INLINED {
       return readable(bounds, self.from + row * self.pitch, first, (count - 1) * self.pitch + last);
     };
     for (Index row = 0; row < rows;) {
       if (row + together <= rows && safe(row, together)) {
-        self.template slide<Stride, together>(row);
+        self.template slide<together>(reader, row);
         row += together;
       } else {
-        safe(row, 1) ? self.template slide<Stride, 1>(row) : gather(row, row + 1);
+        safe(row, 1) ? self.template slide<1>(reader, row) : gather(row, row + 1);
         row += 1;
       }
     }
@@ -197,9 +197,13 @@ struct ColumnPooling {
     const bool slides = windows.kernel <= min(lanes * windows.count, 2 * width + 1) &&
                         max(windows.first, -windows.first) < (1 << 29) &&
                         windows.kernel * windows.dilation < (1 << 29);
-    if (slides && windows.stride == 1) return slide_rows<1>(rows, bounds);
-    if (slides && windows.stride == 2) return slide_rows<2>(rows, bounds);
-    all_long() ? reduce_long(rows) : gather(0, rows);
+    if (slides && windows.stride == 1) return slide_rows(Strided<T, 1>{}, rows, bounds);
+    if (slides && windows.stride == 2) return slide_rows(Strided<T, 2>{}, rows, bounds);
+    if (all_long()) return reduce_long(rows);
+    if (slides && windows.stride > 2 && windows.stride <= 1024) {
+      return slide_rows(Strided<T, 0>{windows.stride}, rows, bounds);
+    }
+    gather(0, rows);
   }
 };
 

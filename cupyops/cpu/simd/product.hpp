@@ -24,6 +24,7 @@ __attribute__((noinline)) void product_tile(Index columns, Steps steps, const T*
   const T* a_row[Rows];
   UNROLL for (int i = 0; i < Rows; ++i) {
     a_row[i] = a + i * a_pitch;
+    prefetch(c, i * c_pitch, Vectors * lanes + 1);
     UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] = splat<T>(bias ? bias[i] : 0);
   }
   for (const Step *step = steps.at, *end = step + steps.count; step != end; ++step) {

@@ -181,6 +181,7 @@ struct Ungroup {
 // Reads every Stride-th element in whatever lane order is cheapest, for Stride 1 or 2.
 template <class T, int Stride>
 struct Strided {
+  static constexpr Index stride = Stride;
   template <class V>
   static INLINE V pick(V low, V high) {
     return Stride == 1 ? low : shuffle<GroupEvens<kGroup<T>>>(low, high);
@@ -195,6 +196,31 @@ struct Strided {
     return Stride == 1 ? v : shuffle<Ungroup<kGroup<T>>>(v, v);
   }
 };
+
+// Reads at any stride, one element at a time.
+template <class T>
+struct Strided<T, 0> {
+  Index stride;
+  INLINE Vector<T> read(const T* from) const {
+    Vector<T> v = {};
+    UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = from[lane * stride];
+    return v;
+  }
+  INLINE Integers<T> offsets() const { return iota<T>() * Integer<T>(stride); }
+  template <class V>
+  static INLINE V in_order(V v) {
+    return v;
+  }
+};
+
+// Asks for `count` elements to be brought into cache. They need not exist.
+template <class T>
+INLINE void prefetch(const T* from, Index offset, Index count = 1) {
+  const auto first = reinterpret_cast<std::uintptr_t>(from) + offset * sizeof(T);
+  for (std::size_t byte = 0; byte < count * sizeof(T); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + byte));
+  }
+}
 
 // Lane i of the result is the sum of the lanes of v[i], for i < Count. Overwrites `v`.
 template <class T, int Count, int Block = 1>
