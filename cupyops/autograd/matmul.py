@@ -61,14 +61,16 @@ def multiply_rows(rows: Any, matrix: Any) -> Any:
 
 def check_floats(function: str, **arrays: Array) -> None:
     """Raise a TypeError unless the named arrays share one of the three floating-point dtypes."""
-    (first_name, first), *others = arrays.items()
-    if first.dtype.char not in "efd":
-        raise TypeError(
-            f"{function}: expected {first_name} to be float16, float32 or float64, "
-            f"got {first.dtype}"
-        )
-    for name, array in others:
-        if array.dtype.char != first.dtype.char:
+    first = None
+    for name, array in arrays.items():
+        if first is None:
+            first_name, first = name, array
+            if first.dtype.char not in "efd":
+                raise TypeError(
+                    f"{function}: expected {name} to be float16, float32 or float64, "
+                    f"got {first.dtype}"
+                )
+        elif array.dtype.char != first.dtype.char:
             raise TypeError(
                 f"{function}: expected {name} to have the dtype of {first_name}, "
                 f"{native_dtype(first)}, got {native_dtype(array)}"

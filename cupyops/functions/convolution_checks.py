@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from cupyops import geometry
 from cupyops.autograd import unwrap
 from cupyops.autograd.matmul import check_floats
@@ -12,13 +14,17 @@ from cupyops.geometry import MAX_SIZE, Shape, Window
 
 def float_shapes(function: str, **operands: Any) -> list[Any]:
     """Return the shapes of operands that share a device and a dtype. A bias or mask may be None."""
-    given = operands.copy()
-    for name in "bias", "mask":
-        if given.get(name) is None:
-            given.pop(name, None)
-    unwrap(function, **given)
-    check_floats(function, **given)
-    return [None if operand is None else operand.shape for operand in operands.values()]
+    given, shapes, dtype, plain = {}, [], getattr(operands["input"], "dtype", None), True
+    for name, operand in operands.items():
+        if operand is not None or name not in ("bias", "mask"):
+            given[name] = operand
+            plain = plain and type(operand) is np.ndarray and operand.dtype is dtype
+        shapes.append(getattr(operand, "shape", None))
+    # The full checks would be a third of a small call's time.
+    if not (plain and given["input"].dtype.char in "efd"):
+        unwrap(function, **given)
+        check_floats(function, **given)
+    return shapes
 
 
 def check_ranks(function: str, rank: int, input: Shape, weight: Shape, channels: str) -> None:

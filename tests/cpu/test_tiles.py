@@ -52,6 +52,8 @@ def deformable_convolutions():
         yield deform((1, n, 4, 5), n // 2, (2, 2))
     for n in around(4096):
         yield deform((1, 2, 1, n), 2, (1, 2), stride=40)
+    for groups, offset_groups in (48, 1), (16, 2), (6, 3), (6, 4):  # narrow groups are joined
+        yield deform((2, 48, 7, 7), 2 * groups, (2, 2), groups=groups, offset_groups=offset_groups)
     yield deform((1, 132, 3, 4, 4), 6, (2, 1, 2), groups=3, offset_groups=2)
 
 
@@ -67,6 +69,11 @@ def poolings():
         for n in around(8, 128, 1024):
             yield builders.pool(f"adaptive_{name}2d", (3, 2, 2 * n + 1), output_size=2)
             yield builders.pool(f"adaptive_{name}2d", (3, n, 3), output_size=1)
+        for n in around(16, 32, 64):  # small planes, with vectors across them
+            yield builders.pool(name + "3d", (n, 3, 5, 6), kernel_size=3, stride=2, padding=1)
+            yield builders.pool(f"adaptive_{name}2d", (n, 5, 7), output_size=(3, 9))
+        for n in around(2048):
+            yield builders.pool(f"adaptive_{name}1d", (17, n), output_size=5)
         yield builders.pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
         yield builders.pool(name + "3d", (1, 150, 90, 9), kernel_size=(3, 5, 2), stride=(9, 1, 7))
 
@@ -124,3 +131,13 @@ def test_one_outlier_spoils_no_neighbour_under_winograd(outlier):
     y = cupyops.conv2d(x, w, padding=1)
     y[..., 8:11, 9:12] = expected[..., 8:11, 9:12]
     assert_allclose(y, expected, atol=2e-4)
+
+
+def test_nan_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
+    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48)
+    call.inputs["input"][0, 5] = np.nan
+    gy = np.ones((2, 48, 6, 6))
+    gy[1, 9] = np.inf
+    y, grads = gradients(call, cpu, gy)
+    assert np.argwhere(np.isnan(y).any(axis=(2, 3))).tolist() == [[0, 5]]
+    assert np.argwhere(~np.isfinite(grads["input"]).all(axis=(2, 3))).tolist() == [[1, 9]]

@@ -72,7 +72,9 @@ def direct_tiling(correlation: Correlation, lanes: int, for_weight_grad: bool) -
     short = run // 4 if for_weight_grad else 3 * lanes
 
     width = _split(x.outputs, run, _WHOLE_PANELS)
-    if plane < short or (plane < run // 2 and -plane % lanes > plane // 5):
+    # With many filters, even a few idle lanes cost more than the extra copies.
+    tolerated = plane // (10 if correlation.filters >= 64 and correlation.batch > 1 else 5)
+    if plane < short or (plane < run // 2 and -plane % lanes > tolerated):
         depth = _split(z.outputs, run // plane)
         images = _split(correlation.batch, run // (plane * z.outputs))
         tile, share = (depth, y.outputs, width), (False, False, False)

@@ -1,6 +1,6 @@
 from cupyops.backends import Array
-from cupyops.cpu.convolution.correlation import Correlation
 from cupyops.cpu.convolution import direct
+from cupyops.cpu.convolution.correlation import Correlation
 
 def suits(correlation: Correlation) -> bool: ...
 

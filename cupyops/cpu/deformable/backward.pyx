@@ -131,11 +131,8 @@ cdef void _scatter_tile(
     const Loops[real]* simd, Layer layer, Scatter* scatter, Tile* tile, Block block, Index share,
     real* pixels,
 ) noexcept nogil:
-    cdef real* gy = <real*>mine(layer.tile_outputs)
+    cdef real* gy = _load_outputs(simd, layer, <real*>scatter.gy, tile, block)
     cdef real* gsamples = <real*>mine(layer.samples)
-    simd.transpose(layer.filters, tile.pixels.count,
-                   <real*>scatter.gy + layer.in_outputs(tile, block), layer.pixels,
-                   gy, layer.filter_pitch)
     simd.product(tile.pixels.count, layer.taps * block.width, scatter.steps, gy, layer.filter_pitch,
                  <real*>scatter.weights + block.channel * layer.taps, gsamples, layer.sample_pitch,
                  NULL, False)
@@ -152,6 +149,16 @@ cdef void _scatter_tile(
                           advanced(<real*>scatter.gmask, partial + in_mask))
 
 
+cdef real* _load_outputs(
+    const Loops[real]* simd, Layer layer, real* gy, Tile* tile, Block block
+) noexcept nogil:
+    """Copy a tile of gy to channels-last. In place, its planes could all share one cache set."""
+    cdef real* outputs = <real*>mine(layer.tile_outputs)
+    simd.transpose(layer.filters, tile.pixels.count, gy + layer.in_outputs(tile, block),
+                   layer.pixels, outputs, layer.filter_pitch)
+    return outputs
+
+
 cdef ndarray _weight_grad(const Loops[real]* simd, Layer layer, ndarray gy):
     cdef Index i, size = layer.filters * layer.weight_pitch, owners = layer.blocks.size()
     cdef Index tiles = layer.batch * layer.tiles_per_image()
@@ -159,7 +166,7 @@ cdef ndarray _weight_grad(const Loops[real]* simd, Layer layer, ndarray gy):
     cdef ndarray partials = empty((chunks, size), PyArray_TYPE(gy)), gw = np.empty_like(layer.w)
     cdef real* sums = <real*>data(partials)
     cdef real* source = <real*>data(gy)
-    cdef Steps steps = layer.team.steps(TILE, 1, layer.sample_pitch)
+    cdef Steps steps = layer.team.steps(TILE, layer.filter_pitch, layer.sample_pitch)
     for i in prange(chunks * owners, nogil=True, num_threads=layer.team.threads, schedule="guided"):
         _sum_weight_block(simd, layer, steps, source, layer.blocks[i % owners],
                           share_of(i // owners, chunks, tiles), sums + i // owners * size)
@@ -176,6 +183,6 @@ cdef void _sum_weight_block(
     for number in range(tiles.start, tiles.start + tiles.count):
         layer.find_tile(number, &tile)
         simd.product(layer.filters, layer.taps * block.width, Steps(steps.at, tile.pixels.count),
-                     gy + layer.in_outputs(&tile, block), layer.pixels,
+                     _load_outputs(simd, layer, gy, &tile, block), 1,
                      sample_tile(simd, layer, &tile, block), gw + block.channel * layer.taps,
                      layer.weight_pitch, NULL, number > tiles.start)

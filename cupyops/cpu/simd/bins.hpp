@@ -23,14 +23,14 @@ void maxima_of_bins(const Bins bins, const T* x, T* y, T* argmax) {
   using Indices = Integers<T, Block::kLength>;
   for_each_bin(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
     const bool empty = depth.count == 0 || rows.count == 0 || columns.count == 0;
-    const auto flat = [&](const Index* pitch, Index z, Index row) INLINED {
-      return z * pitch[0] + row * pitch[1] + columns.start;
-    };
+    const auto flat = [&](const Index* pitch, Index z, Index row)
+                          INLINED { return z * pitch[0] + row * pitch[1] + columns.start; };
     Block best;
     Indices index[Block::kCount];
     UNROLL for (int i = 0; i < Block::kCount; ++i) {
       best.part[i] = splat<T, Block::kLength>(empty ? 0 : -kInfinity<T>);
-      index[i] = Integer<T>(empty ? -1 : flat(bins.image_pitch, depth.start, rows.start)) + Indices{};
+      index[i] =
+          Integer<T>(empty ? -1 : flat(bins.image_pitch, depth.start, rows.start)) + Indices{};
     }
     for (Index z = depth.start; z < depth.start + depth.count; ++z) {
       for (Index row = rows.start; row < rows.start + rows.count; ++row) {

@@ -33,8 +33,8 @@ struct Cells {
       Vector<T> whole = shift == shift ? shift : far;
       whole = __builtin_convertvector(__builtin_convertvector(whole, Ints), Vector<T>);
       whole -= keep<T>(whole > shift, one);
-      cell[axis] = (Unsigneds)(load<int, lanes>(tap.position[axis] + first) +
-                               int(tap.shift[axis]) + __builtin_convertvector(whole, Ints));
+      cell[axis] = (Unsigneds)(load<int, lanes>(tap.position[axis] + first) + int(tap.shift[axis]) +
+                               __builtin_convertvector(whole, Ints));
       const bool differentiated = tap.differentiated >> axis & 1;
       high[axis] = differentiated ? one : shift - whole;
       low[axis] = differentiated ? -one : one - high[axis];
@@ -64,7 +64,8 @@ struct Cells {
   }
 
   INLINE void masked_weights(T (*to)[lanes]) const {
-    UNROLL for (int corner = 0; corner < corners; ++corner) store(to[corner], weight(corner) * mask);
+    UNROLL for (int corner = 0; corner < corners; ++corner)
+        store(to[corner], weight(corner) * mask);
   }
 };
 

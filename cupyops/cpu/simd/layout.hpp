@@ -47,11 +47,7 @@ void transpose(Index rows, Index columns, const T* from, Index from_pitch, T* to
     // Follow the side with the long pitch, so that few streams go to memory at a time.
     if (from_pitch >= to_pitch) {
       for (Index i = 0; i < rows; i += N) {
-        for (Index j = 0; j < columns; j += N) {
-          const Index ahead = (i + (j & N) / 2) * from_pitch + j + 64;
-          UNROLL for (int k = 0; k < N / 2; ++k) prefetch(from, ahead + k * from_pitch);
-          square(i, j);
-        }
+        for (Index j = 0; j < columns; j += N) square(i, j);
       }
     } else {
       for (Index j = 0; j < columns; j += N) {
@@ -94,7 +90,6 @@ void copy_patch(const Patch& shape, Index planes, const T* from, Index from_pitc
   for (Index p = 0; p < planes; ++p) {
     const T* plane = from + p * from_pitch;
     T* out = to + p * to_pitch;
-    prefetch(plane, first + 2 * from_pitch, min(last - first, 256));
     write_zeros(out, rows.start * patch.columns);
     out += rows.start * patch.columns;
     if (stride > 2 || !readable(bounds, plane, first, last)) {

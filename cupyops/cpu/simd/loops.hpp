@@ -49,16 +49,16 @@ struct Windows {
 struct Tap {
   Index rank, pixels;
   Index size[3];
-  const int* position[3];  // of each pixel's window, readable up to a whole vector
-  Index shift[3];          // of the tap within the window
-  Index offset_pitch;      // between the offset's axes
+  const int* position[3];   // of each pixel's window, readable up to a whole vector
+  Index shift[3];           // of the tap within the window
+  Index offset_pitch;       // between the offset's axes
   unsigned differentiated;  // one bit per axis
 };
 
 // The bins of one box, over a channels-last copy of part of the image.
 struct Bins {
   Index count[3];
-  const Span* spans[3];  // of pixels for a maximum, of weighted pixels for an average
+  const Span* spans[3];    // of pixels for a maximum, of weighted pixels for an average
   Index origin, pitch[3];  // pixel p of the image is pixel origin + dot(p, pitch) of the copy
   Index image_pitch[3];
 };
@@ -102,11 +102,10 @@ struct Loops {
 
   // pooling.hpp
   void (*pool_columns)(Reduction reduction, const Windows& windows, Index rows, Index width,
-                       const T* from, Index pitch, Bounds bounds, Index first_index, Index index_pitch, T* to,
-                       T* to_index, Index to_pitch);
-  void (*pool_rows)(Reduction reduction, const Windows& windows, Index width,
-                    const T* from, const T* from_index, Index from_pitch, T* to, T* to_index,
-                    Index to_pitch);
+                       const T* from, Index pitch, Bounds bounds, Index first_index,
+                       Index index_pitch, T* to, T* to_index, Index to_pitch);
+  void (*pool_rows)(Reduction reduction, const Windows& windows, Index width, const T* from,
+                    const T* from_index, Index from_pitch, T* to, T* to_index, Index to_pitch);
 
   // deformable.hpp
   void (*sample)(const Tap& tap, Index width, const T* offset, const T* mask, const T* x,

@@ -74,7 +74,8 @@ struct ColumnPooling {
       Integers<T> at = reader.offsets() + Integer<T>(first);
       Pool<T, Kind> pool[Rows];
       UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, (i + 2 * Rows) * pitch);
-      if (first >= 0 && first + (min(lanes, windows.count - j) - 1) * reader.stride + extent < width) {
+      if (first >= 0 &&
+          first + (min(lanes, windows.count - j) - 1) * reader.stride + extent < width) {
         UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {reader.read(in + i * pitch), at};
         for (Index tap = dilation; tap <= extent; tap += dilation) {
           at += Integer<T>(dilation);
@@ -133,7 +134,8 @@ struct ColumnPooling {
   Vector<T> sum_along(const T* in, Span span) const {
     if (span.count <= 64 * lanes) return along(in, span).value;
     const Index half = span.count / 2;
-    return sum_along(in, {span.start, half}) + sum_along(in, {span.start + half, span.count - half});
+    return sum_along(in, {span.start, half}) +
+           sum_along(in, {span.start + half, span.count - half});
   }
 
   void reduce_long(Index rows) const {
@@ -211,10 +213,11 @@ struct ColumnPooling {
 // Writes up to a whole vector in each row.
 template <class T>
 void pool_columns(Reduction reduction, const Windows& windows, Index rows, Index width,
-                  const T* from, Index pitch, Bounds bounds, Index first_index, Index index_pitch, T* to,
-                  T* to_index, Index to_pitch) {
+                  const T* from, Index pitch, Bounds bounds, Index first_index, Index index_pitch,
+                  T* to, T* to_index, Index to_pitch) {
   with_reduction(reduction, [&](auto kind) {
-    ColumnPooling<T, kind>{windows, width, from, pitch, first_index, index_pitch, to, to_index, to_pitch}
+    ColumnPooling<T, kind>{windows,     width, from,     pitch,   first_index,
+                           index_pitch, to,    to_index, to_pitch}
         .run(rows, bounds);
   });
 }
@@ -241,17 +244,15 @@ INLINE void pool_into_row(Index count, Index width, const T* from, const T* from
 
 // Pools whole rows together. `from` is readable up to a whole vector.
 template <class T>
-void pool_rows(Reduction reduction, const Windows& windows, Index width,
-               const T* from, const T* from_index, Index from_pitch, T* to, T* to_index,
-               Index to_pitch) {
+void pool_rows(Reduction reduction, const Windows& windows, Index width, const T* from,
+               const T* from_index, Index from_pitch, T* to, T* to_index, Index to_pitch) {
   const Span* spans = windows.spans;
   const Index outputs = windows.count, step = windows.dilation * from_pitch;
   with_reduction(reduction, [&](auto kind) INLINED {
     for (Index i = 0; i < outputs; ++i) {
       const auto pool = [&](Index count) INLINED {
-        pool_into_row<T, kind>(count, width, from, from_index,
-                               spans[i].start * from_pitch, step, to, to_index,
-                               i * to_pitch);
+        pool_into_row<T, kind>(count, width, from, from_index, spans[i].start * from_pitch, step,
+                               to, to_index, i * to_pitch);
       };
       const Index count = spans[i].count;
       count >= 1 && count <= 5 ? with_constant<5>(count, pool) : pool(count);

@@ -103,8 +103,10 @@ __attribute__((noinline)) void dots_tile(Index length, const Step* steps, const 
   const Index ragged = length % lanes;
   if (ragged) {
     const auto inside = iota<T>() < Integer<T>(ragged);
-    add([&](const T* row)
-            INLINED { return length < lanes ? load_up_to(row, ragged) : keep<T>(inside, load(row)); },
+    add(
+        [&](const T* row) INLINED {
+          return length < lanes ? load_up_to(row, ragged) : keep<T>(inside, load(row));
+        },
         [&](const T* row) INLINED { return keep<T>(inside, load(row)); });
   }
   for (Index j = ragged; j < length; j += lanes) {
