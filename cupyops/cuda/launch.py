@@ -170,7 +170,10 @@ def _argument(value: Any, index: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _by_value(value: Any, index: Any) -> Any:
-    return np.array(value, _layout(value.__class__, index))[()]
+    packed = np.array(value, _layout(value.__class__, index))
+    # A struct goes as a 0-d array, since CuPy 14.0 refuses a scalar of 64 bytes or more. It goes as
+    # plain bytes, or NumPy would describe every field to CuPy again at each launch.
+    return packed.view(f"V{packed.itemsize}") if packed.dtype.names else packed[()]
 
 
 @functools.cache

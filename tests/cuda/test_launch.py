@@ -44,6 +44,13 @@ def test_each_kind_of_argument_arrives(first, declare, gpu):
     assert y.tolist() == [first, 2, 1, 3, 4, 5, 0.5, 6, 0.1, 1, 8, 1, width]
 
 
+def test_a_struct_reaches_cupy_as_an_array_of_plain_bytes(launch):
+    window = Window(1, *[(1, 2, 3)] * 7)
+    argument = launch._argument(window, np.int32)
+    assert (type(argument), argument.shape, argument.dtype) == (np.ndarray, (), "V88")
+    assert np.frombuffer(argument.tobytes(), np.int32).tolist() == [1, *[1, 2, 3] * 7]
+
+
 @pytest.mark.parametrize("value", [(1, 2), "1", np.ones(1)])
 def test_an_argument_with_no_layout_is_refused(value, declare, gpu):
     with pytest.raises(TypeError):

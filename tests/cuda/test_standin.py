@@ -135,16 +135,17 @@ def test_an_invented_name_or_parameter_would_be_noticed():
 def real_bytes(value, size):
     import cupy
 
-    scalar = cupy._core._scalar.CScalar(value)
-    return ctypes.string_at(scalar.ptr, size)
+    is_array = isinstance(value, np.ndarray)
+    argument = (cupy.cuda.function.CNumpyArray if is_array else cupy._core._scalar.CScalar)(value)
+    return ctypes.string_at(argument.ptr, size)
 
 
-STRUCT = np.dtype([("sizes", np.int32, 60), ("inner", [("scale", np.float64)])], align=True)
+STRUCT = np.array(bytes(range(248)), "V248")
 
 
 @pytest.mark.parametrize(
     "value",
-    [True, 7, 2.5, np.int32(7), np.float32(2.5), np.array((range(60), (2.5,)), STRUCT)[()]],
+    [True, 7, 2.5, np.int32(7), np.float32(2.5), STRUCT],
     ids=lambda value: type(value).__name__,
 )
 def test_real_cupy_passes_a_scalar_as_the_bytes_of_its_numpy_type(value):

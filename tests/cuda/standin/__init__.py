@@ -31,6 +31,10 @@ def _marshal(value):
         host = resident(value)
         flags = value._allocation.flags_of(host)
         return runner.Buffer(host, None if flags is None else flags.ctypes.data)
+    if isinstance(value, np.ndarray) and value.shape == () and value.dtype.kind == "V":
+        return value[()]
+    if isinstance(value, np.generic) and value.itemsize >= 64:
+        raise TypeError(f"CuPy 14.0 takes no scalar of {value.itemsize} bytes")
     if value is None or isinstance(value, np.generic):
         return value
     if isinstance(value, bool | int | float):
