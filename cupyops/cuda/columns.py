@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cupyops.backends import Array
-from cupyops.cuda.common import Divisor, divisor, sum_type
+from cupyops.cuda.common import WORKSPACE_BYTES, Divisor, divisor, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, empty, index_type, variants, zeros
 from cupyops.cuda.matmul import LONGEST_SUM, matmul
 from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
 from cupyops.geometry import Window, input_shape, kernel_shape, output_shape
 
-WORKSPACE_BYTES = 256 * 10**6
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
 SHORTEST_SEGMENT = 512
 # Smaller images make products too thin to take one by one.

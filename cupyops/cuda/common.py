@@ -11,6 +11,8 @@ from cupyops.geometry import Triple
 WARP = 32
 # About as many threads as the largest cards hold at once. Work is split until it has this many.
 FULL_CARD = 2**18
+# The most that one chunk of a convolution's columns takes.
+WORKSPACE_BYTES = 256 * 10**6
 
 
 class Divisor(NamedTuple):

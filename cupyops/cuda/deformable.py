@@ -13,12 +13,19 @@ import numpy as np
 from cupyops.backends import Array
 from cupyops.cuda.accumulator import Accumulator
 from cupyops.cuda.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
-from cupyops.cuda.common import FULL_CARD, WARP, Divisor, divisor, divisors, sum_type
+from cupyops.cuda.common import (
+    FULL_CARD,
+    WARP,
+    WORKSPACE_BYTES,
+    Divisor,
+    divisor,
+    divisors,
+    sum_type,
+)
 from cupyops.cuda.launch import Kernel, blocks_for, empty, index_type, variants, zeros
 from cupyops.cuda.matmul import matmul
 from cupyops.geometry import Window, kernel_shape, output_shape
 
-MAX_COLUMN_BYTES = 256 * 2**20
 _BLOCK = 128
 
 _FILES = ("common.cuh", "accumulator.cuh", "channels_last.cuh", "deformable.cu")
@@ -180,7 +187,7 @@ class _Layer:
 
 
 def _chunks(rows: int, row_bytes: int) -> list[Chunk]:
-    step = max(MAX_COLUMN_BYTES // row_bytes, 1)
+    step = max(WORKSPACE_BYTES // row_bytes, 1)
     return [Chunk(first, min(step, rows - first)) for first in range(0, rows, step)]
 
 

@@ -118,7 +118,7 @@ def test_chunks_that_end_inside_and_between_images(
     gpu, deformable, monkeypatch, rows, deterministic
 ):
     row_bytes = 8 * 4 * 4
-    monkeypatch.setattr(deformable, "MAX_COLUMN_BYTES", int(rows * row_bytes))
+    monkeypatch.setattr(deformable, "WORKSPACE_BYTES", int(rows * row_bytes))
     allocated, empty = [], deformable.empty
 
     def watched_empty(*arguments):
