@@ -12,7 +12,8 @@ from cupyops.torch import bridge, sharing
 # Operators name their arguments alike, so a name says what an argument is.
 _DATA = frozenset({"input", "offset", "weight", "bias", "mask"})
 _CONSTANTS = frozenset({"indices", "boxes", "scores", "idxs"})
-_OPERANDS = _DATA | _CONSTANTS | {"boxes1", "boxes2"}  # `box_iou` must see a wish for a gradient.
+_IOU_BOXES = frozenset({"boxes1", "boxes2"})  # not constants in torchvision
+_OPERANDS = _DATA | _CONSTANTS | _IOU_BOXES
 _OPTIONAL = frozenset({"bias", "mask"})
 _AUTOCAST_DTYPES = frozenset({torch.float16, torch.bfloat16, torch.float32})
 
@@ -50,6 +51,11 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
                 tensors[key] = _check_tensor(function, key, item).detach()
         else:
             tensor = _check_tensor(function, name, value)
+            if name in _IOU_BOXES and tensor.requires_grad and torch.is_grad_enabled():
+                raise ValueError(
+                    f"{function}: expected {name} to require no gradient, since the result has "
+                    f"none, got a tensor that requires one; pass {name}.detach()"
+                )
             tensors[name] = tensor.detach() if name in _CONSTANTS else tensor
     sharing.check_shareable(function, tensors)
     keys = list(tensors)
