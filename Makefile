@@ -6,9 +6,12 @@ PYTEST := $(BIN)/python -m pytest -q
 # Test processes share the cores, so idle OpenMP threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
 ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
+# The tests whose outcome depends on how the CPU kernels were compiled.
+KERNEL_TESTS := -m "not cuda" tests/cpu/test_tiles.py tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
+    $(patsubst %,tests/operators/test_%.py,values properties pooling convolution deformable roi long_sums)
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.
-CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
+CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
 
 .PHONY: demo build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
         bench bench-gpu lint format clean
@@ -26,7 +29,7 @@ test: build $(VENV)/with-test $(VENV)/with-cupy
 	$(PARALLEL_PYTEST) tests --ignore tests/peers --ignore tests/large --ignore tests/gpu
 	set -e; for name in $$($(ISA)(*set(isa.available()) - {isa.active()})'); do \
 	    echo "Instruction set: $$name"; \
-	    CUPYOPS_CPU_ISA=$$name $(PARALLEL_PYTEST) tests/operators tests/cpu -m "not cuda"; \
+	    CUPYOPS_CPU_ISA=$$name $(PARALLEL_PYTEST) $(KERNEL_TESTS); \
 	done
 
 test-cuda: build $(VENV)/with-test $(VENV)/with-cupy
@@ -36,7 +39,7 @@ test-peers: build $(VENV)/with-test $(VENV)/with-peers $(VENV)/with-cupy
 	$(PARALLEL_PYTEST) tests/peers
 
 test-large: build $(VENV)/with-test
-	$(PYTEST) tests/large -m cpu
+	$(PYTEST) tests/large -m "not cuda"
 
 # Builds a copy, for the instruction set in use. Python itself is not instrumented, so the runtime
 # is preloaded, with the C++ library whose exceptions it must intercept.
@@ -48,14 +51,15 @@ test-sanitize: build $(VENV)/with-test
 	CUPYOPS_BUILD_SANITIZED=1 $(BIN)/python setup.py --quiet build_ext --inplace; \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	$(PARALLEL_PYTEST) --capture sys tests/operators tests/cpu -m "not cuda"
+	$(PARALLEL_PYTEST) --capture sys $(KERNEL_TESTS) \
+	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes boxes)
 
-# Installs the wheel built from the sdist into an empty environment outside the checkout.
+# Installs the wheel built from the sdist into an empty environment outside the checkout. Every
+# instruction set has the same sources, so one will do.
 test-package: $(VENV)/with-package
-	rm -rf dist
-	$(BIN)/python -m build --quiet
 	set -e; folder=$$(mktemp -d); trap 'rm -rf $$folder' EXIT; $(PYTHON) -m venv $$folder; \
-	$$folder/bin/pip install --quiet dist/*.whl; cd $$folder; bin/python -m cupyops; \
+	CUPYOPS_BUILD_ISAS=baseline $(BIN)/python -m build --quiet --outdir $$folder; \
+	$$folder/bin/pip install --quiet $$folder/*.whl; cd $$folder; bin/python -m cupyops; \
 	for file in $$(cd $(CURDIR); find cupyops -name '*.cu*' -o -name '*.pyi' -o -name py.typed); do \
 	    ls lib/*/site-packages/$$file >/dev/null; \
 	done
@@ -63,7 +67,8 @@ test-package: $(VENV)/with-package
 bench: build $(VENV)/with-bench $(VENV)/with-openvino
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# The GPU targets use PYTHON's own environment, and install nothing, if that has what they need.
+# The GPU targets use PYTHON's own environment, and install nothing, if that has what they need:
+# CuPy, pytest, and Cython and setuptools for the build.
 GPU_READY = $(shell $(PYTHON) -c 'import cupy, Cython, pytest, setuptools' 2>/dev/null && echo yes)
 define on_gpu
 $(if $(GPU_READY)$(CUDA),,$(error $@ needs an NVIDIA GPU, and this machine has none))

@@ -42,6 +42,7 @@ def vector_loops() -> list[Extension]:
                 *FLAGS,
                 "-ffp-contract=fast",
                 "-Wno-psabi",
+                *(["-O1"] if isa.for_testing else []),  # emulated vectors are slow to optimise
                 *(f"-m{feature}" for feature in isa.features),
             ],
             extra_link_args=LINK_FLAGS,
@@ -68,7 +69,7 @@ def kernels() -> list[Extension]:
         for source in sorted(CPU.rglob("*.pyx"))
     ]
     directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
-    return cythonize(modules, build_dir="build/cython", compiler_directives=directives)
+    return cythonize(modules, build_dir="build/cython", quiet=True, compiler_directives=directives)
 
 
 class BuildKernels(build_ext):

@@ -32,7 +32,8 @@ class Backend(Protocol):
     """Arrays and a geometry in, new C-ordered arrays out.
 
     Callers have checked types, shapes and devices, but not values: no value may make a kernel
-    leave its arrays. Arrays come in any layout and byte order, and may be empty. Floating-point
+    leave its arrays. Arrays come in any layout and byte order, and only a batch, channel or box
+    axis may be empty. Floating-point
     operands share a dtype, except boxes, which are float32 or float64 and set the precision of
     their own geometry. A box for which `find_bad_box` would object, or whose image is -1, gives
     zeros and no gradient.

@@ -168,37 +168,47 @@ def negative(x: Variable) -> Variable:
 
 def add(a: Any, b: Any) -> Variable:
     """Give ``a + b``."""
-    return Add().apply(_operands("a + b", a, b))[0]
+    return _apply(Add(), "a + b", a, b)
 
 
 def subtract(a: Any, b: Any) -> Variable:
     """Give ``a - b``."""
-    return Subtract().apply(_operands("a - b", a, b))[0]
+    return _apply(Subtract(), "a - b", a, b)
 
 
 def multiply(a: Any, b: Any) -> Variable:
     """Give ``a * b``."""
     if a is b and a.requires_grad:
         return power(a, 2)  # Its backward is one product, not two and their sum.
-    return Multiply().apply(_operands("a * b", a, b))[0]
+    return _apply(Multiply(), "a * b", a, b)
 
 
 def divide(a: Any, b: Any) -> Variable:
     """Give ``a / b``."""
     # A scalar need not fit the dtype of the integers that it divides.
     a, b = (float(operand) if isinstance(operand, _SCALARS) else operand for operand in (a, b))
-    return Divide().apply(_operands("a / b", a, b))[0]
+    return _apply(Divide(), "a / b", a, b)
 
 
 def power(a: Any, b: Any) -> Variable:
     """Give ``a ** b``."""
     if isinstance(b, _SCALARS):
         return ScalarPower(_python_scalar(b)).apply((a,))[0]
-    return Power().apply(_operands("a ** b", a, b))[0]
+    return _apply(Power(), "a ** b", a, b)
 
 
 def _scaled_product(scale: float, a: Variable, b: Variable) -> Variable:
     return Multiply(scale).apply((a, b))[0]
+
+
+def _apply(node: Binary, function: str, a: Any, b: Any) -> Variable:
+    for scalar, other in (a, b), (b, a):
+        if isinstance(scalar, _SCALARS) and other.dtype == np.float16:
+            # A count or a loss scale may not fit float16, even though the result does.
+            wide = cast(other, np.dtype(np.float32))
+            a, b = (scalar, wide) if scalar is a else (wide, scalar)
+            return cast(_apply(node, function, a, b), other.dtype)
+    return node.apply(_operands(function, a, b))[0]
 
 
 def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:

@@ -100,7 +100,7 @@ def nodes_behind(records: Iterable[Record]) -> list[FunctionNode]:
         if node is not None and id(node) not in nodes:
             nodes[id(node)] = node
             pending.extend([node.inputs[index] for index in node._differentiable])
-    return sorted(nodes.values(), key=attrgetter("_depth"))
+    return sorted(nodes.values(), key=attrgetter("_graph_depth"))
 
 
 def _propagate(
@@ -141,8 +141,8 @@ def _differentiate(
         return []
     # A setting holds if it was asked for around either pass.
     check_values, deterministic = config.check_values, config.deterministic
-    config.check_values = check_values and node._check_values
-    config.deterministic = deterministic or node._deterministic
+    config.check_values = check_values and node._made_with_checks
+    config.deterministic = deterministic or node._made_deterministic
     try:
         with on_device(present[0].array):
             results = node.backward(targets, upstream)

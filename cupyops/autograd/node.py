@@ -42,15 +42,15 @@ class FunctionNode:
 
     # Defaults live on the class, so a subclass's `__init__` need not call this one's.
     inputs: tuple[Any, ...] = ()
-    _outputs: "Sequence[weakref.ref[Record] | None]" = ()
+    _output_references: "Sequence[weakref.ref[Record] | None]" = ()
     _differentiable: tuple[int, ...] = ()
-    _depth = 0
+    _graph_depth = 0
     _input_indexes: tuple[int, ...] = ()
     _output_indexes: tuple[int, ...] = ()
     _kept_inputs: dict[int, Array]
     _kept_outputs: dict[int, Array]
-    _check_values: bool
-    _deterministic: bool
+    _made_with_checks: bool
+    _made_deterministic: bool
 
     @property
     def label(self) -> str:
@@ -135,7 +135,7 @@ class FunctionNode:
         for record in self._output_records():
             if record is not None:
                 record.creator = None
-        self.inputs, self._outputs, self._kept_inputs, self._kept_outputs = (), (), {}, {}
+        self.inputs, self._output_references, self._kept_inputs, self._kept_outputs = (), (), {}, {}
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         """Run `forward` on the arrays' device, and check what goes in and what comes out."""
@@ -174,13 +174,13 @@ class FunctionNode:
         ]
         self._kept_inputs = _arrays_at(inputs, self._input_indexes)
         self._kept_outputs = _arrays_at(outputs, self._output_indexes)
-        self._check_values, self._deterministic = config.check_values, config.deterministic
+        self._made_with_checks, self._made_deterministic = config.check_values, config.deterministic
         self.inputs = tuple([None if x is None else x._record for x in inputs])
         for index in self._differentiable:
             creator = self.inputs[index].creator
             if creator is not None:
-                self._depth = max(self._depth, creator._depth + 1)
-        self._outputs = [self._adopt(y) for y in outputs]
+                self._graph_depth = max(self._graph_depth, creator._graph_depth + 1)
+        self._output_references = [self._adopt(y) for y in outputs]
 
     def _adopt(self, output: Variable | None) -> "weakref.ref[Record] | None":
         if output is None or not output._record.requires_grad:
@@ -189,7 +189,7 @@ class FunctionNode:
         return weakref.ref(output._record)
 
     def _output_records(self) -> list[Record | None]:
-        return [None if reference is None else reference() for reference in self._outputs]
+        return [None if reference is None else reference() for reference in self._output_references]
 
     def _retained_output(self, index: int) -> Any:
         array = self._kept_outputs.get(index)
@@ -199,9 +199,9 @@ class FunctionNode:
         if record is not None:
             return Variable._recall(array, record)
         # Nothing used this output, so its record has gone. The next derivative still needs one.
-        output, references = Variable(array), list(self._outputs)
+        output, references = Variable(array), list(self._output_references)
         references[index] = self._adopt(output)
-        self._outputs = references
+        self._output_references = references
         return output
 
 

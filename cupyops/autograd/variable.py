@@ -180,24 +180,41 @@ class Variable:
         for node in autograd.backward.nodes_behind([self._record]):
             node.unchain()
 
-    def sum(self, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
+    def sum(
+        self, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Variable:
         """Add up the elements along some axes, or all. Long sums lose no precision."""
-        return autograd.reductions.total(self, axis, keepdims)
+        if dtype is None:
+            return autograd.reductions.total(self, axis, keepdims)
+        return self.astype(dtype, copy=False).sum(axis, keepdims=keepdims).astype(dtype, copy=False)
 
-    def mean(self, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
+    def mean(
+        self, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Variable:
         """Average the elements along some axes, or all."""
-        return autograd.reductions.mean(self, axis, keepdims)
+        if dtype is None:
+            return autograd.reductions.mean(self, axis, keepdims)
+        return (
+            self.astype(dtype, copy=False).mean(axis, keepdims=keepdims).astype(dtype, copy=False)
+        )
 
-    def reshape(self, *shape: Axes) -> Variable:
+    def reshape(self, *shape: Axes, order: str = "C") -> Variable:
         """Give the elements a new shape, as one sequence or as separate sizes. One may be -1."""
-        return autograd.shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
+        sizes = shape[0] if len(shape) == 1 else shape
+        if order == "F":
+            return self.T.reshape(autograd.shapes.check_integers("reshape", "shape", sizes)[::-1]).T
+        if order != "C":
+            raise ValueError(f"reshape: expected order to be 'C' or 'F', got {order!r}")
+        return autograd.shapes.reshape(self, sizes)
 
     def transpose(self, *axes: Axes | None) -> Variable:
         """Permute the axes, given as one sequence or separately. By default, reverse them."""
         return autograd.shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: DTypeLike) -> Variable:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:
         """Copy to another dtype. No gradient passes through an integer one."""
+        if not copy and self.dtype == dtype:
+            return self
         return autograd.shapes.astype(self, dtype)
 
     def __getitem__(self, key: Any) -> Variable:

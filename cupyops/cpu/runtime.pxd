@@ -26,6 +26,7 @@ cdef class Team:
 
 cdef Team team_for(double work, ndarray like)
 cdef ndarray dense(array)
+cdef ndarray dense_to_add(array, Index terms)
 cdef ndarray dense_as(array, int dtype)
 cdef ndarray empty(tuple shape, int dtype)
 cdef ndarray finished(ndarray result, ndarray like)

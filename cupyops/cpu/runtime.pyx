@@ -27,6 +27,8 @@ cdef enum:
     PARALLEL_WORK = 1 << 15
     # Buffers start on a cache line of their own, and have room for a vector past their end.
     ALIGNMENT = 128
+    # Adding more float32 terms than this to one element could break the error bound.
+    LONGEST_SCATTER = 4096
 
 
 @cython.final
@@ -79,6 +81,11 @@ cdef ndarray dense(array):
     if array is None:
         return None
     return dense_as(array, NPY_DOUBLE if is_double(array) else cnp.NPY_FLOAT)
+
+
+cdef ndarray dense_to_add(array, Index terms):
+    """Give values of which about `terms` may be scattered to one place, in float64 if need be."""
+    return dense_as(array, NPY_DOUBLE) if terms > LONGEST_SCATTER else dense(array)
 
 
 cdef ndarray dense_as(array, int dtype):

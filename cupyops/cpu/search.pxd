@@ -43,7 +43,9 @@ cdef inline Index argmax_in(
             for x in range(window[2].count):
                 at = row + x * dilation[2]
                 value = plane[at]
-                wins = (value > best) | (value != value)
+                wins = value > best
+                if number is float or number is double:
+                    wins |= value != value
                 found = at if wins else found
                 best = value if wins else best
     return found

@@ -15,8 +15,8 @@ from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
     data,
-    dense,
     dense_as,
+    dense_to_add,
     empty,
     finished,
     is_double,
@@ -133,11 +133,15 @@ cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept no
 
 
 def scatter_add(given, selection):
-    cdef ndarray gy = dense(given), gx = empty(selection.source, PyArray_TYPE(gy))
+    cdef Layout layout = Layout(selection)
+    cdef Index terms = layout.picks // layout.size
+    if layout.images is not None:
+        terms = max(terms, 1) * layout.images.most
+    cdef ndarray gy = dense_to_add(given, terms), gx = empty(selection.source, PyArray_TYPE(gy))
     if PyArray_SIZE(gx) and is_double(gy):
-        _scatter(Layout(selection), <double*>data(gy), <double*>data(gx))
+        _scatter(layout, <double*>data(gy), <double*>data(gx))
     elif PyArray_SIZE(gx):
-        _scatter(Layout(selection), <float*>data(gy), <float*>data(gx))
+        _scatter(layout, <float*>data(gy), <float*>data(gx))
     return finished(gx, given)
 
 

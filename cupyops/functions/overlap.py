@@ -1,6 +1,6 @@
 """Intersection over union, and non-maximum suppression."""
 
-from cupyops.arrays import namespace, on_device
+from cupyops.arrays import on_device
 from cupyops.autograd import Variable, unwrap
 from cupyops.backends import Array, backend_for
 from cupyops.config import config
@@ -8,6 +8,9 @@ from cupyops.functions.arguments import Real, check_result_size, real
 from cupyops.functions.boxes import CORNERS, converted, geometry_dtype
 from cupyops.functions.operands import check_dtype
 from cupyops.functions.signatures import Indices, Plain
+
+# By the bytes in a coordinate, and the rank.
+_LARGEST_CORNER = {(4, 2): 1e18, (4, 3): 1e12, (8, 2): 1e153, (8, 3): 1e102}
 
 
 def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
@@ -148,16 +151,16 @@ def _check_corners(function: str, name: str, boxes: Array) -> None:
 
 
 def _check_values(function: str, **arrays: Array) -> None:
-    """Refuse corners that are not finite and scores that are NaN, in one read from a GPU."""
+    """Refuse NaN scores, and corners at which a union could overflow, in one read from a GPU."""
     first, second = arrays.values()
-    xp = namespace(first)
-    valid = xp.isfinite(first), second == second if "scores" in arrays else xp.isfinite(second)
+    limit = _LARGEST_CORNER[first.dtype.itemsize, first.shape[1] // 2]
+    valid = abs(first) <= limit, second == second if "scores" in arrays else abs(second) <= limit
     if valid[0].all() & valid[1].all():
         return
     for (name, array), good in zip(arrays.items(), valid, strict=True):
         if not good.all():
             row = int(good.reshape(len(good), -1).all(axis=1).argmin())
-            expected = "numbers" if name == "scores" else "finite"
+            expected = "numbers" if name == "scores" else f"finite, and within ±{limit:g}"
             raise ValueError(
                 f"{function}: expected {name} to be {expected}, "
                 f"got {array[row].tolist()} in row {row}"

@@ -144,3 +144,26 @@ def test_the_gradient_of_a_squared_norm_allocates_only_itself(square):
     tracemalloc.stop()
     assert peak < 1.2 * x.array.nbytes
     assert_array_equal(x.grad, 2)
+
+
+def test_a_scalar_need_not_fit_float16(device):
+    x = Variable(device.put(np.float16([2**-10, 0])))
+    scaled = 65536 * x
+    assert scaled.dtype == np.float16
+    assert_array_equal(device.get(scaled), [64, 0])
+    assert_array_equal(device.get(scaled / 2**17), [2**-11, 0])
+    assert_array_equal(device.get(grad([scaled / 2**17], [x])[0]), 0.5)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda x: x.sum(1, np.float64),
+        lambda x: x.mean(dtype=np.float64, keepdims=True),
+        lambda x: x.reshape(3, 2, order="F"),
+        lambda x: x.astype(np.float32, copy=False),
+    ],
+)
+def test_methods_take_numpys_options(device, method):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert_array_equal(device.get(method(Variable(device.put(x)))), method(x), strict=True)

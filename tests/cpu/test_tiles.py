@@ -40,6 +40,10 @@ def convolutions():
         yield conv((1, 32, 16, n), 32, (3, 3), padding=((0, 2), (2, 0)))
     yield conv((2, 64, 3, 12, 11), 64, (3, 3, 3), padding=(3, 1, 1), groups=2)
     yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
+    for n in around(8):  # from phases to scattering, for many phases and for few outputs
+        yield conv((2, 4, 20, 30), 6, (9, 9), stride=(8, n), padding=(2, 3), groups=2)
+        yield conv((3, 4, 3, n, 5), 6, (2, 4, 2), dilation=(2, 1, 2), groups=2)
+    yield conv((70, 128, 8, 8), 3, (8, 8))  # more than one chunk of scattered windows
     yield conv((1, 1, 61, 61), 2, (40, 40), stride=4)  # a kernel too large to copy tap by tap
     yield conv((1, 2, 1100, 250), 2, (1, 2))  # more tiles than one chunk of the weight gradient
 
@@ -141,3 +145,29 @@ def test_nan_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
     y, grads = gradients(call, cpu, gy)
     assert np.argwhere(np.isnan(y).any(axis=(2, 3))).tolist() == [[0, 5]]
     assert np.argwhere(~np.isfinite(grads["input"]).all(axis=(2, 3))).tolist() == [[1, 9]]
+
+
+def test_overflow_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
+    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48).astype("float32")
+    call.inputs["input"][0, 5] = call.inputs["mask"][0] = 1e30
+    (y,) = call.run(cpu)
+    assert np.argwhere(~np.isfinite(y).all(axis=(2, 3))).tolist() == [[0, 5]]
+
+
+def test_transpose_costs_no_more_than_its_windows():
+    """Both would take minutes as one correlation per phase."""
+    y = cupyops.conv_transpose3d(np.ones((1, 2, 2, 2)), np.ones((1, 1, 64, 64, 64)), stride=64)
+    assert (y == 1).all()
+    y = cupyops.conv_transpose1d(np.ones((1, 2)), np.ones((1, 1, 10**6)))
+    assert_array_equal(y, [[1, *[2] * (10**6 - 1), 1]])
+
+
+def test_long_sums_over_bins_and_boxes(cpu):
+    volume, box = np.full((1, 1, 128, 128, 128), 0.1, "float32"), np.array([[0] * 4 + [128] * 3])
+    assert_close(cupyops.roi_align(volume, box, 1, aligned=True).ravel(), [0.1])
+    for name in ("roi_pool", "roi_align", "ps_roi_pool"):
+        call = builders.roi(name, (1, 1, 1, 1), 1, output_size=1).astype("float32")
+        many = call.having(boxes=np.tile([0, 0, 0, 1, 1], (20000, 1)))
+        assert_close(gradients(many, cpu, 0.1)[1]["input"].ravel(), [2000])
+    call = builders.pool("adaptive_max_pool2d", (1, 1), output_size=300).astype("float32")
+    assert_close(gradients(call, cpu, 0.1)[1]["input"].ravel(), [9000])

@@ -107,3 +107,11 @@ def test_a_corner_that_is_not_finite_raises(device, call, bad):
         boxes[3, -1] = bad
         with pytest.raises(ValueError, match=rf"{call.name}: .*{key}.*row 3"):
             call.having(**{key: boxes}).run(device)
+
+
+@pytest.mark.parametrize(("rank", "largest"), [(2, 1e18), (3, 1e12)])
+def test_boxes_are_right_until_they_are_too_large(device, rank, largest):
+    boxes = np.repeat(np.float32([[-largest, largest]] * 2), rank, axis=1)
+    assert_array_equal(device.get(cupyops.box_iou(device.put(boxes), device.put(boxes))), 1)
+    with pytest.raises(ValueError, match=r"nms: expected boxes to be finite, and within .* row 0"):
+        cupyops.nms(device.put(10 * boxes), device.put(np.ones(2)), 0.5)

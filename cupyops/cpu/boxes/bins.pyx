@@ -92,7 +92,7 @@ cdef int _add_boxes(BinTable table, real* boxes, Index count, const Grid* grid) 
             usable = box[0] >= 0 and _is_good(box, grid, table.images.batch)
             for axis in range(3):
                 first = table.spans.size()
-                if not usable or table.size[axis] == 0:
+                if not usable:
                     table.spans.resize(first + table.count[axis], Span(0, 0))
                 elif axis < 3 - grid.rank:
                     _add_whole_pixels(table, 0, 1)
@@ -144,14 +144,15 @@ cdef int _add_sampled_bins(BinTable table, real* box, const Grid* grid, Index ax
     cdef real step = (extent if centred or extent > 1 else <real>1) / <real>table.count[axis]
     cdef real origin, samples = grid.sampling_ratio if grid.sampling_ratio else ceil(step)
     cdef Index i, j, visited, size = table.size[axis]
-    cdef double skipped = 0
+    cdef double stop, skipped = 0
     for i in range(table.count[axis]):
         table.spans.push_back(Span(table.pixels.size(), 0))
         origin, visited = start + <real>i * step, grid.sampling_ratio
         if not grid.sampling_ratio and samples > 0:
             # Samples are at least half a pixel apart, so few of a huge box's can be in the image.
             skipped = max(floor((-1.0 - origin) / step * samples) - 2, 0.0)
-            visited = <Index>max(min(samples - skipped, 2.0 * size + 8), 0.0)
+            stop = min(ceil((<double>size - origin) / step * samples) + 2, samples)
+            visited = <Index>max(min(stop - skipped, 2.0 * size + 8), 0.0)
         for j in range(visited):
             _add_sample(table, origin + <real>(skipped + j + 0.5) * step / samples, size,
                         1.0 / samples)

@@ -5,7 +5,7 @@ from cupyops.cpu.loops cimport Index
 
 cdef class ImageOrder:
     cdef ndarray storage
-    cdef Index batch
+    cdef Index batch, most  # boxes in one image
     cdef Index* image
     cdef Index* order
     cdef Index* starts

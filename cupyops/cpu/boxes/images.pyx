@@ -35,6 +35,7 @@ cdef class ImageOrder:
                 ends[self.image[k] + 1] += 1
         for n in range(batch):
             ends[n + 1] += ends[n]
+            self.most = max(self.most, ends[n + 1] - ends[n])
         for k in range(count):
             n = self.image[k] if self.image[k] >= 0 else batch
             self.order[ends[n]] = k

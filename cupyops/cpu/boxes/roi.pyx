@@ -32,6 +32,7 @@ from cupyops.cpu.runtime cimport (
     Team,
     data,
     dense,
+    dense_to_add,
     doubles,
     empty,
     finished,
@@ -66,15 +67,17 @@ def roi_average(x, boxes, grid):
 
 
 def roi_average_transpose(given, boxes, grid, batch):
-    cdef ndarray gy = dense(given)
+    cdef BinTable table = BinTable(boxes, grid, batch)
+    cdef Index terms = table.images.most * max(volume(table.count) // volume(table.size), 1)
+    cdef ndarray gy = dense_to_add(given, terms)
     channels = gy.shape[1] * (math.prod(grid.output) if grid.position_sensitive else 1)
     cdef ndarray gx = empty((batch, channels) + grid.input[-grid.rank :], PyArray_TYPE(gy))
     if PyArray_SIZE(gx) and grid.position_sensitive:
-        planewise.spread(BinTable(boxes, grid, batch), gy, gx)
+        planewise.spread(table, gy, gx)
     elif PyArray_SIZE(gx) and is_double(gx):
-        _run(doubles, Job(BinTable(boxes, grid, batch), gx, gy, None, True))
+        _run(doubles, Job(table, gx, gy, None, True))
     elif PyArray_SIZE(gx):
-        _run(floats, Job(BinTable(boxes, grid, batch), gx, gy, None, True))
+        _run(floats, Job(table, gx, gy, None, True))
     return finished(gx, given)
 
 

@@ -16,6 +16,7 @@ from cupyops.geometry import Window
 Array = NDArray[Any]
 
 _JOINED_CHANNELS = 16
+_LARGEST = 1e18
 _LEAST_WORK = 4096  # input elements; below this, joining costs more than it saves
 
 
@@ -64,7 +65,12 @@ def _groups_to_join(x: Array, offset: Array, w: Array, window: Window, *more: Ar
         for n in range(1, _JOINED_CHANNELS // channels + 1)
         if n == 1 or sharing % (n * channels) == 0
     )
-    return count if all(a is None or np.isfinite(a).all() for a in (x, *more)) else 1
+    return count if all(map(_is_moderate, (x, *more))) else 1
+
+
+def _is_moderate(array: Array | None) -> bool:
+    """Say whether the values are finite, and too small for a product of two to overflow."""
+    return array is None or -_LARGEST < float(array.min()) <= float(array.max()) < _LARGEST
 
 
 def _joined(w: Array, x: Array, count: int) -> Array:

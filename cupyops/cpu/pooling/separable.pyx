@@ -104,8 +104,10 @@ cdef Index _tile_within(const Axis* axis, Index inputs) noexcept:
 
 cdef void _choose_tiles(Job* job, Team team) except *:
     cdef const Axis* axes = job.axes
+    cdef Index lanes = doubles.lanes if team.itemsize == 8 else floats.lanes
     job.tile[2] = min(axes[2].outputs, LONGEST_TILE)
-    job.row_pitch = round_up(job.tile[2], floats.lanes)
+    # Rows shorter than a vector are written in order, so each may spill into the next.
+    job.row_pitch = round_up(job.tile[2], lanes) if job.tile[2] >= lanes else job.tile[2]
     cdef Index rows = 4 * TASK_WORK // reach(axes + 2, job.tile[2])
     job.tile[1] = _tile_within(axes + 1, min(rows, ROWS_BUDGET // job.row_pitch))
     job.tile[0] = _tile_within(axes, SLICES_BUDGET // (job.tile[1] * job.tile[2]))

@@ -81,6 +81,21 @@ INLINE void for_each_weighted_row(const Bins& bins, Span depth, Span rows, const
   }
 }
 
+// One bin's weighted sum, for a bin so large that a float32 sum would break the error bound.
+template <class T>
+__attribute__((noinline)) void precise_average(const Bins& bins, Span depth, Span rows,
+                                               Span columns, Index width, const Index* pixels,
+                                               const T* weights, const T* x, T* y) {
+  double total[32] = {};
+  for_each_weighted_row(bins, depth, rows, pixels, weights, [&](Index row, double weight) {
+    for (Index j = columns.start; j < columns.start + columns.count; ++j) {
+      for (Index c = 0; c < width; ++c)
+        total[c] += weight * weights[j] * x[(row + pixels[j]) * width + c];
+    }
+  });
+  for (Index c = 0; c < width; ++c) y[c] = total[c];
+}
+
 // Writes each bin's weighted sum. A pixel's weight is the product of one weight per axis.
 template <class T>
 void bin_averages(const Bins& box, Index width, const Index* pixels, const T* weights, const T* x,
@@ -89,6 +104,10 @@ void bin_averages(const Bins& box, Index width, const Index* pixels, const T* we
   with_width(width, [&](auto width) INLINED {
     using Block = Channels<T, width>;
     for_each_bin(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
+      if (max(depth.count * rows.count, columns.count) > 128) {
+        return precise_average(bins, depth, rows, columns, width, pixels, weights, x,
+                               y + bin * width);
+      }
       Block total = {};
       for_each_weighted_row(bins, depth, rows, pixels, weights, [&](Index row, T weight) INLINED {
         Block sum = {};

@@ -1,0 +1,80 @@
+"""The transpose of a convolution as it is defined: each output adds its filters to its window.
+
+This serves where one correlation per phase would not: when the stride has very many phases, or when
+there are so few outputs that most taps of a correlation would read padding.
+"""
+
+import math
+
+import numpy as np
+
+from cupyops.cpu.matmul import matmul
+
+from cython.parallel cimport prange
+from numpy cimport PyArray_SIZE, import_array, ndarray
+
+from cupyops.cpu.convolution.tiles cimport Axis, Problem, in_source, read_problem, taps_inside
+from cupyops.cpu.counting cimport take_digit
+from cupyops.cpu.loops cimport Index, Span, real
+from cupyops.cpu.runtime cimport data, is_double, team_for
+
+import_array()
+
+cdef enum:
+    MOST_PHASES = 64
+    MOST_WASTE = 4  # multiply-adds of a correlation for each useful one
+    CHUNK = 1 << 19  # elements of the windows that are held at once
+
+
+def suits(forward):
+    """Say whether the transpose of this correlation is better scattered."""
+    phases = math.prod([min(axis.taps, axis.stride) for axis in forward.axes])
+    waste = math.prod([axis.size / (axis.outputs * axis.stride) for axis in forward.axes])
+    return phases > MOST_PHASES or waste > MOST_WASTE
+
+
+def add_transpose(forward, gy, w, ndarray gx):
+    """Add the transpose of a forward correlation to `gx`."""
+    cdef Problem problem = read_problem(forward, 1, (1, 1, 1))
+    groups, filters = forward.groups, forward.filters
+    by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
+    by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
+    cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
+    cdef ndarray windows
+    for first in range(0, by_output.shape[1], chunk):
+        windows = matmul(by_output[:, first : first + chunk], weights)
+        if is_double(gx):
+            _add_windows(&problem, windows, first, <double*>data(gx))
+        else:
+            _add_windows(&problem, windows, first, <float*>data(gx))
+
+
+cdef void _add_windows(Problem* problem, ndarray windows, Index first, real* gx) except *:
+    """Add (groups, outputs, channels * taps) windows, whose outputs count from `first`."""
+    cdef real* values = <real*>data(windows)
+    cdef Index plane, i, start, channels = problem.channels, outputs = windows.shape[1]
+    cdef int threads = team_for(PyArray_SIZE(windows), windows).threads
+    for plane in prange(problem.groups * channels, nogil=True, num_threads=threads):
+        for i in range(outputs):
+            start = (plane // channels * outputs + i) * channels + plane % channels
+            _add_window(problem, values + start * problem.kernel_size, first + i, plane, gx)
+
+
+cdef void _add_window(
+    Problem* problem, real* window, Index output, Index channel, real* gx
+) noexcept nogil:
+    cdef Axis* axes = problem.axes
+    cdef Span taps[3]
+    cdef Index origin[3]
+    cdef Index i, at, z, y, x, row, tap
+    for i in range(2, -1, -1):
+        at = take_digit(&output, axes[i].outputs)
+        taps[i], origin[i] = taps_inside(axes + i, at), at * axes[i].stride + axes[i].shift
+    gx += in_source(problem, output, channel)
+    for z in range(taps[0].start, taps[0].start + taps[0].count):
+        for y in range(taps[1].start, taps[1].start + taps[1].count):
+            row = (origin[0] + z * axes[0].dilation) * axes[1].size + origin[1]
+            row = (row + y * axes[1].dilation) * axes[2].size + origin[2]
+            tap = (z * axes[1].taps + y) * axes[2].taps
+            for x in range(taps[2].start, taps[2].start + taps[2].count):
+                gx[row + x * axes[2].dilation] += window[tap + x]
