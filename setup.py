@@ -63,7 +63,7 @@ def kernels() -> list[Extension]:
             language="c++",
             include_dirs=[str(CPU), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-            extra_compile_args=[*FLAGS, "-ffp-contract=off"],
+            extra_compile_args=[*FLAGS, "-ffp-contract=off", "-Wno-unused-function"],
             extra_link_args=LINK_FLAGS,
         )
         for source in sorted(CPU.rglob("*.pyx"))
