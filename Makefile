@@ -45,7 +45,7 @@ test-large: build $(VENV)/with-test
 # is preloaded, with the C++ library whose exceptions it must intercept.
 test-sanitize: build $(VENV)/with-test
 	mkdir -p build/sanitized
-	tar -c --exclude '*.so' cupyops tests setup.py pyproject.toml README.md LICENSE \
+	tar -c --exclude '*.so' cupyops build/cython tests setup.py pyproject.toml README.md LICENSE \
 	    | tar -x -C build/sanitized
 	set -e; export CUPYOPS_BUILD_ISAS=$$($(ISA)(isa.active())'); cd build/sanitized; \
 	CUPYOPS_BUILD_SANITIZED=1 $(BIN)/python setup.py --quiet build_ext --inplace; \

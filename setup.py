@@ -55,7 +55,7 @@ def vector_loops() -> list[Extension]:
 
 def kernels() -> list[Extension]:
     """Describe the Cython modules. Their box geometry must not use fused multiply-add."""
-    modules = [
+    return [
         Extension(
             ".".join(source.with_suffix("").parts),
             [str(source)],
@@ -68,19 +68,27 @@ def kernels() -> list[Extension]:
         )
         for source in sorted(CPU.rglob("*.pyx"))
     ]
+
+
+def translate(extension: Extension) -> None:
+    """Turn a module's Cython into C++. Only a build needs this, not an sdist."""
     directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
-    return cythonize(modules, build_dir="build/cython", quiet=True, compiler_directives=directives)
+    (translated,) = cythonize(
+        [extension], build_dir="build/cython", quiet=True, compiler_directives=directives
+    )
+    extension.sources = translated.sources
 
 
 class BuildKernels(build_ext):
     """Builds in parallel, and with OpenMP where the compiler has it."""
 
     def build_extensions(self) -> None:
-        """Add the OpenMP flags, then build."""
+        """Translate the Cython and add the OpenMP flags, then build."""
         openmp = ["-fopenmp"] if self.has_openmp() else []
         if not openmp:
             print("warning: no OpenMP found; cupyops will use one CPU thread", file=sys.stderr)
         for extension in self.extensions:
+            translate(extension)
             extension.extra_compile_args = extension.extra_compile_args + openmp
             extension.extra_link_args = extension.extra_link_args + openmp
         self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
