@@ -59,7 +59,7 @@ def kernels() -> list[Extension]:
         Extension(
             ".".join(source.with_suffix("").parts),
             [str(source)],
-            depends=[str(CPU / "simd/loops.hpp")],
+            depends=[str(CPU / "simd" / name) for name in ("loops.hpp", "ahead.hpp")],
             language="c++",
             include_dirs=[str(CPU), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],

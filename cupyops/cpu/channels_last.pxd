@@ -52,7 +52,7 @@ cdef inline void store_pixels(
     cdef Index columns = min(region.x.count, size[2] - region.x.start)
     cdef Index together = rows if columns == size[2] == region.x.count else 1
     cdef Index z, y, target
-    for z in range(region.z.count):
+    for z in range(min(region.z.count, size[0] - region.z.start)):
         y = 0
         while y < rows:
             target = ((region.z.start + z) * size[1] + region.y.start + y) * size[2]

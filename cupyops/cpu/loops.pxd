@@ -28,6 +28,11 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         Span valid_rows, valid_columns
         Index origin, row_step, column_step
 
+    struct Stencil:
+        Index rows, columns, stride
+        Steps steps
+        Index taps, tap_pitch, x_pitch, y_pitch
+
     enum class Reduction:
         Sum, Maximum, Argmax
 
@@ -54,14 +59,25 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
     struct Magnitudes:
         double largest, log_sum, nonzero
 
+    cppclass Ahead:
+        void restart(double)
+        bool full()
+        void add[T](const T*, Index, Index, Index)
+
     cppclass Loops[T]:
         Index lanes, panel
         void transpose(Index, Index, const T*, Index, T*, Index)
+        void interleave(Index, Index, Index, const T*, Index, Index, T*, Index)
         void copy_patch(const Patch&, Index, const T*, Index, Bounds, T*, Index)
-        void product(Index, Index, Steps, const T*, Index, const T*, T*, Index, const T*, bool)
-        void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index)
-        void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*)
-        void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*)
+        void product(Index, Index, Steps, const T*, Index, const T*, T*, Index, const T*, bool,
+                     Ahead*)
+        void listed_product(Steps, Index, Steps, const T*, const T*, T*, const T*, Ahead*)
+        void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index, Ahead*)
+        void stencil(const Stencil&, const T*, const T*, T*, T, bool, Ahead*)
+        void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
+                              Index, Index, Ahead*)
+        void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
+                           Ahead*)
         Magnitudes magnitudes(Index, const T*)
         void transform_filters(Index, const T*, Index, T*, Index)
         void transform_inputs(Index, Index, const T*, Index, T*, Index, Index)

@@ -87,4 +87,4 @@ cdef void _multiply_block(const Loops[real]* simd, const Job* job, Index task) n
                 memcpy(panel + k * COLUMNS, b + (terms.start + k) * job.columns + columns.start,
                        columns.count * sizeof(real))
         simd.product(rows.count, columns.count, Steps(job.steps.at, terms.count), a + terms.start,
-                     job.depth, panel, c, job.columns, NULL, i > 0)
+                     job.depth, panel, c, job.columns, NULL, i > 0, NULL)

@@ -25,6 +25,8 @@ SHARED_OUT = [
     builders.pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1),
     builders.conv((1, 40, 15, 15), 100, (3, 3), padding=1),
     builders.conv((1, 300, 7, 7), 200, (1, 1)),
+    builders.conv((2, 80, 15, 15), 320, (3, 3), stride=2),
+    builders.conv((2, 8, 40, 64), 8, (3, 3), padding=1, groups=4),
     builders.conv((3, 6, 50, 50), 10, (5, 5), stride=2, groups=2),
     builders.conv((2, 20, 5, 40, 40), 20, (3, 3, 3), padding=1, groups=20),
     builders.deform_conv((1, 70, 20, 20), 9, (3, 3), padding=1),

@@ -40,6 +40,30 @@ def convolutions():
         yield conv((1, 32, 16, n), 32, (3, 3), padding=((0, 2), (2, 0)))
     yield conv((2, 64, 3, 12, 11), 64, (3, 3, 3), padding=(3, 1, 1), groups=2)
     yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
+    for n in around(16, 32, 64, 128, 256):  # vectors across the filters: panels, and their blocks
+        yield conv((2, 35, 5, 7), n, (3, 3), stride=2, padding=1)
+        yield conv((1, n, 19, 21), 2 * n, (1, 1), stride=(1, 2))
+    for n in around(4, 32, 128, 512):  # their tiles, in images, slices, rows and columns
+        yield conv((n, 16, 4, 4), 32, (2, 3), padding=1, dilation=(1, 2), groups=2)
+        yield conv((1, 20, n, 3, 4), 32, (3, 1, 2), stride=(2, 1, 2), padding=(3, 0, 1))
+        yield conv((1, 32, 9, 2 * n), 32, (3, 3), stride=(1, 2), padding=9, dilation=(8, 3))
+    for n in around(7, 14, 16, 64):  # a stencil's bands and tiles
+        yield conv((2, 6, n + 1, 64), 9, (2, 3), padding=(0, 1), groups=3)
+        yield conv((1, 70, 2 * n, 62), 2, (3, 3), stride=2, padding=1)
+        yield conv((1, 3, 2 * n, 64), 40, (7, 7), stride=2, padding=3)
+    for n in around(3, 7, 14):  # its taps, which go in pieces
+        yield conv((1, 5, 30, 32), 5, (n, 2), padding=((n, 0), (0, 1)), groups=5)
+        yield conv((1, 2, n, 31, 16), 2, (3, n + 1, 1), stride=(1, 2, 1), padding=(2, 1, 0))
+    for n in around(256):
+        yield conv((1, 2, 20, n), 4, (3, 3), padding=1, groups=2)
+    for stride in (2, 3, 4):  # phases that share a patch, some with no taps or past the end
+        for channels, groups in (3, 1), (32, 1), (20, 20):
+            options = {"stride": stride, "padding": 1, "groups": groups}
+            yield conv((2, channels, 9, 11, 13), 20, (1, 2, 5), **options)
+            yield conv((2, channels, 29, 63), 20, (3, 3), dilation=(2, 3), **options)
+    yield conv((2, 4, 30, 30), 4, (2, 2), stride=2, dilation=(4, 5))  # phases too far apart
+    yield conv((3, 64, 2, 50, 60), 64, (2, 3, 3), padding=1, groups=64)  # large enough to prefetch
+    yield conv((1, 300, 60, 60), 300, (1, 1))
     for n in around(8):  # from phases to scattering, for many phases and for few outputs
         yield conv((2, 4, 20, 30), 6, (9, 9), stride=(8, n), padding=(2, 3), groups=2)
         yield conv((3, 4, 3, n, 5), 6, (2, 4, 2), dilation=(2, 1, 2), groups=2)

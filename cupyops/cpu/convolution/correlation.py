@@ -1,17 +1,23 @@
-"""One description for forward convolution and for each phase of its transpose."""
+"""One description for forward convolution and for its transpose."""
 
-import itertools
 import math
 from typing import NamedTuple
 
 from cupyops.geometry import Window
 
 
+class Phase(NamedTuple):
+    """Some of an axis's taps, and where the weight of each lies in a filter."""
+
+    taps: range
+    weights: range
+
+
 class Axis(NamedTuple):
     """Tap `t` of output `o` reads input ``o * stride + t * dilation + shift``.
 
-    Its weight lies ``weight_first + t * weight_step`` into a filter, and the output is stored at
-    ``target_first + o * target_step`` of `target_size`.
+    An output has one result for each phase, and they are stored side by side. The last output's may
+    run past `target_size`, and are then dropped. Only a strided transpose has several phases.
     """
 
     size: int
@@ -20,21 +26,12 @@ class Axis(NamedTuple):
     stride: int
     dilation: int
     shift: int
-    weight_first: int
-    weight_step: int
     target_size: int
-    target_first: int = 0
-    target_step: int = 1
+    phases: tuple[Phase, ...]
 
     def reach(self, outputs: int) -> int:
         """Count the inputs, padding included, that this many consecutive outputs span."""
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
-
-    @property
-    def is_pointwise(self) -> bool:
-        """Whether each output reads just the input at its own position."""
-        unmoved = (self.taps, self.stride, self.shift, self.target_step) == (1, 1, 0, 1)
-        return unmoved and self.size == self.outputs == self.target_size
 
 
 class Correlation(NamedTuple):
@@ -52,82 +49,81 @@ class Correlation(NamedTuple):
     filter_pitch: int
     axes: tuple[Axis, ...]
 
+    @property
+    def phases(self) -> int:
+        """The results of one output, for each filter."""
+        return math.prod(len(axis.phases) for axis in self.axes)
 
-_UNIT_AXIS = Axis(1, 1, 1, 1, 1, 0, 0, 0, 1)
+    @property
+    def most_taps(self) -> int:
+        """The taps of the phase that has most, and at least one."""
+        return math.prod(max(len(phase.taps) for phase in axis.phases) or 1 for axis in self.axes)
 
 
 def forward_correlation(
     window: Window, groups: int, batch: int, all_filters: int, channels: int
 ) -> Correlation:
     """Describe the convolution with weights of shape (all_filters, channels, *kernel)."""
-    axes = [
-        Axis(
-            size=window.input[i],
-            outputs=window.output[i],
-            taps=window.kernel[i],
-            stride=window.stride[i] if window.output[i] > 1 else 1,
-            dilation=window.dilation[i] if window.kernel[i] > 1 else 1,
-            shift=-window.before[i],
-            weight_first=0,
-            weight_step=math.prod(window.kernel[i + 1 :]),
-            target_size=window.output[i],
-        )
-        for i in range(3)
-    ]
+    axes = [_forward_axis(window, i) for i in range(3)]
     for _ in range(2):  # longer rows make longer vector loops
-        if axes[1].is_pointwise and axes[2].is_pointwise:
-            size = axes[1].size * axes[2].size
-            axes = [
-                _UNIT_AXIS,
-                axes[0],
-                _UNIT_AXIS._replace(size=size, outputs=size, target_size=size),
-            ]
+        if all(axis == _pointwise(axis.size) for axis in axes[1:]):
+            axes = [_pointwise(1), axes[0], _pointwise(axes[1].size * axes[2].size)]
     taps = math.prod(window.kernel)
     return Correlation(
         batch, groups, channels, all_filters // groups, taps, taps, channels * taps, tuple(axes)
     )
 
 
-def transpose_phases(forward: Correlation) -> tuple[list[Correlation], bool]:
-    """Split the transpose of a correlation into correlations of stride one.
-
-    Inputs that are a stride apart meet the same taps, so each such set is one phase. Also say
-    whether the phases are complete: an input that meets no tap belongs to none.
-    """
-    phases = [_axis_phases(axis) for axis in forward.axes]
-    complete = all(
-        sum(phase.outputs for phase in some) == axis.size
-        for some, axis in zip(phases, forward.axes, strict=True)
-    )
-    swapped = forward._replace(
+def transposed(forward: Correlation) -> Correlation:
+    """Describe the transpose of a forward correlation, as one of stride one."""
+    return forward._replace(
         channels=forward.filters,
         filters=forward.channels,
         channel_pitch=forward.filter_pitch,
         filter_pitch=forward.channel_pitch,
+        axes=tuple(map(_transposed_axis, forward.axes)),
     )
-    return [swapped._replace(axes=axes) for axes in itertools.product(*phases)], complete
 
 
-def _axis_phases(axis: Axis) -> list[Axis]:
+def _pointwise(size: int) -> Axis:
+    return Axis(size, size, 1, 1, 1, 0, size, (Phase(range(1), range(1)),))
+
+
+def _forward_axis(window: Window, i: int) -> Axis:
+    taps, weight_step = window.kernel[i], math.prod(window.kernel[i + 1 :])
+    return Axis(
+        size=window.input[i],
+        outputs=window.output[i],
+        taps=taps,
+        stride=window.stride[i] if window.output[i] > 1 else 1,
+        dilation=window.dilation[i] if taps > 1 else 1,
+        shift=-window.before[i],
+        target_size=window.output[i],
+        phases=(Phase(range(taps), range(0, taps * weight_step, weight_step)),),
+    )
+
+
+def _transposed_axis(axis: Axis) -> Axis:
+    """Make a phase of each set of inputs that are a stride apart, which meet the same taps."""
     common = math.gcd(axis.stride, axis.dilation)
-    period = axis.stride // common  # taps this far apart serve the same phase
-    phases = []
-    for first_tap in range(min(axis.taps, period)):
-        taps = range(first_tap, axis.taps, period)
-        first = (first_tap * axis.dilation + axis.shift) % axis.stride
-        phase = Axis(
-            size=axis.outputs,
-            outputs=len(range(first, axis.size, axis.stride)),
-            taps=len(taps),
-            stride=1,
-            dilation=axis.dilation // common,
-            shift=(first - axis.shift - taps[-1] * axis.dilation) // axis.stride,
-            weight_first=taps[-1] * axis.weight_step,
-            weight_step=-period * axis.weight_step,
-            target_size=axis.size,
-            target_first=first,
-            target_step=axis.stride,
-        )
-        if phase.outputs:
-            phases.append(phase)
-    return phases
+    period, hop = axis.stride // common, axis.dilation // common  # between a phase's taps, outputs
+    met = {}  # for each phase: the first output that it meets, and the weights in that order
+    for tap in range(max(axis.taps - period, 0), axis.taps):
+        behind, phase = divmod(tap * axis.dilation + axis.shift, axis.stride)
+        met[phase] = -behind, axis.phases[0].weights[tap::-period]
+    shift = min(first for first, _ in met.values())
+    dilation = math.gcd(hop, *(first - shift for first, _ in met.values()))
+    phases = [Phase(range(0), range(0))] * axis.stride
+    for phase, (first, weights) in met.items():
+        start, step = (first - shift) // dilation, hop // dilation
+        phases[phase] = Phase(range(start, start + len(weights) * step, step), weights)
+    return Axis(
+        size=axis.outputs,
+        outputs=-(-axis.size // axis.stride),
+        taps=max(phase.taps[-1] for phase in phases if phase.taps) + 1,
+        stride=1,
+        dilation=dilation,
+        shift=shift,
+        target_size=axis.size,
+        phases=tuple(phases),
+    )

@@ -1,80 +1,63 @@
 """Convolution of any shape, with vectors along the pixels.
 
-Each tile's inputs are copied into a zero-padded patch in which every tap reads consecutive cells
-(see tiling.py). The products then take the patch, and the weights as they are.
+Each tile's inputs are copied into a patch in which every tap reads consecutive cells. The loops
+then take the patch, and the weights as they are. A product shares each input among several filters.
+Where a group has too few for that, a stencil shares it among several rows instead.
 """
 
-import numpy as np
-
-from cupyops.cpu.convolution import tiling
+from cupyops.cpu.convolution import steps, tiling
 
 cimport cython
 from cython.parallel cimport prange
-from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array, ndarray
+from libcpp.vector cimport vector
+from numpy cimport import_array, ndarray
 
-from cupyops.cpu.channels_last cimport clear
+from cupyops.cpu.channels_last cimport Region, clear
+from cupyops.cpu.convolution.blocks cimport (
+    Block,
+    Job,
+    Sizes,
+    first_weight,
+    forward_job,
+    planes_out,
+    start_weight_grad,
+)
+from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
+from cupyops.cpu.convolution.phases cimport Phase, all_steps, read_phases, steps_of_slice
 from cupyops.cpu.convolution.tiles cimport (
-    Axis,
-    Operands,
     Problem,
     Tile,
-    in_source,
     in_target,
     in_weights,
     read_problem,
-    taps_inside,
-    target_of,
-    tile_at,
+    results_of,
     tile_count,
     work_of,
 )
-from cupyops.cpu.counting cimport (
-    block_of,
-    ceil_div,
-    even_block,
-    round_up,
-    share_of,
-    skewed,
-    steps_inside,
-    take_block,
-    take_digit,
-    volume,
-)
-from cupyops.cpu.loops cimport Bounds, Index, Loops, Patch, Span, Step, Steps, real
-from cupyops.cpu.partials cimport chunk_count, total
-from cupyops.cpu.runtime cimport (
-    Scratch,
-    Team,
-    advanced,
-    bounds_of,
-    data,
-    doubles,
-    empty,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
+from cupyops.cpu.convolution.walk cimport Walk, advance, start_walk
+from cupyops.cpu.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
+from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Stencil, Steps, real
+from cupyops.cpu.partials cimport total
+from cupyops.cpu.runtime cimport Team, advanced, doubles, floats, mine, team_for
 
 import_array()
 
 cdef enum:
     FILTER_BLOCK = 192
-
-
-cdef struct Job:
-    Operands operands  # for the weight gradient, y is read and the partial sums are in `gw`
-    void* gw
-    Bounds bounds
-    Index filter_block, chunks
-    Scratch patches, outputs
+    STENCIL_OVERRUN = 14  # the rows that a stencil may read past its own
 
 
 cdef struct Run:
-    # Consecutive output pixels: one product's worth.
+    # One loop's worth of outputs: consecutive pixels for a product, or a slice for a stencil.
     Index length
     Steps steps
-    Index in_patch, in_tile, in_plane
+    Index in_patch, in_outputs
+
+
+cdef struct Outputs:
+    # Where a tile's outputs lie: in their planes, or else in dense scratch space.
+    void* first
+    Index filter_pitch, slice_pitch, row_pitch
 
 
 @cython.final
@@ -82,234 +65,212 @@ cdef class Plan:
     """The tiles and steps of one correlation."""
 
     cdef Problem problem
-    cdef Index lines[3]
-    cdef Index halo[3]
-    cdef Index channel_block, patch_pitch, tile_pitch
+    cdef Layout layout
+    cdef Index group_block, channel_block, phase_pitch
+    cdef bint stencil
     cdef bint joins_rows, joins_slices  # in one run
     cdef bint in_place  # whether a run is also consecutive in the output array
     cdef list tables
-    cdef const Step* steps[2]  # for a whole block of channels, and for the last
+    cdef vector[Phase] phases
 
-    def __init__(self, correlation, Index lanes, bint for_weight_grad=False):
-        tiles = tiling.direct_tiling(correlation, lanes, for_weight_grad)
-        self.problem = read_problem(correlation, tiles.images, [axis.tile for axis in tiles.axes])
-        cdef bint whole[3]
-        cdef Index i
-        for i in range(3):
-            self.lines[i], self.halo[i] = tiles.axes[i].lines, tiles.axes[i].halo
-            whole[i] = self.halo[i] == 0 and self.problem.tile[i] == self.problem.axes[i].outputs
-        self.joins_rows, self.joins_slices = whole[2], whole[2] and whole[1] and self.halo[0] == 0
-        self.in_place = tiles.images == 1 and all(a.target_step == 1 for a in correlation.axes)
+    def __init__(self, correlation, tiles, Index lanes, bint stencil=False):
+        """A plan with a stencil has no weight gradient."""
+        self.stencil = stencil
+        self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
+        whole = [a.halo == 0 and a.tile == b.outputs for a, b in zip(tiles.axes, correlation.axes)]
+        self.joins_rows = self.stencil or whole[2]
+        self.joins_slices = not self.stencil and all(whole[1:]) and self.layout.halo[0] == 0
+        self.layout.pads_depth = self.joins_slices
+        self.in_place = tiles.images == 1 and correlation.phases == 1
+        self.group_block = tiling.group_block(correlation, tiles)
         self.channel_block = tiling.channel_block(correlation, tiles)
-        self.patch_pitch = skewed(tiles.cells + lanes)
-        self.tile_pitch = skewed(tiles.images * volume(self.problem.tile))
-
-        # Depth is the slowest axis, so that the taps in its padding can be left out.
-        weights = tiling.weight_offsets(correlation)
-        inputs = tiling.patch_offsets(correlation, tiles)
-        self.tables = [
-            tiling.step_table(
-                [weights[0], np.arange(count) * correlation.channel_pitch, *weights[1:]],
-                [inputs[0], np.arange(count) * self.patch_pitch, *inputs[1:]],
-            )
-            for count in (self.channel_block, correlation.channels % self.channel_block)
-        ]
-        self.steps[0], self.steps[1] = <Step*>data(self.tables[0]), <Step*>data(self.tables[1])
+        self.phase_pitch = skewed(tiles.images * volume(self.problem.tile))
+        self.tables = steps.phase_steps(correlation, tiles, self.channel_block,
+                                        self.layout.channel_pitch, by_columns=self.stencil)
+        read_phases(self.tables, &self.phases)
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
-        cdef Team team = team_for(work_of(&self.problem), x)
-        cdef Index filters = self.problem.filters, blocks = ceil_div(filters, FILTER_BLOCK)
-        cdef Index tiles = self.problem.groups * tile_count(&self.problem)
-        blocks *= team.pieces(tiles * blocks, filters // blocks // 16)
-        cdef Job job = self.start(team, x, y, round_up(ceil_div(filters, blocks), 4))
-        job.operands.w, job.operands.bias = data(w), data(bias)
-        if is_double(x):
-            _run(doubles, self, &job, tiles * ceil_div(filters, job.filter_block), team.threads)
-        else:
-            _run(floats, self, &job, tiles * ceil_div(filters, job.filter_block), team.threads)
+        cdef Problem* problem = &self.problem
+        cdef Team team = team_for(4 * work_of(problem), x)
+        cdef Index shares = ceil_div(problem.filters, max(FILTER_BLOCK // self.phases.size(), 16))
+        shares *= team.pieces(problem.groups * tile_count(problem) * shares,
+                              problem.filters // shares // 16)
+        cdef Job job = forward_job(problem, self.sizes(ceil_div(problem.filters, shares)), x, w,
+                                   bias, y)
+        self.run(team, &job)
 
     def weight_grad(self, ndarray x, ndarray gy, tuple shape):
         """Give the gradient of the weights, which have this shape."""
-        cdef Problem* problem = &self.problem
-        cdef Team team = team_for(work_of(problem), x)
-        cdef Job job = self.start(team, x, gy, round_up(even_block(problem.filters, 128), 4))
-        cdef Index owners = problem.groups * ceil_div(problem.filters, job.filter_block)
-        owners *= ceil_div(problem.channels, self.channel_block)
-        job.chunks = chunk_count(tile_count(problem), owners, shape[0] * problem.filter_pitch,
-                                 PyArray_SIZE(x) + PyArray_SIZE(gy))
-        cdef ndarray partials = empty((job.chunks,) + shape, PyArray_TYPE(x))
-        job.gw = data(partials)
-        if is_double(x):
-            _run(doubles, self, &job, job.chunks * owners, team.threads)
-        else:
-            _run(floats, self, &job, job.chunks * owners, team.threads)
+        cdef Sizes sizes = self.sizes(even_block(self.problem.filters, 128))
+        cdef Job job
+        partials = start_weight_grad(&job, &self.problem, sizes, x, gy, shape)
+        self.run(team_for(4 * work_of(&self.problem), x), &job)
         return total(partials)
 
-    cdef Job start(self, Team team, ndarray x, ndarray y, Index filter_block) except *:
-        return Job(
-            Operands(data(x), NULL, NULL, data(y)), NULL, bounds_of(x), filter_block, 1,
-            team.scratch(self.channel_block * self.patch_pitch),
-            team.scratch(0 if self.in_place else filter_block * self.tile_pitch),
-        )
+    cdef Sizes sizes(self, Index filters) noexcept:
+        filters = min(round_up(filters, 4), self.problem.filters)
+        return Sizes(self.group_block, self.channel_block, filters, 1)
+
+    cdef void run(self, Team team, Job* job) except *:
+        cdef Index inputs = self.group_block * self.channel_block * self.layout.channel_pitch
+        cdef Index outputs = self.group_block * job.sizes.filters * self.phases.size()
+        job.inputs = team.scratch(inputs + self.stencil * STENCIL_OVERRUN * self.layout.shape[2])
+        job.outputs = team.scratch(0 if self.in_place else outputs * self.phase_pitch)
+        if team.itemsize == sizeof(double):
+            _run(doubles, self, job, team.threads)
+        else:
+            _run(floats, self, job, team.threads)
 
     cdef inline Index run_count(self, Tile* tile) noexcept nogil:
         if self.joins_slices:
             return 1
         return tile.outputs[0].count * (1 if self.joins_rows else tile.outputs[1].count)
 
-    cdef Run run_at(self, Tile* tile, Index z, Index channels) noexcept nogil:
-        cdef Problem* problem = &self.problem
-        cdef const Span* outputs = tile.outputs
-        cdef Index y = 0 if self.joins_rows else take_digit(&z, outputs[1].count)
-        cdef Span taps = Span(0, problem.axes[0].taps)
+    cdef Run run_at(self, Block* block, Index z, Phase* phase, Outputs* outputs) noexcept nogil:
+        cdef const Span* spans = block.tile.outputs
+        cdef Index y = 0 if self.joins_rows else take_digit(&z, spans[1].count)
+        cdef bint partial = block.channels.count < self.channel_block
         cdef Run run
-        run.length = outputs[2].count * (outputs[1].count if self.joins_rows else 1)
+        run.length = spans[2].count * (spans[1].count if self.joins_rows else 1)
         if self.joins_slices:
-            run.length *= outputs[0].count * tile.images.count
+            run.length *= spans[0].count * block.tile.images.count
+            run.steps = all_steps(phase, partial)
         else:
-            taps = taps_inside(problem.axes, outputs[0].start + z)
-        cdef Index terms = channels * problem.axes[1].taps * problem.axes[2].taps
-        run.steps.at = self.steps[channels < self.channel_block] + taps.start * terms
-        run.steps.count = taps.count * terms
-        run.in_patch = (z * (problem.tile[1] + self.halo[1]) + y) * (problem.tile[2] + self.halo[2])
-        run.in_tile = (z * problem.tile[1] + y) * problem.tile[2]
-        run.in_plane = target_of(problem, tile, z, y)
+            run.steps = steps_of_slice(phase, partial, self.problem.axes, spans[0].start + z)
+        run.in_patch = z * self.layout.pitch[0] + y * self.layout.pitch[1]
+        run.in_outputs = z * outputs.slice_pitch + y * outputs.row_pitch
         return run
 
 
-cdef void _run(const Loops[real]* simd, Plan plan, Job* job, Index tasks, int threads) noexcept:
+cdef void _run(const Loops[real]* simd, Plan plan, Job* job, int threads) noexcept:
     cdef Index task
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
-        if job.gw:
-            _sum_weight_block(simd, plan, job, task)
+    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
+        _run_task(simd, plan, job, task)
+
+
+cdef void _run_task(const Loops[real]* simd, Plan plan, Job* job, Index task) noexcept nogil:
+    cdef Walk walk
+    start_walk(&walk, job, task)
+    while advance(&walk, job, <real*>job.x):
+        if job.chunks:
+            _sum_weight_block(simd, plan, job, &walk.block, &walk.ahead)
         else:
-            _correlate_tile(simd, plan, job, task)
+            _correlate_block(simd, plan, job, &walk.block, &walk.ahead)
 
 
-cdef void _correlate_tile(
-    const Loops[real]* simd, Plan plan, Job* job, Index task
+cdef void _correlate_block(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Problem* problem = &plan.problem
-    cdef Span filters = take_block(&task, job.filter_block, problem.filters)
-    cdef Tile tile = tile_at(problem, take_digit(&task, tile_count(problem)))
-    cdef Index i, block, group = task, first_filter = group * problem.filters + filters.start
-    cdef const real* w = <const real*>job.operands.w
-    cdef const real* bias = advanced(<real*>job.operands.bias, first_filter)
-    cdef real* y = <real*>job.operands.y + in_target(problem, tile.images.start, first_filter)
-    cdef real* patch = <real*>mine(job.patches)
-    cdef real* outputs = <real*>mine(job.outputs)
-    cdef Span channels
+    cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
+    cdef real* w = <real*>job.w + first_weight(job, block)
+    cdef Span planes = planes_out(job, block)
+    cdef real* bias = advanced(<real*>job.bias, planes.start) if block.first else NULL
+    cdef real* y = <real*>job.y + in_target(job.problem, block.tile.images.start, planes.start)
+    cdef Outputs outputs = _outputs_of(plan, job, &block.tile, y)
+    cdef Index g, filters = block.filters.count
+    for g in range(block.groups.count):
+        _multiply(simd, plan, block, w + in_weights(job.problem, g, 0, 0),
+                  patch + g * block.channels.count * plan.layout.channel_pitch,
+                  advanced(bias, g * filters), &outputs,
+                  <real*>outputs.first + g * filters * outputs.filter_pitch, ahead)
+    if block.last and not plan.in_place:
+        _store_outputs(simd, plan, &block.tile, planes.count, &outputs, y)
+
+
+cdef void _multiply(
+    const Loops[real]* simd, Plan plan, Block* block, real* w, real* patch, real* bias,
+    Outputs* outputs, real* y, Ahead* ahead,
+) noexcept nogil:
+    cdef Index i, p, m, filter_pitch = plan.problem.filter_pitch
+    cdef Phase* phase
     cdef Run run
-    for block in range(ceil_div(problem.channels, plan.channel_block)):
-        channels = block_of(block, plan.channel_block, problem.channels)
-        _copy_inputs(simd, plan, job, &tile, group, channels, patch)
-        for i in range(plan.run_count(&tile)):
-            run = plan.run_at(&tile, i, channels.count)
-            simd.product(filters.count, run.length, run.steps,
-                         w + in_weights(problem, group, filters.start, channels.start),
-                         problem.filter_pitch, patch + run.in_patch,
-                         y + run.in_plane if plan.in_place else outputs + run.in_tile,
-                         volume(problem.target_size) if plan.in_place else plan.tile_pitch,
-                         bias, block > 0)
-        bias = NULL
-    if not plan.in_place:
-        _move_outputs(plan, &tile, filters.count, outputs, y, True)
+    cdef Stencil stencil
+    cdef real* out
+    for i in range(plan.run_count(&block.tile)):
+        for p in range(<Index>plan.phases.size()):
+            phase = &plan.phases[p]
+            run = plan.run_at(block, i, phase, outputs)
+            out = y + p * plan.phase_pitch + run.in_outputs
+            if not plan.stencil:
+                simd.product(block.filters.count, run.length, run.steps, w, filter_pitch,
+                             patch + run.in_patch, out, outputs.filter_pitch, bias, not block.first,
+                             ahead)
+                continue
+            stencil = Stencil(block.tile.outputs[1].count, block.tile.outputs[2].count,
+                              plan.layout.spacing[1], run.steps, phase.rows, phase.row_step,
+                              plan.layout.shape[2], outputs.row_pitch)
+            for m in range(block.filters.count):
+                simd.stencil(stencil, w + m * filter_pitch, patch + run.in_patch,
+                             out + m * outputs.filter_pitch, bias[m] if bias else 0,
+                             not block.first, ahead)
 
 
 cdef void _sum_weight_block(
-    const Loops[real]* simd, Plan plan, Job* job, Index task
+    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Problem* problem = &plan.problem
-    cdef Span filters = take_block(&task, job.filter_block, problem.filters)
-    cdef Span channels = take_block(&task, plan.channel_block, problem.channels)
-    cdef real* gw = <real*>job.gw + in_weights(problem, task, filters.start, channels.start)
-    cdef Index i, number, group = take_digit(&task, problem.groups)
-    cdef Index first_filter = group * problem.filters + filters.start
-    cdef Span tiles = share_of(task, job.chunks, tile_count(problem))
-    cdef real* patch = <real*>mine(job.patches)
-    cdef real* outputs = <real*>mine(job.outputs)
-    cdef real* gy
-    cdef Tile tile
+    cdef Problem* problem = job.problem
+    cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
+    cdef real* gw = <real*>job.w + first_weight(job, block)
+    cdef Span planes = planes_out(job, block)
+    cdef real* gy = <real*>job.y + in_target(problem, block.tile.images.start, planes.start)
+    cdef Outputs outputs = _outputs_of(plan, job, &block.tile, gy)
+    cdef Index i, g
+    for i in range(planes.count if block.first else 0):
+        clear(gw + i * problem.filter_pitch, block.channels.count * problem.channel_pitch)
+    for i in range(0 if plan.in_place else block.tile.images.count):  # each is whole in the tile
+        simd.interleave(planes.count, volume(problem.tile), 1, gy + in_target(problem, i, 0),
+                        volume(problem.tile), 0, <real*>outputs.first + i * volume(problem.tile),
+                        outputs.filter_pitch)
+    cdef Index filters = block.filters.count
     cdef Run run
-    for i in range(filters.count):
-        clear(gw + i * problem.filter_pitch, channels.count * problem.channel_pitch)
-    for number in range(tiles.start, tiles.start + tiles.count):
-        tile = tile_at(problem, number)
-        gy = <real*>job.operands.y + in_target(problem, tile.images.start, first_filter)
-        if not plan.in_place:
-            _move_outputs(plan, &tile, filters.count, outputs, gy, False)
-        _copy_inputs(simd, plan, job, &tile, group, channels, patch)
-        for i in range(plan.run_count(&tile)):
-            run = plan.run_at(&tile, i, channels.count)
-            simd.dots(filters.count, run.length, run.steps,
-                      gy + run.in_plane if plan.in_place else outputs + run.in_tile,
-                      volume(problem.target_size) if plan.in_place else plan.tile_pitch,
-                      patch + run.in_patch, gw, problem.filter_pitch)
+    for g in range(block.groups.count):
+        for i in range(plan.run_count(&block.tile)):
+            run = plan.run_at(block, i, &plan.phases[0], &outputs)
+            simd.dots(filters, run.length, run.steps,
+                      <real*>outputs.first + g * filters * outputs.filter_pitch + run.in_outputs,
+                      outputs.filter_pitch,
+                      patch + g * block.channels.count * plan.layout.channel_pitch + run.in_patch,
+                      gw + in_weights(problem, g, 0, 0), problem.filter_pitch, ahead)
 
 
-cdef void _copy_inputs(
-    const Loops[real]* simd, Plan plan, Job* job, Tile* tile, Index group, Span channels,
-    real* patch,
+cdef inline Outputs _outputs_of(Plan plan, Job* job, Tile* tile, real* planes) noexcept nogil:
+    cdef const Index* size = plan.problem.tile
+    if not plan.in_place:
+        return Outputs(mine(job.outputs), plan.phases.size() * plan.phase_pitch,
+                       size[1] * size[2], size[2])
+    size = plan.problem.target_size
+    planes += (tile.outputs[0].start * size[1] + tile.outputs[1].start) * size[2]
+    return Outputs(planes + tile.outputs[2].start, volume(size), size[1] * size[2], size[2])
+
+
+cdef void _store_outputs(
+    const Loops[real]* simd, Plan plan, Tile* tile, Index filters, Outputs* outputs, real* planes
 ) noexcept nogil:
-    """Fill the patch in order, since each copy may spill into the place of the next."""
+    """Weave a tile's phases together, into their planes."""
     cdef Problem* problem = &plan.problem
-    cdef const Axis* axes = problem.axes
-    cdef const real* x = <const real*>job.operands.x
-    x += in_source(problem, tile.images.start, group * problem.channels + channels.start)
-    cdef Index depth = problem.tile[0] + plan.halo[0]
-    cdef Patch shape
-    shape.columns = problem.tile[2] + plan.halo[2]
-    shape.row_step, shape.column_step = axes[1].stride * axes[2].size, axes[2].stride
-    cdef Index area = (problem.tile[1] + plan.halo[1]) * shape.columns
-    cdef Index first[3]
-    cdef Span inside[3]
-    cdef Index line, rest, i, image, z
-    cdef bint padding
-    for line in range(volume(plan.lines)):
-        rest = line
-        for i in range(2, -1, -1):
-            first[i] = tile.outputs[i].start * axes[i].stride + axes[i].shift
-            first[i] += take_digit(&rest, plan.lines[i]) * axes[i].dilation
-            inside[i] = steps_inside(first[i], axes[i].stride, tile.outputs[i].count + plan.halo[i],
-                                     axes[i].size)
-        shape.rows, shape.valid_columns = tile.outputs[1].count + plan.halo[1], inside[2]
-        for image in range(tile.images.count):
-            for z in range(tile.outputs[0].count + plan.halo[0]):
-                padding = not inside[0].start <= z < inside[0].start + inside[0].count
-                if padding and not plan.joins_slices:
-                    continue
-                shape.valid_rows = Span(0, 0) if padding else inside[1]
-                if shape.valid_rows.count:
-                    shape.origin = (first[0] + z * axes[0].stride) * axes[1].size + first[1]
-                    shape.origin = shape.origin * axes[2].size + first[2]
-                simd.copy_patch(shape, channels.count, x + in_source(problem, image, 0),
-                                volume(problem.size), job.bounds,
-                                patch + ((line * problem.images + image) * depth + z) * area,
-                                plan.patch_pitch)
-
-
-cdef void _move_outputs(
-    Plan plan, Tile* tile, Index filters, real* outputs, real* planes, bint outward
-) noexcept nogil:
-    """Copy a tile's dense outputs to their places in the planes, or from there."""
-    cdef Problem* problem = &plan.problem
-    cdef const Span* spans = tile.outputs
-    cdef Index step = problem.axes[2].target_step
-    cdef Index image, m, z, y, j, rows = spans[1].count, length = spans[2].count
-    if plan.joins_rows and step == problem.axes[1].target_step == 1:
-        rows, length = 1, rows * length
-    cdef real* dense
-    cdef real* row
-    for m in range(filters):
-        for image in range(tile.images.count):
-            for z in range(spans[0].count):
-                for y in range(rows):
-                    dense = outputs + m * plan.tile_pitch
-                    dense += ((image * problem.tile[0] + z) * problem.tile[1] + y) * problem.tile[2]
-                    row = planes + in_target(problem, image, m) + target_of(problem, tile, z, y)
-                    for j in range(length):
-                        if outward:
-                            row[j * step] = dense[j]
-                        else:
-                            dense[j] = row[j * step]
+    cdef const Index* size = problem.target_size
+    cdef const Index* phases = problem.phases
+    cdef Region results = results_of(problem, tile)
+    cdef Index image, m, z, y, row, dense
+    cdef Index slices = min(results.z.count, size[0] - results.z.start)
+    cdef Index rows = min(results.y.count, size[1] - results.y.start)
+    cdef Index columns = min(results.x.count, size[2] - results.x.start)
+    cdef real* source
+    for image in range(tile.images.count):
+        source = <real*>outputs.first + image * volume(problem.tile)
+        if plan.phases.size() == 1:  # each image is whole in the tile
+            simd.interleave(filters, volume(size), 1, source, outputs.filter_pitch, 0,
+                            planes + in_target(problem, image, 0), volume(size))
+            continue
+        for z in range(slices):
+            for y in range(min(phases[1], rows)):
+                dense = (z % phases[0] * phases[1] + y) * phases[2] * plan.phase_pitch
+                dense += z // phases[0] * outputs.slice_pitch
+                row = ((results.z.start + z) * size[1] + results.y.start + y) * size[2]
+                for m in range(filters):
+                    simd.interleave(ceil_div(rows - y, phases[1]), columns, phases[2],
+                                    source + m * outputs.filter_pitch + dense, outputs.row_pitch,
+                                    plan.phase_pitch,
+                                    planes + in_target(problem, image, m) + row + results.x.start,
+                                    phases[1] * size[2])

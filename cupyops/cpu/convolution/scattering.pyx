@@ -1,7 +1,7 @@
 """The transpose of a convolution as it is defined: each output adds its filters to its window.
 
-This serves where one correlation per phase would not: when the stride has very many phases, or when
-there are so few outputs that most taps of a correlation would read padding.
+This serves where a correlation would not: when the stride has very many phases, when their taps lie
+far apart, or when there are so few outputs that most taps would read padding.
 """
 
 import math
@@ -10,6 +10,7 @@ import numpy as np
 
 from cupyops.cpu.matmul import matmul
 
+cimport cython
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
@@ -28,25 +29,36 @@ cdef enum:
 
 def suits(forward):
     """Say whether the transpose of this correlation is better scattered."""
-    phases = math.prod([min(axis.taps, axis.stride) for axis in forward.axes])
+    if any([axis.stride > 1 and axis.dilation > 2 * axis.stride for axis in forward.axes]):
+        return True
+    phases = math.prod([axis.stride for axis in forward.axes])
     waste = math.prod([axis.size / (axis.outputs * axis.stride) for axis in forward.axes])
     return phases > MOST_PHASES or waste > MOST_WASTE
 
 
-def add_transpose(forward, gy, w, ndarray gx):
-    """Add the transpose of a forward correlation to `gx`."""
-    cdef Problem problem = read_problem(forward, 1, (1, 1, 1))
-    groups, filters = forward.groups, forward.filters
-    by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
-    by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
-    cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
-    cdef ndarray windows
-    for first in range(0, by_output.shape[1], chunk):
-        windows = matmul(by_output[:, first : first + chunk], weights)
-        if is_double(gx):
-            _add_windows(&problem, windows, first, <double*>data(gx))
-        else:
-            _add_windows(&problem, windows, first, <float*>data(gx))
+@cython.final
+cdef class Plan:
+    """The transpose of one forward correlation."""
+
+    cdef Problem problem
+
+    def __init__(self, forward):
+        self.problem = read_problem(forward, None)
+
+    def correlate(self, gy, w, bias, ndarray gx):
+        """Write the transpose into `gx`."""
+        gx.reshape(len(gx), gx.shape[1], -1)[...] = 0 if bias is None else bias[:, None]
+        groups, filters = self.problem.groups, self.problem.filters
+        by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
+        by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
+        cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
+        cdef ndarray windows
+        for first in range(0, by_output.shape[1], chunk):
+            windows = matmul(by_output[:, first : first + chunk], weights)
+            if is_double(gx):
+                _add_windows(&self.problem, windows, first, <double*>data(gx))
+            else:
+                _add_windows(&self.problem, windows, first, <float*>data(gx))
 
 
 cdef void _add_windows(Problem* problem, ndarray windows, Index first, real* gx) except *:

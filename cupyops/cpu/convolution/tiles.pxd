@@ -1,12 +1,12 @@
 # A Correlation (see correlation.py) and its tiles, as the kernels read them.
 
+from cupyops.cpu.channels_last cimport Region
 from cupyops.cpu.counting cimport block_of, ceil_div, steps_inside, take_block, volume
 from cupyops.cpu.loops cimport Index, Span
 
 
 cdef struct Axis:
     Index size, outputs, taps, stride, dilation, shift
-    Index weight_first, weight_step, target_size, target_first, target_step
 
 
 cdef struct Problem:
@@ -14,8 +14,10 @@ cdef struct Problem:
     Axis axes[3]
     Index size[3]
     Index target_size[3]
+    Index phases[3]
     Index images  # in one tile
     Index tile[3]
+    Index tiles_per_image
 
 
 cdef struct Tile:
@@ -23,25 +25,23 @@ cdef struct Tile:
     Span outputs[3]
 
 
-cdef struct Operands:
-    const void* x
-    const void* w
-    const void* bias
-    void* y
-
-
-cdef inline Problem read_problem(correlation, Index images, tile) except *:
+cdef inline Problem read_problem(correlation, tiling) except *:
+    """With no tiling, a tile is one output."""
     cdef Problem problem
     cdef Index i
     problem.batch, problem.groups = correlation.batch, correlation.groups
     problem.channels, problem.filters = correlation.channels, correlation.filters
-    problem.kernel_size, problem.images = correlation.kernel_size, images
+    problem.kernel_size = correlation.kernel_size
+    problem.images = tiling.images if tiling else 1
     problem.channel_pitch = correlation.channel_pitch
     problem.filter_pitch = correlation.filter_pitch
+    problem.tiles_per_image = 1
     for i in range(3):
-        problem.axes[i] = correlation.axes[i]._asdict()
-        problem.size[i], problem.target_size[i] = problem.axes[i].size, problem.axes[i].target_size
-        problem.tile[i] = tile[i]
+        axis = correlation.axes[i]
+        problem.axes[i] = axis._asdict()
+        problem.size[i], problem.target_size[i] = axis.size, axis.target_size
+        problem.phases[i], problem.tile[i] = len(axis.phases), tiling.tile[i] if tiling else 1
+        problem.tiles_per_image *= ceil_div(axis.outputs, problem.tile[i])
     return problem
 
 
@@ -50,15 +50,12 @@ cdef inline double work_of(Problem* problem) noexcept:
     cdef double work = problem.batch * problem.groups * (problem.channels * problem.filters / 8.0)
     cdef Index i
     for i in range(3):
-        work *= problem.axes[i].outputs * <double>problem.axes[i].taps
-    return work
+        work *= problem.axes[i].outputs
+    return work * problem.kernel_size
 
 
 cdef inline Index tile_count(Problem* problem) noexcept nogil:
-    cdef Index i, count = ceil_div(problem.batch, problem.images)
-    for i in range(3):
-        count *= ceil_div(problem.axes[i].outputs, problem.tile[i])
-    return count
+    return ceil_div(problem.batch, problem.images) * problem.tiles_per_image
 
 
 cdef inline Tile tile_at(Problem* problem, Index number) noexcept nogil:
@@ -92,10 +89,11 @@ cdef inline Span taps_inside(const Axis* axis, Index output) noexcept nogil:
     return steps_inside(output * axis.stride + axis.shift, axis.dilation, axis.taps, axis.size)
 
 
-cdef inline Index target_of(Problem* problem, Tile* tile, Index z, Index y) noexcept nogil:
-    """Where a row of a tile's outputs starts in its plane."""
-    cdef const Axis* axes = problem.axes
-    z = axes[0].target_first + (tile.outputs[0].start + z) * axes[0].target_step
-    y = axes[1].target_first + (tile.outputs[1].start + y) * axes[1].target_step
-    cdef Index x = axes[2].target_first + tile.outputs[2].start * axes[2].target_step
-    return (z * axes[1].target_size + y) * axes[2].target_size + x
+cdef inline Region results_of(Problem* problem, Tile* tile) noexcept nogil:
+    """Where all the phases of a tile's outputs lie in their planes, which they may overhang."""
+    cdef Span spans[3]
+    cdef Index i
+    for i in range(3):
+        spans[i] = Span(tile.outputs[i].start * problem.phases[i],
+                        tile.outputs[i].count * problem.phases[i])
+    return Region(spans[0], spans[1], spans[2])

@@ -1,58 +1,81 @@
-"""How a correlation is cut into cache-sized tiles, and where each tap lies within one."""
+"""How each method cuts a correlation into cache-sized tiles, and lays out their inputs."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cupyops.cpu.convolution.correlation import Axis, Correlation
 
-_PATCH_BUDGET = 48 * 1024  # elements, to stay in the second-level cache
+PATCH_BUDGET = 48 * 1024  # elements, to stay in the second-level cache
+_SMALL_PATCH = 6 * 1024  # and in the first
 _TERMS = 288  # taps times channels in one product
 _FORWARD_RUN, _WEIGHT_GRAD_RUN = 240, 576  # output pixels in one product
+_BROADCAST_PIXELS = 512  # and in one tile, for which the weights are packed anew
 _WHOLE_PANELS = 48  # a run of a multiple of this fills the product's register tiles
+_STENCIL_ROWS, _STENCIL_AREA = 8, 4096  # rows in its register tile, and inputs in a slice
 
 
 class Unfolding(NamedTuple):
-    """How a tile's inputs along one axis are copied, so that each tap reads consecutive cells.
+    """How a tile's inputs along one axis are copied.
 
-    There are `lines` copies, each of the tile's length plus `halo`. Tap `t` starts at cell
-    ``t // lines * hop`` of line ``t % lines``.
+    There are `lines` copies. Tap `t` of output `o` reads cell ``o * spacing + t // lines * hop`` of
+    line ``t % lines``. The later taps need `halo` cells more than the first.
     """
 
     tile: int
     lines: int
     hop: int
     halo: int
+    spacing: int = 1
 
     @property
     def length(self) -> int:
         """The cells in one line."""
-        return self.tile + self.halo
+        return (self.tile - 1) * self.spacing + 1 + self.halo
 
 
-def unfold(axis: Axis, tile: int, share: bool) -> Unfolding:
-    """Give each tap a line, or if asked, and if it saves space, let taps share one."""
-    common = math.gcd(axis.stride, axis.dilation)
-    lines, hop = axis.stride // common, axis.dilation // common
-    halo = (axis.taps - 1) // lines * hop
-    if share and lines * (tile + halo) < axis.taps * tile:
-        return Unfolding(tile, lines, hop, halo)
+def _line_per_tap(axis: Axis, tile: int) -> Unfolding:
     return Unfolding(tile, axis.taps, 0, 0)
 
 
-class DirectTiling(NamedTuple):
+def _shared_lines(axis: Axis, tile: int) -> Unfolding:
+    """Let taps share a line if that saves space. Each tap still reads consecutive cells."""
+    common = math.gcd(axis.stride, axis.dilation)
+    lines, hop = axis.stride // common, axis.dilation // common
+    return _unless_larger(axis, Unfolding(tile, lines, hop, (axis.taps - 1) // lines * hop))
+
+
+def _one_line(axis: Axis, tile: int) -> Unfolding:
+    return Unfolding(tile, 1, axis.dilation, axis.reach(1) - 1, axis.stride)
+
+
+def _unless_larger(axis: Axis, unfolding: Unfolding) -> Unfolding:
+    fits = unfolding.lines * unfolding.length <= axis.taps * unfolding.tile
+    return unfolding if fits else _line_per_tap(axis, unfolding.tile)
+
+
+class Tiling(NamedTuple):
     """A patch holds, for each channel and each combination of lines, `images` dense blocks."""
 
     images: int
     axes: tuple[Unfolding, ...]
+    alignment: int = 1  # of the rows
+
+    @property
+    def tile(self) -> tuple[int, ...]:
+        """The outputs along each axis."""
+        return tuple(axis.tile for axis in self.axes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The cells along each axis of a block."""
+        z, y, x = self.axes
+        return z.length, y.length, x.length + -x.length % self.alignment
 
     @property
     def block(self) -> int:
         """The cells in one combination of lines."""
-        return self.images * math.prod(axis.length for axis in self.axes)
+        return self.images * math.prod(self.shape)
 
     @property
     def cells(self) -> int:
@@ -60,7 +83,7 @@ class DirectTiling(NamedTuple):
         return self.block * math.prod(axis.lines for axis in self.axes)
 
 
-def direct_tiling(correlation: Correlation, lanes: int, for_weight_grad: bool) -> DirectTiling:
+def for_runs(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Tiling:
     """Choose tiles in which a product can run along many consecutive pixels.
 
     A run goes on into the next row only if the x axis has no halo, and likewise for slices and
@@ -71,66 +94,74 @@ def direct_tiling(correlation: Correlation, lanes: int, for_weight_grad: bool) -
     plane = y.outputs * x.outputs
     short = run // 4 if for_weight_grad else 3 * lanes
 
-    width = _split(x.outputs, run, _WHOLE_PANELS)
-    # With many filters, even a few idle lanes cost more than the extra copies.
-    tolerated = plane // (10 if correlation.filters >= 64 and correlation.batch > 1 else 5)
-    if plane < short or (plane < run // 2 and -plane % lanes > tolerated):
-        depth = _split(z.outputs, run // plane)
-        images = _split(correlation.batch, run // (plane * z.outputs))
+    width = split(x.outputs, run, _WHOLE_PANELS)
+    if plane < short or (plane < run // 2 and -plane % lanes > plane // 5):
+        depth = split(z.outputs, run // plane)
+        images = split(correlation.batch, run // (plane * z.outputs))
         tile, share = (depth, y.outputs, width), (False, False, False)
     else:
-        height = _split(y.outputs, run // width, lanes // math.gcd(width, lanes))
-        images, tile = 1, (_split(z.outputs, 4 if z.taps > 1 else run // plane), height, width)
+        height = split(y.outputs, run // width, lanes // math.gcd(width, lanes))
+        images, tile = 1, (split(z.outputs, 4 if z.taps > 1 else run // plane), height, width)
         share = (True, True, width > run // 2)
 
-    def tiling(images: int, share: Sequence[bool]) -> DirectTiling:
-        return DirectTiling(images, tuple(map(unfold, correlation.axes, tile, share)))
+    def tiling(images: int, share: Sequence[bool]) -> Tiling:
+        axes = zip(correlation.axes, tile, share, strict=True)
+        return Tiling(
+            images, tuple((_shared_lines if s else _line_per_tap)(a, n) for a, n, s in axes)
+        )
 
     chosen = tiling(images, share)
-    return chosen if chosen.cells <= _PATCH_BUDGET else tiling(1, (True, True, True))
+    return chosen if chosen.cells <= PATCH_BUDGET else tiling(1, (True, True, True))
 
 
-def channel_block(correlation: Correlation, tiling: DirectTiling) -> int:
-    """Say how many channels are copied and multiplied at once."""
-    taps = math.prod(axis.taps for axis in correlation.axes)
-    return _split(correlation.channels, min(_TERMS // taps, _PATCH_BUDGET // tiling.cells))
-
-
-def patch_offsets(correlation: Correlation, tiling: DirectTiling) -> list[NDArray[np.intp]]:
-    """Give, for each axis, where each of its taps starts in a channel's patch."""
-    offsets = []
-    for i, (axis, unfolding) in enumerate(zip(correlation.axes, tiling.axes, strict=True)):
-        hops, line = np.divmod(np.arange(axis.taps), unfolding.lines)
-        line_pitch = tiling.block * math.prod(inner.lines for inner in tiling.axes[i + 1 :])
-        cell_pitch = math.prod(inner.length for inner in tiling.axes[i + 1 :])
-        offsets.append(line * line_pitch + hops * unfolding.hop * cell_pitch)
-    return offsets
-
-
-def weight_offsets(correlation: Correlation) -> list[NDArray[np.intp]]:
-    """Give, for each axis, where each of its taps lies in a filter."""
-    return [
-        axis.weight_first + axis.weight_step * np.arange(axis.taps) for axis in correlation.axes
-    ]
-
-
-def step_table(
-    weights: Sequence[NDArray[np.intp]], inputs: Sequence[NDArray[np.intp]]
-) -> NDArray[np.intp]:
-    """Make a product's steps from the offsets along several axes, the first axis slowest."""
-    return np.stack([np.ravel(sum(np.ix_(*offsets))) for offsets in (weights, inputs)], axis=1)
-
-
-def depthwise_tile(correlation: Correlation, lanes: int) -> tuple[int, int, int]:
-    """Choose a tile whose inputs, at one vector per pixel, stay in cache."""
+def for_stencils(correlation: Correlation, lanes: int) -> Tiling:
+    """Choose tall tiles, whose rows are copied as they are."""
     z, y, x = correlation.axes
-    depth = _split(z.outputs, 8 if z.taps > 1 else 1)
-    width = _split(x.outputs, 128 if y.outputs > 1 else 1024)
-    rows = _PATCH_BUDGET // (lanes * min(z.reach(depth), z.size) * x.reach(width))
-    return depth, _split(y.outputs, max((rows - y.reach(1)) // y.stride + 1, y.taps)), width
+    width = split(x.outputs, 256, lanes)
+    area = _STENCIL_AREA // (y.stride * x.stride * (2 if z.taps > 1 else 1))
+    height = split(y.outputs, max(area // width, _STENCIL_ROWS), _STENCIL_ROWS)
+    depth = split(z.outputs, 8 if z.taps > 1 else 1)
+    axes = _shared_lines(z, depth), _one_line(y, height), _shared_lines(x, width)
+    return Tiling(1, axes, lanes)
 
 
-def _split(count: int, most: int, multiple: int = 1) -> int:
+def for_broadcasts(correlation: Correlation) -> Tiling:
+    """Choose tiles whose inputs are read one at a time, and so may be any distance apart."""
+    z, y, x = correlation.axes
+    pixels = 2 * _BROADCAST_PIXELS // max(correlation.phases, 2)
+    width = split(x.outputs, min(pixels, 128) if y.outputs > 1 else pixels)
+    height = split(y.outputs, pixels // width)
+    depth = split(z.outputs, pixels // (height * width))
+    images = split(correlation.batch, pixels // (z.outputs * y.outputs * x.outputs))
+    axes = zip(correlation.axes, (depth, height, width), strict=True)
+    return Tiling(images, tuple(_unless_larger(axis, _one_line(axis, n)) for axis, n in axes))
+
+
+def for_depthwise(correlation: Correlation, lanes: int) -> Tiling:
+    """Choose a tile whose inputs and results, at one vector per pixel, stay in cache."""
+    z, y, x = correlation.axes
+    depth = split(z.outputs, 8 if z.taps > 1 else 1)
+    width = split(x.outputs, 128 if y.outputs > 1 else 1024)
+    row = max(min(z.reach(depth), z.size) * x.reach(width), correlation.phases * width)
+    rows = PATCH_BUDGET // (lanes * row)
+    height = split(y.outputs, max((rows - y.reach(1)) // y.stride + 1, y.taps))
+    return Tiling(1, tuple(map(_one_line, correlation.axes, (depth, height, width))))
+
+
+def channel_block(correlation: Correlation, tiling: Tiling) -> int:
+    """Say how many channels are copied and multiplied at once."""
+    most = min(_TERMS // correlation.most_taps, PATCH_BUDGET // tiling.cells)
+    return split(correlation.channels, most)
+
+
+def group_block(correlation: Correlation, tiling: Tiling) -> int:
+    """Say how many whole groups are copied at once, where one is too little for a task."""
+    if correlation.filters > 16 or channel_block(correlation, tiling) < correlation.channels:
+        return 1
+    return split(correlation.groups, _SMALL_PATCH // (correlation.channels * tiling.cells))
+
+
+def split(count: int, most: int, multiple: int = 1) -> int:
     """Size the fewest equal blocks of about `most` that cover `count`, in multiples if they fit."""
     size = math.ceil(count / math.ceil(count / max(most, 1)))
     return min(count, math.ceil(size / multiple) * multiple) if multiple <= most else size

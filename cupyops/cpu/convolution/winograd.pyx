@@ -14,7 +14,6 @@ from numpy cimport PyArray_SIZE, import_array, ndarray
 from cupyops.cpu.channels_last cimport Region, load_pixels, store_pixels
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
-    Operands,
     Problem,
     in_source,
     in_target,
@@ -65,9 +64,9 @@ cdef enum:
 def suits(correlation):
     """Say whether the shape allows the method, and the channels pay for the transforms."""
     z, y, x = correlation.axes
-    if z.target_step != 1 or correlation.kernel_size != 9 * z.taps or correlation.channels < 16:
+    if correlation.phases > 1 or correlation.kernel_size != 9 * z.taps or correlation.channels < 16:
         return False
-    if any([(a.taps, a.stride, a.dilation, a.target_step) != (3, 1, 1, 1) for a in (y, x)]):
+    if any([(a.taps, a.stride, a.dilation) != (3, 1, 1) for a in (y, x)]):
         return False
     # Costs in multiply-adds per channel and filter.
     slices = correlation.batch * z.outputs
@@ -77,8 +76,20 @@ def suits(correlation):
     return cost < 0.9 * 9 * slices * y.outputs * x.outputs
 
 
+cdef struct Operands:
+    const void* x
+    const void* w
+    const void* bias
+    void* y
+
+
+cdef struct Taps:
+    Index first, in_depth, in_row  # where the first weight lies in a filter, and the steps from it
+
+
 cdef struct Job:
     Problem* problem
+    Taps taps
     Operands operands
     Index tiles, tiles_y, tiles_x, tile_block, channel_block
     Index panel, pieces  # the filters in one product, and the tasks that share a block's panels
@@ -97,19 +108,22 @@ cdef class Plan:
     """One correlation, and the direct plan that serves it where the data are unfit."""
 
     cdef Problem problem
+    cdef Taps taps
     cdef object fallback
 
     def __init__(self, correlation, fallback):
-        self.problem, self.fallback = read_problem(correlation, 1, (1, 4, 4)), fallback
+        self.problem, self.fallback = read_problem(correlation, None), fallback
+        z, y, x = [axis.phases[0].weights for axis in correlation.axes]
+        self.taps = Taps(z.start + y.start + x.start, z.step, x.step)
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Operands operands = Operands(data(x), data(w), data(bias), data(y))
         cdef Team team = team_for(PyArray_SIZE(y) * self.problem.channels / 4.0, x)
         if is_double(x) and _is_tame(doubles, x, w, team):
-            _correlate(doubles, &self.problem, operands, team)
+            _correlate(doubles, self, operands, team)
         elif not is_double(x) and _is_tame(floats, x, w, team):
-            _correlate(floats, &self.problem, operands, team)
+            _correlate(floats, self, operands, team)
         else:
             self.fallback.correlate(x, w, bias, y)
 
@@ -135,16 +149,15 @@ cdef (double, double) _log_magnitudes(const Loops[real]* simd, ndarray array, Te
     return largest, log_sum / max(nonzero, 1.0)
 
 
-cdef void _correlate(
-    const Loops[real]* simd, Problem* problem, Operands operands, Team team
-) except *:
+cdef void _correlate(const Loops[real]* simd, Plan plan, Operands operands, Team team) except *:
+    cdef Problem* problem = &plan.problem
     cdef const Axis* axes = problem.axes
     cdef Job job
-    job.problem, job.operands = problem, operands
+    job.problem, job.taps, job.operands = problem, plan.taps, operands
     job.tiles_y, job.tiles_x = ceil_div(axes[1].outputs, 4), ceil_div(axes[2].outputs, 4)
     job.tiles = axes[0].outputs * problem.batch * job.tiles_y * job.tiles_x
     job.tile_block = even_block(job.tiles, TILE_BLOCK)
-    job.panel = simd.panel
+    job.panel = min(simd.panel, round_up(max(problem.channels, problem.filters), simd.lanes))
     job.channel_block = round_up(even_block(problem.channels, CHANNEL_BLOCK), job.panel)
 
     job.slice_pitch = round_up(problem.channels, job.panel) * job.tile_block
@@ -194,7 +207,7 @@ cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexce
                         inputs + first + point * job.input_pitch,
                         job.panel, weights + point * job.filter_pitch,
                         outputs + point * job.output_pitch, job.panel, NULL,
-                        tap > taps.start or block > 0,
+                        tap > taps.start or block > 0, NULL,
                     )
         _transform_outputs(simd, job, group, tiles, filters, outputs)
 
@@ -251,13 +264,12 @@ cdef void _transform_filters(
     real* weights,
 ) noexcept nogil:
     cdef Problem* problem = job.problem
-    cdef const Axis* axes = problem.axes
     cdef const real* w = <const real*>job.operands.w
     w += in_weights(problem, group, filters.start, channels.start)
-    w += axes[0].weight_first + tap * axes[0].weight_step
+    cdef Index first = job.taps.first % 9
+    w += job.taps.first - first + tap * job.taps.in_depth
     cdef real* taps = <real*>mine(job.pixels)
     cdef Index i, c, together = FILTER_RUN if problem.channel_pitch == 9 else 1
-    cdef Index first = axes[1].weight_first + axes[2].weight_first
     cdef Span run
     for i in range(ceil_div(channels.count, together)):
         run = block_of(i, together, channels.count)
@@ -265,7 +277,7 @@ cdef void _transform_filters(
                        problem.filter_pitch, taps, job.panel)
         for c in range(run.count):
             simd.transform_filters(filters.count, taps + (9 * c + first) * job.panel,
-                                   axes[2].weight_step * job.panel,
+                                   job.taps.in_row * job.panel,
                                    weights + (run.start + c) * job.panel, job.filter_pitch)
 
 

@@ -135,7 +135,7 @@ cdef void _scatter_tile(
     cdef real* gsamples = <real*>mine(layer.samples)
     simd.product(tile.pixels.count, layer.taps * block.width, scatter.steps, gy, layer.filter_pitch,
                  <real*>scatter.weights + block.channel * layer.taps, gsamples, layer.sample_pitch,
-                 NULL, False)
+                 NULL, False, NULL)
     cdef Index tap, in_mask, in_offset
     cdef Index partial = share * layer.batch * layer.offset_groups * layer.taps * layer.pixels
     for tap in range(layer.taps):
@@ -185,4 +185,4 @@ cdef void _sum_weight_block(
         simd.product(layer.filters, layer.taps * block.width, Steps(steps.at, tile.pixels.count),
                      _load_outputs(simd, layer, gy, &tile, block), 1,
                      sample_tile(simd, layer, &tile, block), gw + block.channel * layer.taps,
-                     layer.weight_pitch, NULL, number > tiles.start)
+                     layer.weight_pitch, NULL, number > tiles.start, NULL)

@@ -66,7 +66,7 @@ cdef void _convolve_tile(
         simd.product(tile.pixels.count, layer.filters, Steps(steps.at, layer.taps * block.width),
                      sample_tile(simd, layer, &tile, block), layer.sample_pitch,
                      weights + block.channel * layer.taps * pitch, outputs, pitch, NULL,
-                     block.channel % layer.group_channels > 0)
+                     block.channel % layer.group_channels > 0, NULL)
         if (block.channel + block.width) % layer.group_channels:
             continue
         for j in range(tile.pixels.count if bias else 0):

@@ -57,6 +57,33 @@ void transpose(Index rows, Index columns, const T* from, Index from_pitch, T* to
   }
 }
 
+// to[i][j] = from[j % ways][i][j / ways], for j < columns. With one way, this copies a rectangle.
+// With more, the rows of `from` must be readable up to a whole vector.
+template <class T>
+void interleave(Index rows, Index columns, Index ways, const T* from, Index from_pitch,
+                Index way_pitch, T* to, Index to_pitch) {
+  constexpr int lanes = kLanes<T>;
+  for (Index i = 0; i < rows; ++i, from += from_pitch, to += to_pitch) {
+    if (ways == 1) {
+      for (Index j = 0; j < columns; j += lanes) {
+        store_up_to(to + j, load_up_to(from + j, columns - j), columns - j);
+      }
+    } else if (ways == 2) {
+      for (Index j = 0; j < columns; j += 2 * lanes) {
+        const Vector<T> a = load(from + j / 2), b = load(from + way_pitch + j / 2);
+        const Index left = columns - j - lanes;
+        store_up_to(to + j, shuffle<Interleave<lanes, 0>>(a, b), columns - j);
+        if (left > 0) store_up_to(to + j + lanes, shuffle<Interleave<lanes, 1>>(a, b), left);
+      }
+    } else {
+      for (Index way = 0; way < ways; ++way) {
+        const T* source = from + way * way_pitch;
+        for (Index j = way; j < columns; j += ways) to[j] = *source++;
+      }
+    }
+  }
+}
+
 template <class T>
 INLINE void write_zeros(T* to, Index count) {
   for (Index j = 0; j < count; j += kLanes<T>) store(to + j, Vector<T>{});

@@ -1,8 +1,11 @@
 // The vector inner loops as the Cython kernels see them: one table per instruction set and dtype.
 // A loop knows only pointers, counts and pitches. Pitches count elements, not bytes.
+// An `ahead` may be null.
 #pragma once
 
 #include <cstddef>
+
+#include "ahead.hpp"
 
 namespace cupyops {
 
@@ -32,6 +35,15 @@ struct Patch {
   Index rows, columns;
   Span valid_rows, valid_columns;
   Index origin, row_step, column_step;  // cell (i, j) is at origin + i * row_step + j * column_step
+};
+
+// A rectangle of outputs of one filter. Each step stands for `taps` terms, on consecutive rows.
+struct Stencil {
+  Index rows, columns;
+  Index stride;  // between rows: 1 or 2
+  Steps steps;
+  Index taps, tap_pitch;
+  Index x_pitch, y_pitch;
 };
 
 // Maximum and Argmax let NaN win. Argmax also writes indices, as integers of the values' width.
@@ -76,20 +88,29 @@ struct Loops {
   // layout.hpp
   void (*transpose)(Index rows, Index columns, const T* from, Index from_pitch, T* to,
                     Index to_pitch);
+  void (*interleave)(Index rows, Index columns, Index ways, const T* from, Index from_pitch,
+                     Index way_pitch, T* to, Index to_pitch);
   void (*copy_patch)(const Patch& patch, Index planes, const T* from, Index from_pitch,
                      Bounds bounds, T* to, Index to_pitch);
 
   // product.hpp
   void (*product)(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, const T* b,
-                  T* c, Index c_pitch, const T* bias, bool accumulate);
+                  T* c, Index c_pitch, const T* bias, bool accumulate, Ahead* ahead);
+  void (*listed_product)(Steps rows, Index columns, Steps steps, const T* a, const T* b, T* c,
+                         const T* bias, Ahead* ahead);
   void (*dots)(Index rows, Index length, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
-               Index c_pitch);
+               Index c_pitch, Ahead* ahead);
+
+  // stencil.hpp
+  void (*stencil)(const Stencil& s, const T* w, const T* x, T* y, T bias, bool accumulate,
+                  Ahead* ahead);
 
   // depthwise.hpp
   void (*lanewise_product)(Index rows, Index columns, Index stride, Steps steps, const T* a,
-                           const T* b, Index b_pitch, const T* bias, T* c);
+                           const T* b, Index b_pitch, const T* bias, T* c, Index c_pitch,
+                           Index c_step, Ahead* ahead);
   void (*lanewise_dots)(Index rows, Index columns, Index stride, Steps steps, const T* a,
-                        const T* b, Index b_pitch, T* c);
+                        const T* b, Index b_pitch, T* c, Ahead* ahead);
 
   // winograd.hpp
   Magnitudes (*magnitudes)(Index count, const T* x);

@@ -8,6 +8,7 @@
 #include "layout.hpp"
 #include "pooling.hpp"
 #include "product.hpp"
+#include "stencil.hpp"
 #include "winograd.hpp"
 
 namespace cupyops {
@@ -18,9 +19,12 @@ constexpr Loops<T> make_loops() {
   loops.lanes = kLanes<T>;
   loops.panel = tile_vectors(6) * kLanes<T>;
   loops.transpose = transpose<T>;
+  loops.interleave = interleave<T>;
   loops.copy_patch = copy_patch<T>;
   loops.product = product<T>;
+  loops.listed_product = listed_product<T>;
   loops.dots = dots<T>;
+  loops.stencil = stencil<T>;
   loops.lanewise_product = lanewise_product<T>;
   loops.lanewise_dots = lanewise_dots<T>;
   loops.magnitudes = magnitudes<T>;

@@ -15,17 +15,30 @@ constexpr Index kDepth = 288;
 // The most vectors across a tile of this many rows, which leaves registers for the operands.
 constexpr int tile_vectors(int rows) { return min(6, (kRegisters - 1) / (rows + 1)); }
 
+// The most rows down a tile of this many vectors.
+constexpr int tile_rows(int vectors) { return min(8, (kRegisters - 1) / vectors - 1); }
+
+// What a product's sums start from: a value for each row or each column, the old result, or zero.
+template <class T>
+struct Start {
+  const T *by_row, *by_column;
+  bool accumulate;
+};
+
+// Row i reads `a` from rows[i].a on, and writes `c` from rows[i].b on.
 template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void product_tile(Index columns, Steps steps, const T* a, Index a_pitch,
-                                            const T* b, T* c, Index c_pitch, const T* bias,
-                                            bool accumulate) {
+__attribute__((noinline)) void product_tile(const Step* rows, Index columns, Steps steps,
+                                            const T* a, const T* b, T* c, const Start<T>& start) {
   constexpr int lanes = kLanes<T>;
   Vector<T> sum[Rows][Vectors];
   const T* a_row[Rows];
   UNROLL for (int i = 0; i < Rows; ++i) {
-    a_row[i] = a + i * a_pitch;
-    prefetch(c, i * c_pitch, Vectors * lanes + 1);
-    UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] = splat<T>(bias ? bias[i] : 0);
+    a_row[i] = opaque(a + rows[i].a);
+    prefetch(c, rows[i].b, Vectors * lanes + 1);
+    const Vector<T> bias = splat<T>(start.by_row ? start.by_row[i] : 0);
+    UNROLL for (int j = 0; j < Vectors; ++j) {
+      sum[i][j] = start.by_column ? load(start.by_column + j * lanes) : bias;
+    }
   }
   for (const Step *step = steps.at, *end = step + steps.count; step != end; ++step) {
     Vector<T> right[Vectors];
@@ -35,50 +48,81 @@ __attribute__((noinline)) void product_tile(Index columns, Steps steps, const T*
       UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] += left * right[j];
     }
   }
+  const bool accumulate = start.accumulate;
   UNROLL for (int i = 0; i < Rows; ++i) {
-    UNROLL for (int j = 0; j < Vectors; ++j) {
-      T* out = c + i * c_pitch + j * lanes;
+    T* out = c + rows[i].b;
+    UNROLL for (int j = 0; j < Vectors; ++j, out += lanes) {
       const Index count = j + 1 < Vectors ? lanes : columns - j * lanes;
       store_up_to(out, accumulate ? sum[i][j] + load_up_to(out, count) : sum[i][j], count);
     }
   }
 }
 
-template <class T, int MostRows>
-void product_panels(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, const T* b,
-                    T* c, Index c_pitch, const T* bias, bool accumulate) {
-  constexpr int most_vectors = tile_vectors(MostRows);
-  for (Index j = 0, vectors; j < columns; j += vectors * kLanes<T>) {
-    vectors = next_piece(ceil_div(columns - j, kLanes<T>), most_vectors);
-    for (Index i = 0, height; i < rows; i += height) {
-      height = next_piece(rows - i, MostRows);
-      with_constant<MostRows>(height, [&](auto height) INLINED {
-        with_constant<most_vectors>(vectors, [&](auto vectors) INLINED {
-          product_tile<T, height, vectors>(columns - j, steps, a + i * a_pitch, a_pitch, b + j,
-                                           c + i * c_pitch + j, c_pitch, bias ? bias + i : nullptr,
-                                           accumulate);
-        });
+template <class T, class RowAt>
+INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, const T* a,
+                          const T* b, T* c, Start<T> start, Ahead* ahead) {
+  constexpr int lanes = kLanes<T>;
+  const Index widest = rows <= 2                                    ? tile_vectors(2)
+                       : rows <= 4                                  ? tile_vectors(4)
+                       : ceil_div(columns, lanes) % tile_vectors(6) ? 3
+                                                                    : tile_vectors(6);
+  Index done = 0;
+  do {
+    const Steps part = {steps.at + done, next_piece(steps.count - done, kDepth)};
+    for (Index j = 0, vectors; j < columns; j += vectors * lanes) {
+      vectors = next_piece(ceil_div(columns - j, lanes), widest);
+      with_constant<tile_vectors(2)>(vectors, [&](auto vectors) INLINED {
+        constexpr int tallest = tile_rows(vectors);
+        for (Index i = 0, height; i < rows; i += height) {
+          height = next_piece(rows - i, tallest);
+          if (ahead) ahead->fetch(height * vectors * lanes * part.count);
+          Step buffer[tallest];
+          const Step* tile = row_at(i, buffer);
+          const Start<T> here = {start.by_row ? start.by_row + i : nullptr,
+                                 start.by_column ? start.by_column + j : nullptr, start.accumulate};
+          with_constant<tallest>(height, [&](auto height) INLINED {
+            product_tile<T, height, vectors>(tile, columns - j, part, a, b + j, c + j, here);
+          });
+        }
       });
     }
-  }
+    start = {nullptr, nullptr, true};
+    done += part.count;
+  } while (done < steps.count);
 }
 
 // c[i][j] = bias[i] + the sum over steps of a[i][step.a] * b[step.b + j], added to c[i][j] if
 // `accumulate`. `bias` may be null. The rows of `b` must be readable up to a whole vector.
 template <class T>
 void product(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
-             Index c_pitch, const T* bias, bool accumulate) {
-  const bool tall = rows > 8 && ceil_div(columns, kLanes<T>) % tile_vectors(6) == 0;
-  const auto panels = rows <= 2 ? product_panels<T, 2>
-                      : tall    ? product_panels<T, 6>
-                                : product_panels<T, 4>;
-  Index done = 0;
-  do {
-    const Steps part = {steps.at + done, next_piece(steps.count - done, kDepth)};
-    panels(rows, columns, part, a, a_pitch, b, c, c_pitch, done ? nullptr : bias,
-           accumulate || done);
-    done += part.count;
-  } while (done < steps.count);
+             Index c_pitch, const T* bias, bool accumulate, Ahead* ahead) {
+  const auto row_at = [&](Index i, auto& buffer) INLINED {
+    for (Step& row : buffer) row = {i * a_pitch, i * c_pitch}, ++i;
+    return buffer;
+  };
+  product_tiles<T>(rows, row_at, columns, steps, a, b, c, {bias, nullptr, accumulate}, ahead);
+}
+
+// For each row, c[row.b + j] += the sum over steps of a[row.a + step.a] * b[step.b + j]. If there
+// is a `bias`, then bias[j] takes the place of the old c. `columns` must fill whole vectors.
+template <class T>
+void listed_product(Steps rows, Index columns, Steps steps, const T* a, const T* b, T* c,
+                    const T* bias, Ahead* ahead) {
+  const auto row_at = [&](Index i, auto&) INLINED { return rows.at + i; };
+  product_tiles<T>(rows.count, row_at, columns, steps, a, b, c, {nullptr, bias, !bias}, ahead);
+}
+
+// Adds the sum of the lanes of v[i] to to[i * pitch], for i < Count.
+template <class T, int Count>
+INLINE void add_totals(const Vector<T>* v, T* to, Index pitch) {
+  constexpr int together = min(Count, kLanes<T>);
+  UNROLL for (int first = 0; first < Count; first += together) {
+    Vector<T> some[together];
+    UNROLL for (int i = 0; i < together; ++i) some[i] = v[min(first + i, Count - 1)];
+    const Vector<T> totals = sum_each<T, together>(some);
+    UNROLL for (int i = 0; i < min(together, Count - first); ++i) to[(first + i) * pitch] +=
+        totals[i];
+  }
 }
 
 template <class T, int Rows, int Terms>
@@ -113,24 +157,14 @@ __attribute__((noinline)) void dots_tile(Index length, const Step* steps, const 
     const auto read = [&](const T* row) INLINED { return load(row + j); };
     add(read, read);
   }
-  constexpr int together = min(Rows, lanes);
-  UNROLL for (int k = 0; k < Terms; ++k) {
-    UNROLL for (int first = 0; first < Rows; first += together) {
-      Vector<T> some[together];
-      UNROLL for (int i = 0; i < together; ++i) some[i] = sum[k][min(first + i, Rows - 1)];
-      const Vector<T> totals = sum_each<T, together>(some);
-      UNROLL for (int i = 0; i < together; ++i) {
-        if (first + i < Rows) c[(first + i) * c_pitch + steps[k].a] += totals[i];
-      }
-    }
-  }
+  UNROLL for (int k = 0; k < Terms; ++k) add_totals<T, Rows>(sum[k], c + steps[k].a, c_pitch);
 }
 
 // c[i][step.a] += the sum over j < length of a[i][j] * b[step.b + j], for each step. The rows of
 // `b` must be readable up to a whole vector.
 template <class T>
 void dots(Index rows, Index length, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
-          Index c_pitch) {
+          Index c_pitch, Ahead* ahead) {
   constexpr int most_rows = 4, most_terms = tile_vectors(most_rows);
   // As many rows of `a` as stay in the first-level cache while `b` streams past.
   const Index band = most_rows * max(1, 16384 / (most_rows * length * sizeof(T)));
@@ -139,6 +173,7 @@ void dots(Index rows, Index length, Steps steps, const T* a, Index a_pitch, cons
     for (Index k = 0, terms; k < steps.count; k += terms) {
       terms = next_piece(steps.count - k, most_terms);
       for (Index i = first; i < last; i += most_rows) {
+        if (ahead) ahead->fetch(most_rows * terms * length);
         with_constant<most_rows>(min(last - i, most_rows), [&](auto height) INLINED {
           with_constant<most_terms>(terms, [&](auto terms) INLINED {
             dots_tile<T, height, terms>(length, steps.at + k, a + i * a_pitch, a_pitch, b,

@@ -9,6 +9,12 @@
 
 #include "loops.hpp"
 
+// The sanitizer cannot see into masked loads and stores, so it checks their portable forms.
+#if defined(__AVX512F__) && !defined(__SANITIZE_ADDRESS__)
+#define HAS_MASKS
+#include <immintrin.h>
+#endif
+
 #define INLINE inline __attribute__((always_inline))
 #define INLINED __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 36")
@@ -85,6 +91,32 @@ INLINE V in_register(V v) {
   return v;
 }
 
+// Keeps the compiler from giving each pointer of an unrolled walk a register of its own.
+template <class T>
+INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+#ifdef HAS_MASKS
+
+template <class T>
+INLINE unsigned first_lanes(Index count) {
+  return (1u << min(count, kLanes<T>) * sizeof(T) / 4) - 1;
+}
+
+template <class T>
+INLINE Vector<T> load_up_to(const T* from, Index count) {
+  return (Vector<T>)_mm512_maskz_loadu_epi32(first_lanes<T>(count), from);
+}
+
+template <class T>
+INLINE void store_up_to(T* to, Vector<T> v, Index count) {
+  _mm512_mask_storeu_epi32(to, first_lanes<T>(count), (__m512i)v);
+}
+
+#else
+
 // Copies fewer than 2 * Piece elements with no call and no loop.
 template <int Piece, class T>
 INLINE void copy_few(const T* from, Index count, T* to) {
@@ -109,6 +141,8 @@ INLINE void store_up_to(T* to, Vector<T> v, Index count) {
   store(lanes, v);
   copy_few<kLanes<T> / 2>(lanes, count, to);
 }
+
+#endif
 
 template <class T, int N = kLanes<T>>
 INLINE Vector<T, N> splat(T value) {

@@ -1,0 +1,247 @@
+"""Convolution with vectors across the filters, where a group has enough of them.
+
+Inputs are read one at a time, so no stride, dilation or shape of plane leaves a lane idle. Weights
+and outputs go channels-last, a block at a time. The weight gradient is the same product, with the
+tables of pixels and of terms exchanged.
+"""
+
+from cupyops.cpu.convolution import steps, tiling
+
+cimport cython
+from cython.parallel cimport prange
+from libc.string cimport memcpy
+from libcpp.vector cimport vector
+from numpy cimport import_array, ndarray
+
+from cupyops.cpu.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
+from cupyops.cpu.convolution.blocks cimport (
+    Block,
+    Job,
+    Sizes,
+    first_weight,
+    forward_job,
+    planes_out,
+    start_weight_grad,
+)
+from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
+from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
+from cupyops.cpu.convolution.tiles cimport (
+    Problem,
+    Tile,
+    in_target,
+    read_problem,
+    results_of,
+    tile_count,
+    work_of,
+)
+from cupyops.cpu.convolution.walk cimport Walk, advance, start_walk
+from cupyops.cpu.counting cimport ceil_div, even_block, round_up, volume
+from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Step, Steps, real
+from cupyops.cpu.partials cimport total
+from cupyops.cpu.runtime cimport Team, doubles, floats, mine, team_for
+
+import_array()
+
+cdef enum:
+    MOST_PIXELS = 512  # in a tile; see tiling.for_broadcasts
+    MOST_FILTERS = 64  # in a panel
+    SUMS_BUDGET = 1 << 16  # the elements that a task adds to, which stay in the second-level cache
+
+
+@cython.final
+cdef class Plan:
+    """The tiles and steps of one correlation."""
+
+    cdef Problem problem
+    cdef Layout layout
+    cdef Index channel_block, panel  # the channels and the filters in one product
+    cdef Index weights_pitch, outputs_pitch  # between panels
+    cdef list tables
+    cdef vector[Phase] phases
+
+    def __init__(self, correlation, tiles, Index lanes):
+        assert tiles.images * tiles.tile[1] * tiles.tile[2] <= MOST_PIXELS
+        self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
+        self.channel_block = tiling.channel_block(correlation, tiles)
+        widest = min(floats.panel // floats.lanes * lanes, MOST_FILTERS)
+        self.panel = round_up(even_block(correlation.filters, widest), lanes)
+        self.weights_pitch = self.channel_block * correlation.kernel_size * self.panel
+        self.outputs_pitch = tiles.images * volume(self.problem.tile) * self.panel
+        self.outputs_pitch *= correlation.phases
+
+        packed = correlation._replace(channel_pitch=correlation.kernel_size)
+        self.tables = steps.phase_steps(packed, tiles, self.channel_block, self.layout.channel_pitch)
+        for phase in self.tables:
+            for table in phase.tables:
+                table[:] = table[:, ::-1] * [1, self.panel]
+        read_phases(self.tables, &self.phases)
+
+    def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
+        """Write this correlation's outputs into `y`."""
+        cdef Problem* problem = &self.problem
+        cdef Team team = team_for(work_of(problem), x)
+        cdef Index panels = ceil_div(problem.filters, self.panel)
+        cdef Index shares = ceil_div(panels, max(SUMS_BUDGET // self.outputs_pitch, 1))
+        shares *= team.pieces(problem.groups * tile_count(problem) * shares, panels // shares)
+        cdef Job job = forward_job(problem, self.sizes(ceil_div(panels, shares)), x, w, bias, y)
+        self.run(team, &job, 1, job.sizes.panels)
+
+    def weight_grad(self, ndarray x, ndarray gy, tuple shape):
+        """Give the gradient of the weights, which have this shape."""
+        cdef Index panels = even_block(ceil_div(self.problem.filters, self.panel),
+                                       SUMS_BUDGET // self.weights_pitch)
+        cdef Job job
+        partials = start_weight_grad(&job, &self.problem, self.sizes(panels), x, gy, shape)
+        self.run(team_for(work_of(&self.problem), x), &job, panels, 1)
+        return total(partials)
+
+    cdef Sizes sizes(self, Index panels) noexcept:
+        return Sizes(1, self.channel_block, self.panel, panels)
+
+    cdef void run(self, Team team, Job* job, Index weight_panels, Index output_panels) except *:
+        job.inputs = team.scratch(self.channel_block * self.layout.channel_pitch)
+        job.weights = team.scratch(weight_panels * self.weights_pitch)
+        job.outputs = team.scratch(output_panels * self.outputs_pitch)
+        if team.itemsize == sizeof(double):
+            _run(doubles, self, job, team.threads)
+        else:
+            _run(floats, self, job, team.threads)
+
+    cdef Steps list_pixels(self, Tile* tile, Step* pixels) noexcept nogil:
+        """Say where each output of a tile's first slices lies in the patch and in the results."""
+        cdef Region results = results_of(&self.problem, tile)
+        cdef const Index* phases = self.problem.phases
+        cdef Index image, y, x, cell, result, count = 0
+        for image in range(tile.images.count):
+            for y in range(tile.outputs[1].count):
+                cell = image * volume(self.layout.shape) + y * self.layout.pitch[1]
+                result = image * pixels_in(results) + y * phases[1] * results.x.count
+                for x in range(tile.outputs[2].count):
+                    pixels[count] = Step(cell + x * self.layout.pitch[2],
+                                         (result + x * phases[2]) * self.panel)
+                    count += 1
+        return Steps(pixels, count)
+
+
+cdef void _run(const Loops[real]* simd, Plan plan, Job* job, int threads) noexcept:
+    cdef Index task
+    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
+        _run_task(simd, plan, job, task)
+
+
+cdef void _run_task(const Loops[real]* simd, Plan plan, Job* job, Index task) noexcept nogil:
+    cdef Walk walk
+    start_walk(&walk, job, task)
+    while advance(&walk, job, <real*>job.x):
+        if job.chunks:
+            _sum_weight_block(simd, plan, job, &walk.block, &walk.ahead)
+        else:
+            _correlate_block(simd, plan, job, &walk.block, &walk.ahead)
+
+
+cdef void _correlate_block(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+) noexcept nogil:
+    cdef Problem* problem = job.problem
+    cdef real* patch = _patch_of(simd, plan, job, block)
+    cdef real* weights = _pack_weights(simd, plan, job, block)
+    cdef real* outputs = <real*>mine(job.outputs) + block.panel * plan.outputs_pitch
+    cdef real bias[MOST_FILTERS]
+    clear(&bias[0], plan.panel)
+    if job.bias:
+        memcpy(bias, <real*>job.bias + planes_out(job, block).start,
+               block.filters.count * sizeof(real))
+
+    cdef Step table[MOST_PIXELS]
+    cdef Steps terms, pixels = plan.list_pixels(&block.tile, table)
+    cdef Region results = results_of(problem, &block.tile)
+    cdef Span slices = block.tile.outputs[0]
+    cdef Index z, i, result
+    cdef Phase* phase
+    for z in range(slices.count):
+        for i in range(<Index>plan.phases.size()):
+            phase = &plan.phases[i]
+            terms = steps_of_slice(phase, block.channels.count < plan.channel_block, problem.axes,
+                                   slices.start + z)
+            result = (z * problem.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
+            result = result * results.x.count + phase.place[2]
+            simd.listed_product(pixels, round_up(block.filters.count, simd.lanes), terms,
+                                patch + z * plan.layout.pitch[0], weights,
+                                outputs + result * plan.panel, &bias[0] if block.first else NULL,
+                                ahead)
+    if block.last:
+        _move_outputs(simd, plan, job, block, outputs)
+
+
+cdef void _sum_weight_block(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+) noexcept nogil:
+    cdef real* patch = _patch_of(simd, plan, job, block)
+    cdef real* sums = <real*>mine(job.weights) + block.panel * plan.weights_pitch
+    cdef real* gy = <real*>mine(job.outputs)
+    _move_outputs(simd, plan, job, block, gy)
+    if block.first:
+        clear(sums, plan.weights_pitch)
+
+    cdef Step table[MOST_PIXELS]
+    cdef Steps terms, pixels = plan.list_pixels(&block.tile, table)
+    cdef const Span* outputs = block.tile.outputs
+    cdef Index z
+    for z in range(outputs[0].count):
+        terms = steps_of_slice(&plan.phases[0], block.channels.count < plan.channel_block,
+                               job.problem.axes, outputs[0].start + z)
+        simd.listed_product(terms, round_up(block.filters.count, simd.lanes), pixels,
+                            patch + z * plan.layout.pitch[0],
+                            gy + z * outputs[1].count * outputs[2].count * plan.panel, sums, NULL,
+                            ahead)
+    if block.last:
+        simd.transpose(block.channels.count * job.problem.kernel_size, block.filters.count, sums,
+                       plan.panel, <real*>job.w + first_weight(job, block),
+                       job.problem.filter_pitch)
+
+
+cdef inline real* _patch_of(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block
+) noexcept nogil:
+    """The first panel copies the inputs for all."""
+    return <real*>mine(job.inputs) if block.panel else copy_inputs(simd, job, &plan.layout, block)
+
+
+cdef real* _pack_weights(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block
+) noexcept nogil:
+    """Give each tap of each channel a row of filters."""
+    cdef Problem* problem = job.problem
+    cdef const real* w = <real*>job.w + first_weight(job, block)
+    cdef real* packed = <real*>mine(job.weights)
+    cdef Index c, channels = block.channels.count, filters = block.filters.count
+    cdef Index taps = problem.kernel_size
+    if problem.channel_pitch == taps:
+        simd.transpose(filters, channels * taps, w, problem.filter_pitch, packed, plan.panel)
+    elif taps == 1:
+        simd.interleave(channels, filters, 1, w, problem.channel_pitch, 0, packed, plan.panel)
+    else:
+        for c in range(channels):
+            simd.transpose(filters, taps, w + c * problem.channel_pitch, taps,
+                           packed + c * taps * plan.panel, plan.panel)
+    return packed
+
+
+cdef void _move_outputs(
+    const Loops[real]* simd, Plan plan, Job* job, Block* block, real* pixels
+) noexcept nogil:
+    """Store a block's results in their planes, or for the weight gradient, load them from there."""
+    cdef Problem* problem = job.problem
+    cdef Region results = results_of(problem, &block.tile)
+    cdef Span images = block.tile.images, filters = planes_out(job, block)
+    cdef Index image
+    cdef real* planes
+    for image in range(images.start, images.start + images.count):
+        planes = <real*>job.y + in_target(problem, image, filters.start)
+        if job.chunks:
+            load_pixels(simd, planes, problem.target_size, filters.count, results, pixels,
+                        plan.panel)
+        else:
+            store_pixels(simd, pixels, plan.panel, filters.count, results, planes,
+                         problem.target_size)
+        pixels += pixels_in(results) * plan.panel

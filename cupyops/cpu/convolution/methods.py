@@ -1,0 +1,94 @@
+"""The choice of a method for each shape. It depends on nothing else but the vectors' width."""
+
+import functools
+import math
+from typing import TypeAlias
+
+from cupyops.cpu.convolution import depthwise, direct, filterwise, scattering, tiling, winograd
+from cupyops.cpu.convolution.correlation import Correlation, forward_correlation, transposed
+from cupyops.geometry import Window
+
+ExactPlan: TypeAlias = depthwise.Plan | direct.Plan | filterwise.Plan
+
+_PLANS_KEPT = 256  # plans hold geometry alone, never an array's contents
+_LARGEST_KERNEL = 1024  # of the methods that hold a vector of weights for each tap
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def forward_plan(
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+) -> ExactPlan | winograd.Plan:
+    """Plan a convolution whose weights' shape begins with `filters`."""
+    return _fastest_plan(forward_correlation(window, groups, batch, *filters), lanes)
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def transpose_plan(
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+) -> ExactPlan | winograd.Plan | scattering.Plan:
+    """Plan its gradient in the input."""
+    forward = forward_correlation(window, groups, batch, *filters)
+    if scattering.suits(forward):
+        return scattering.Plan(forward)
+    return _fastest_plan(transposed(forward), lanes)
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def weight_grad_plan(
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+) -> ExactPlan:
+    """Plan its gradient in the weights."""
+    correlation = forward_correlation(window, groups, batch, *filters)
+    return _exact_plan(correlation, lanes, for_weight_grad=True)
+
+
+def _fastest_plan(correlation: Correlation, lanes: int) -> ExactPlan | winograd.Plan:
+    plan = _exact_plan(correlation, lanes, for_weight_grad=False)
+    return winograd.Plan(correlation, fallback=plan) if winograd.suits(correlation) else plan
+
+
+def _exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> ExactPlan:
+    if not for_weight_grad and _suits_stencil(correlation, lanes):
+        tiles = tiling.for_stencils(correlation, lanes)
+        if tiles.cells <= tiling.PATCH_BUDGET:
+            return direct.Plan(correlation, tiles, lanes, stencil=True)
+    if _suits_depthwise(correlation, lanes):
+        tiles = tiling.for_depthwise(correlation, lanes)
+        if tiles.cells <= 4 * math.prod(tiles.tile) * correlation.kernel_size:  # most are read
+            return depthwise.Plan(correlation, tiles, lanes)
+    if _suits_filterwise(correlation, lanes, for_weight_grad):
+        tiles = tiling.for_broadcasts(correlation)
+        if tiles.cells <= tiling.PATCH_BUDGET:
+            return filterwise.Plan(correlation, tiles, lanes)
+    return direct.Plan(correlation, tiling.for_runs(correlation, lanes, for_weight_grad), lanes)
+
+
+def _suits_stencil(correlation: Correlation, lanes: int) -> bool:
+    """Say whether the filters are few, and the rows many and long, with inputs in common."""
+    _, y, x = correlation.axes
+    if y.taps <= y.stride or y.stride > 2 or y.dilation > 1:
+        return False
+    if any(phase.taps.step > 1 for phase in y.phases):
+        return False
+    if _suits_depthwise(correlation, lanes) and x.stride * correlation.phases > 1:
+        return False
+    return correlation.filters <= 4 and y.outputs >= 7 and 3 * (-x.outputs % lanes) <= x.outputs
+
+
+def _suits_depthwise(correlation: Correlation, lanes: int) -> bool:
+    """Say whether each group has one plane in and out, and the groups fill most of a vector."""
+    if correlation.channels != 1 or correlation.filters != 1 or 2 * correlation.groups <= lanes:
+        return False
+    return correlation.axes[2].stride <= 2 and correlation.kernel_size <= _LARGEST_KERNEL
+
+
+def _suits_filterwise(correlation: Correlation, lanes: int, for_weight_grad: bool) -> bool:
+    """Say whether the filters fill their vectors, and the terms pay for transposing the results."""
+    _, y, x = correlation.axes
+    filters, terms = correlation.filters, correlation.channels * correlation.most_taps
+    if 5 * (-filters % lanes) > filters or correlation.kernel_size > _LARGEST_KERNEL:
+        return False
+    if y.outputs * x.outputs < 480:  # vectors along so few pixels would be partly idle
+        return True
+    plain = not for_weight_grad and x.stride * correlation.phases == 1
+    return filters > lanes and terms > (256 if plain else 64)

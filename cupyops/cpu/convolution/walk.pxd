@@ -1,0 +1,114 @@
+# The walk through a task's blocks, in which each block's loops fetch the memory of the next.
+
+from cupyops.cpu.channels_last cimport Region
+from cupyops.cpu.convolution.blocks cimport (
+    Block,
+    Job,
+    block_at,
+    first_weight,
+    planes_in,
+    planes_out,
+)
+from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, results_of
+from cupyops.cpu.counting cimport steps_inside, volume
+from cupyops.cpu.loops cimport Ahead, Index, Span, real
+
+
+cdef struct Walk:
+    Index task, number
+    Block block, following
+    Ahead ahead
+
+
+cdef inline void start_walk(Walk* walk, Job* job, Index task) noexcept nogil:
+    walk.task, walk.number, walk.block.ends_task = task, 0, False
+    walk.following = block_at(job, task, 0)
+
+
+cdef inline bint advance(Walk* walk, Job* job, const real* x) noexcept nogil:
+    """Go on to the task's next block, if it has one."""
+    if walk.block.ends_task:
+        return False
+    walk.block, walk.number = walk.following, walk.number + 1
+    cdef bint fetches = job.fetches_x or job.fetches_w or job.fetches_y
+    # Taps in the padding are skipped, so the fetches aim to end early.
+    walk.ahead.restart(0.6 * _work_in(job.problem, &walk.block))
+    if not walk.block.ends_task:
+        walk.following = block_at(job, walk.task, walk.number)
+    elif fetches and walk.task + 1 < job.tasks:
+        walk.following = block_at(job, walk.task + 1, 0)
+    else:
+        return True
+    _add_block(&walk.ahead, job, &walk.following, x)
+    return True
+
+
+cdef inline void _add_block(Ahead* ahead, Job* job, Block* block, const real* x) noexcept nogil:
+    cdef Problem* problem = job.problem
+    if job.fetches_w:
+        _add_weights(ahead, problem, block, <real*>job.w + first_weight(job, block))
+    if job.fetches_x and block.panel == 0:
+        _add_inputs(ahead, problem, &block.tile, planes_in(job, block), x)
+    if job.fetches_y and (job.chunks or block.last):
+        _add_region(ahead, <real*>job.y, problem.target_size, problem.groups * problem.filters,
+                    block.tile.images, planes_out(job, block), results_of(problem, &block.tile))
+
+
+cdef inline double _work_in(Problem* problem, Block* block) noexcept nogil:
+    cdef const Span* outputs = block.tile.outputs
+    cdef double pixels = outputs[0].count * outputs[1].count * outputs[2].count
+    pixels *= block.tile.images.count * block.groups.count
+    return pixels * block.channels.count * block.filters.count * problem.kernel_size
+
+
+cdef inline void _add_weights(
+    Ahead* ahead, Problem* problem, Block* block, const real* w
+) noexcept nogil:
+    cdef Index taps = problem.kernel_size
+    if problem.channel_pitch == taps:
+        ahead.add(w, block.channels.count * taps, block.filters.count, problem.filter_pitch)
+    else:
+        ahead.add(w, block.filters.count * taps, block.channels.count, problem.channel_pitch)
+
+
+cdef inline void _add_inputs(
+    Ahead* ahead, Problem* problem, Tile* tile, Span planes, const real* x
+) noexcept nogil:
+    cdef Span spans[3]
+    cdef const Axis* axis
+    cdef Index i, count
+    for i in range(3):
+        axis, count = problem.axes + i, tile.outputs[i].count
+        spans[i] = Span(tile.outputs[i].start * axis.stride + axis.shift,
+                        (count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1)
+        if spans[i].count > 2 * count * axis.taps:  # most of it would go unread
+            return
+    _add_region(ahead, x, problem.size, problem.groups * problem.channels, tile.images, planes,
+                Region(spans[0], spans[1], spans[2]))
+
+
+cdef inline void _add_region(
+    Ahead* ahead, const real* array, const Index* size, Index all_planes, Span images, Span planes,
+    Region region,
+) noexcept nogil:
+    cdef Span z = _clipped(region.z, size[0]), y = _clipped(region.y, size[1])
+    cdef Span x = _clipped(region.x, size[2])
+    if not (z.count and y.count and x.count):
+        return
+    array += (z.start * size[1] + y.start) * size[2] + x.start
+    if x.count == size[2]:
+        x.count, y.count = x.count * y.count, 1
+        if x.count == size[1] * size[2]:
+            x.count, z.count = x.count * z.count, 1
+    cdef Index image, i, j, first
+    for image in range(images.start, images.start + images.count):
+        first = (image * all_planes + planes.start) * volume(size)
+        for i in range(z.count):
+            for j in range(0 if ahead.full() else y.count):
+                ahead.add(array + first + (i * size[1] + j) * size[2], x.count, planes.count,
+                          volume(size))
+
+
+cdef inline Span _clipped(Span span, Index size) noexcept nogil:
+    cdef Span inside = steps_inside(span.start, 1, span.count, size)
+    return Span(span.start + inside.start, inside.count)
