@@ -55,6 +55,7 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         Index origin
         Index pitch[3]
         Index image_pitch[3]
+        const void* ahead[2]
 
     struct Magnitudes:
         double largest, log_sum, nonzero
@@ -62,6 +63,7 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
     cppclass Ahead:
         void restart(double)
         bool full()
+        void fetch(Index)
         void add[T](const T*, Index, Index, Index)
 
     cppclass Loops[T]:
@@ -88,6 +90,8 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         void sample(const Tap&, Index, const T*, const T*, const T*, T*, Index)
         void sample_grads(const Tap&, Index, const T*, const T*, const T*, const T*, Index, T*, T*,
                           T*)
+        void ious(Index, const T*, T, const T*, Index, Index, T*)
+        bool any_iou_above(Index, const T*, T, const T*, Index, Index, T)
         void bin_maxima(const Bins&, Index, const T*, T*, T*)
         void bin_averages(const Bins&, Index, const Index*, const T*, const T*, T*)
         void spread_bins(const Bins&, Index, const Index*, const T*, const T*, T*)

@@ -10,7 +10,7 @@ from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.counting cimport ceil_div, take_block
-from cupyops.cpu.loops cimport Index, Span, real
+from cupyops.cpu.loops cimport Ahead, Index, Span, real
 from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
@@ -162,12 +162,20 @@ cdef void _add_boxes(
     Layout layout, ImageOrder images, Index task, real* gy, real* gx
 ) noexcept nogil:
     cdef Span channels = take_block(&task, CHANNEL_BLOCK, layout.channels)
-    cdef Index i, c, first
+    cdef Index i, c, first, following, index_bytes = 4 if layout.narrow else 8
+    cdef Ahead ahead
     gx += (task * layout.channels + channels.start) * layout.size
     memset(gx, 0, channels.count * layout.size * sizeof(real))
     for i in range(images.starts[task], images.starts[task + 1]):
         first = images.order[i] * layout.channels + channels.start
+        ahead.restart(channels.count)
+        if i + 1 < images.starts[task + 1]:
+            following = (images.order[i + 1] * layout.channels + channels.start) * layout.picks
+            ahead.add(gy + following, channels.count * layout.picks, 1, 0)
+            ahead.add(<const char*>layout.at + following * index_bytes,
+                      channels.count * layout.picks * index_bytes, 1, 0)
         for c in range(channels.count):
+            ahead.fetch(1)
             _add_plane(layout, (first + c) * layout.picks, gy, gx + c * layout.size)
 
 

@@ -30,6 +30,7 @@ from cupyops.cpu.loops cimport Bins, Index, Loops, Span, real
 from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
+    advanced,
     data,
     dense,
     dense_to_add,
@@ -179,6 +180,7 @@ cdef class Job:
         bins.image_pitch[:] = [self.table.size[1] * self.table.size[2], self.table.size[2], 1]
         bins.origin = -(region.z.start * region.y.count + region.y.start) * region.x.count
         bins.origin -= region.x.start
+        bins.ahead[0] = bins.ahead[1] = NULL
         return bins
 
 
@@ -218,12 +220,14 @@ cdef void _pool_crop(const Loops[real]* simd, Job job, Index task) noexcept nogi
     cdef Bins bins
     for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
         bins = job.bins_of(job.order[i], crop.region)
+        first = (job.order[i] * job.channels + block.start) * count
+        bins.ahead[0] = <real*>job.bins + first
+        bins.ahead[1] = advanced(<real*>job.argmax, first)
         if job.table.weighted:
             simd.bin_averages(bins, block.count, job.table.pixels.data(), <real*>job.weights,
                               pixels, values)
         else:
             simd.bin_maxima(bins, block.count, pixels, values, indices)
-        first = (job.order[i] * job.channels + block.start) * count
         simd.transpose(count, block.count, values, block.count, <real*>job.bins + first, count)
         if indices:
             simd.transpose(count, block.count, indices, block.count, <real*>job.argmax + first,
@@ -236,8 +240,9 @@ cdef void _spread_image(const Loops[real]* simd, Job job, Index task) noexcept n
     cdef real* gx = <real*>job.images + (task * job.channels + block.start) * volume(size)
     cdef real* pixels = <real*>mine(job.pixels)
     cdef real* values = <real*>mine(job.bin_values)
-    cdef real* gy
     cdef Index i, j, count = volume(job.table.count)
+    cdef real* gy = <real*>job.bins + block.start * count
+    cdef Bins bins
     cdef Crop crop
     clear(gx, block.count * volume(size))
     for j in range(job.first_crop[task], job.first_crop[task + 1]):
@@ -249,8 +254,11 @@ cdef void _spread_image(const Loops[real]* simd, Job job, Index task) noexcept n
         else:
             load_pixels(simd, gx, size, block.count, crop.region, pixels, block.count)
         for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
-            gy = <real*>job.bins + (job.order[i] * job.channels + block.start) * count
-            simd.transpose(block.count, count, gy, count, values, block.count)
-            simd.spread_bins(job.bins_of(job.order[i], crop.region), block.count,
-                             job.table.pixels.data(), <real*>job.weights, values, pixels)
+            simd.transpose(block.count, count, gy + job.order[i] * job.channels * count, count,
+                           values, block.count)
+            bins = job.bins_of(job.order[i], crop.region)
+            if i + 1 < crop.boxes.start + crop.boxes.count:
+                bins.ahead[0] = gy + job.order[i + 1] * job.channels * count
+            simd.spread_bins(bins, block.count, job.table.pixels.data(), <real*>job.weights, values,
+                             pixels)
         store_pixels(simd, pixels, block.count, block.count, crop.region, gx, size)

@@ -36,6 +36,7 @@ def phase_steps(
     """Tabulate each phase. With `by_columns`, a step stands for all the taps along y."""
     cells = _cells_of_taps(correlation, tiling)
     counts = channel_block, correlation.channels % channel_block
+    channels: Offsets = np.outer(range(channel_block), [correlation.channel_pitch, patch_pitch])
     steps = []
     for place in itertools.product(*(range(len(axis.phases)) for axis in correlation.axes)):
         phases = tuple(axis.phases[i] for axis, i in zip(correlation.axes, place, strict=True))
@@ -43,7 +44,6 @@ def phase_steps(
             np.stack([_offsets(phase.weights), cell[_offsets(phase.taps)]], axis=1)
             for phase, cell in zip(phases, cells, strict=True)
         )
-        channels = np.arange(channel_block)[:, None] * [correlation.channel_pitch, patch_pitch]
         tables = (_all_sums([z, channels[:n], y[:1] if by_columns else y, x]) for n in counts)
         steps.append(PhaseSteps(place, phases, tuple(tables)))
     return steps

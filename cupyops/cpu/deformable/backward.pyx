@@ -23,7 +23,7 @@ from cupyops.cpu.deformable.layer cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.loops cimport Index, Loops, Span, Steps, real
+from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Steps, real
 from cupyops.cpu.partials cimport ENOUGH_TASKS, chunk_count, total
 from cupyops.cpu.runtime cimport (
     Scratch,
@@ -131,11 +131,12 @@ cdef void _scatter_tile(
     const Loops[real]* simd, Layer layer, Scatter* scatter, Tile* tile, Block block, Index share,
     real* pixels,
 ) noexcept nogil:
-    cdef real* gy = _load_outputs(simd, layer, <real*>scatter.gy, tile, block)
+    cdef Ahead ahead
+    cdef real* gy = _load_outputs(simd, layer, <real*>scatter.gy, tile, block, &ahead)
     cdef real* gsamples = <real*>mine(layer.samples)
     simd.product(tile.pixels.count, layer.taps * block.width, scatter.steps, gy, layer.filter_pitch,
                  <real*>scatter.weights + block.channel * layer.taps, gsamples, layer.sample_pitch,
-                 NULL, False, NULL)
+                 NULL, False, &ahead)
     cdef Index tap, in_mask, in_offset
     cdef Index partial = share * layer.batch * layer.offset_groups * layer.taps * layer.pixels
     for tap in range(layer.taps):
@@ -150,12 +151,15 @@ cdef void _scatter_tile(
 
 
 cdef real* _load_outputs(
-    const Loops[real]* simd, Layer layer, real* gy, Tile* tile, Block block
+    const Loops[real]* simd, Layer layer, real* gy, Tile* tile, Block block, Ahead* ahead
 ) noexcept nogil:
     """Copy a tile of gy to channels-last. In place, its planes could all share one cache set."""
     cdef real* outputs = <real*>mine(layer.tile_outputs)
-    simd.transpose(layer.filters, tile.pixels.count, gy + layer.in_outputs(tile, block),
-                   layer.pixels, outputs, layer.filter_pitch)
+    cdef Index count = tile.pixels.count, left = layer.pixels - tile.pixels.start - count
+    gy += layer.in_outputs(tile, block)
+    simd.transpose(layer.filters, count, gy, layer.pixels, outputs, layer.filter_pitch)
+    ahead.restart(count * layer.filters * layer.taps * block.width)
+    ahead.add(gy + count, min(count, left), layer.filters, layer.pixels)
     return outputs
 
 
@@ -180,9 +184,10 @@ cdef void _sum_weight_block(
 ) noexcept nogil:
     cdef Tile tile
     cdef Index number
+    cdef Ahead ahead
     for number in range(tiles.start, tiles.start + tiles.count):
         layer.find_tile(number, &tile)
         simd.product(layer.filters, layer.taps * block.width, Steps(steps.at, tile.pixels.count),
-                     _load_outputs(simd, layer, gy, &tile, block), 1,
+                     _load_outputs(simd, layer, gy, &tile, block, &ahead), 1,
                      sample_tile(simd, layer, &tile, block), gw + block.channel * layer.taps,
-                     layer.weight_pitch, NULL, number > tiles.start, NULL)
+                     layer.weight_pitch, NULL, number > tiles.start, &ahead)

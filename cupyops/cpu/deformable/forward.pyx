@@ -12,7 +12,7 @@ from cupyops.cpu.deformable.layer cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.loops cimport Index, Loops, Steps, real
+from cupyops.cpu.loops cimport Ahead, Index, Loops, Steps, real
 from cupyops.cpu.runtime cimport data, dense, doubles, empty, finished, floats, is_double, mine
 
 import_array()
@@ -61,13 +61,20 @@ cdef void _convolve_tile(
     cdef real* outputs = <real*>mine(layer.tile_outputs)
     cdef Index i, j, m, pitch = layer.filter_pitch
     cdef Block block
+    cdef Ahead ahead
+    cdef bint last
     for i in range(<Index>layer.blocks.size()):
         block = layer.blocks[i]
+        last = (block.channel + block.width) % layer.group_channels == 0
+        if last:
+            ahead.restart(tile.pixels.count * layer.filters * layer.taps * block.width)
+            ahead.add(y + layer.in_outputs(&tile, block), tile.pixels.count, layer.filters,
+                      layer.pixels)
         simd.product(tile.pixels.count, layer.filters, Steps(steps.at, layer.taps * block.width),
                      sample_tile(simd, layer, &tile, block), layer.sample_pitch,
                      weights + block.channel * layer.taps * pitch, outputs, pitch, NULL,
-                     block.channel % layer.group_channels > 0, NULL)
-        if (block.channel + block.width) % layer.group_channels:
+                     block.channel % layer.group_channels > 0, &ahead if last else NULL)
+        if not last:
             continue
         for j in range(tile.pixels.count if bias else 0):
             for m in range(layer.filters):

@@ -4,5 +4,5 @@ from cupyops.cpu.loops cimport Reduction
 from cupyops.cpu.pooling.axes cimport Axis
 
 
-cdef bint suits(const Axis* axes, ndarray x) noexcept
+cdef bint suits(Reduction reduction, const Axis* axes, ndarray x) noexcept
 cdef void pool(Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *

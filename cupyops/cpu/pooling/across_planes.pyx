@@ -36,7 +36,7 @@ cdef struct Job:
     Scratch input_block, output_block, index_block
 
 
-cdef bint suits(const Axis* axes, ndarray x) noexcept:
+cdef bint suits(Reduction reduction, const Axis* axes, ndarray x) noexcept:
     """Say whether the planes are many and small, and their rows a poor fit for vectors."""
     cdef Index inputs = axes[0].size * axes[1].size * axes[2].size
     cdef Index outputs = axes[0].outputs * axes[1].outputs * axes[2].outputs
@@ -46,7 +46,7 @@ cdef bint suits(const Axis* axes, ndarray x) noexcept:
     if max(axes[0].dilation, axes[1].dilation, axes[2].dilation) > 1:
         return False
     if outputs == 1:
-        return inputs < 128
+        return inputs < (16 if reduction == Reduction.Sum else 128)
     return axes[2].kind != SLIDING or axes[2].outputs < 8
 
 
@@ -59,6 +59,7 @@ cdef void pool(
     cdef Span* spans
     cdef Index axis, i
     job.inputs, job.outputs, job.bins.origin = 1, 1, 0
+    job.bins.ahead[0] = job.bins.ahead[1] = NULL
     for axis in range(2, -1, -1):
         spans = <Span*>team.shared(axes[axis].outputs * sizeof(Span) // team.itemsize)
         for i in range(axes[axis].outputs):

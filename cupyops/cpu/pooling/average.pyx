@@ -9,7 +9,12 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 from cupyops.cpu.counting cimport share_of, take_digit
 from cupyops.cpu.loops cimport Index, Reduction, Span, real
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, transposed, window_at
-from cupyops.cpu.pooling.separable cimport LONGEST_FLOAT32_WINDOW, join_whole_axes, pool
+from cupyops.cpu.pooling.separable cimport (
+    LONGEST_FLOAT32_WINDOW,
+    LONGEST_TILE,
+    join_whole_axes,
+    pool,
+)
 from cupyops.cpu.runtime cimport Team, data, dense, dense_as, empty, finished, is_double, team_for
 
 cnp.import_array()
@@ -51,7 +56,7 @@ cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
     cdef bint too_long = (
         max(reach(axes, 1), reach(axes + 1, 1)) > LONGEST_RUN
         or reach(axes + 2, 1) > longest_x
-        or reach(axes + 2, min(axes[2].outputs, 512)) > LONGEST_FLOAT32_WINDOW
+        or reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) > LONGEST_FLOAT32_WINDOW
     )
     cdef ndarray x = dense_as(given, cnp.NPY_DOUBLE) if too_long else dense(given)
     cdef ndarray sums = empty(shape, PyArray_TYPE(x))

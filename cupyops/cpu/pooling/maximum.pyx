@@ -20,7 +20,12 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 from cupyops.cpu.counting cimport ceil_div, take_block, take_digit, volume
 from cupyops.cpu.loops cimport Index, Reduction, Span
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, window_at
-from cupyops.cpu.pooling.separable cimport LONGEST_FLOAT32_WINDOW, join_whole_axes, pool
+from cupyops.cpu.pooling.separable cimport (
+    LONGEST_FLOAT32_WINDOW,
+    LONGEST_TILE,
+    join_whole_axes,
+    pool,
+)
 from cupyops.cpu.runtime cimport data, dense, dense_as, empty, finished, is_double, team_for
 from cupyops.cpu.search cimport argmax_in, number
 
@@ -51,7 +56,7 @@ cdef tuple _max_pool(ndarray given, window, bint indexed):
     if vectorised:
         join_whole_axes(axes)
         vectorised = is_double(x) or (
-            reach(axes + 2, min(axes[2].outputs, 512)) < LONGEST_FLOAT32_WINDOW
+            reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) < LONGEST_FLOAT32_WINDOW
             and (plane <= INT32_MAX or not indexed)
         )
     cdef ndarray argmax = None

@@ -4,6 +4,7 @@ from cupyops.cpu.loops cimport Reduction
 from cupyops.cpu.pooling.axes cimport Axis
 
 cdef enum:
+    LONGEST_TILE = 512  # outputs along one axis
     # Positions within a window must fit a lane, with room to spare.
     LONGEST_FLOAT32_WINDOW = 1 << 29
 

@@ -20,7 +20,6 @@ from cupyops.cpu.runtime cimport (
 )
 
 cdef enum:
-    LONGEST_TILE = 512
     ROWS_BUDGET = 1 << 12  # elements between the x and y passes
     SLICES_BUDGET = 1 << 15  # elements between the y and z passes
     TASK_WORK = 1 << 14  # elements that pay for a tile's tables
@@ -37,6 +36,7 @@ cdef struct Job:
     Index index_pitch  # between rows; 0 where the rows are really planes
     Index row_pitch
     bint pools_depth
+    bint joins_rows  # whether the y pass only copies, and may take a tile as one row
     Bounds bounds
     const void* x
     void* y
@@ -72,7 +72,7 @@ cdef void pool(
     Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax
 ) except *:
     """Pool the planes of a dense, non-empty `x` into `y`, and `argmax` if the reduction has one."""
-    if across_planes.suits(axes, x):
+    if across_planes.suits(reduction, axes, x):
         across_planes.pool(reduction, axes, x, y, argmax)
         return
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
@@ -87,6 +87,7 @@ cdef void pool(
         job.axes[1] = Axis(SLIDING, job.planes, job.planes, 1, 1, 1, 0)
         job.planes, job.index_pitch = 1, 0
     _choose_tiles(&job, team)
+    job.joins_rows = job.index_pitch == 0 and job.row_pitch == axes[2].outputs
     if is_double(x):
         _pool_tiles(doubles, &job, team.threads)
     else:
@@ -140,7 +141,12 @@ cdef void _pool_task(const Loops[real]* simd, Job* job, Index task) noexcept nog
     cdef Index i, plane
     for i in range(2, -1, -1):
         tile.outputs[i] = take_block(&task, job.tile[i], job.axes[i].outputs)
-        tile.inputs[i] = _find_windows(job.axes + i, tile.outputs[i], spans[i], tile.windows + i)
+        if i == 1 and job.joins_rows:
+            tile.inputs[i] = tile.outputs[i]
+            _find_windows(&UNPOOLED, Span(0, 1), spans[i], tile.windows + i)
+        else:
+            tile.inputs[i] = _find_windows(job.axes + i, tile.outputs[i], spans[i],
+                                           tile.windows + i)
     cdef Span planes = block_of(task, job.planes_per_task, job.planes)
     for plane in range(planes.start, planes.start + planes.count):
         _pool_tile(simd, job, &tile, plane)
@@ -189,8 +195,8 @@ cdef void _pool_tile(
                           x + row * axes[2].size + tile.inputs[2].start, axes[2].size, job.bounds,
                           row * job.index_pitch + tile.inputs[2].start, job.index_pitch,
                           rows, row_indices, job.row_pitch)
-        simd.pool_rows(job.reduction, tile.windows[1], width, rows, row_indices, job.row_pitch,
-                       slices + z * area, slice_indices + z * area,
+        simd.pool_rows(job.reduction, tile.windows[1], area if job.joins_rows else width, rows,
+                       row_indices, job.row_pitch, slices + z * area, slice_indices + z * area,
                        width if job.pools_depth else y_pitch)
     if not job.pools_depth:
         return

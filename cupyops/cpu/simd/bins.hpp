@@ -5,12 +5,15 @@
 
 namespace cupyops {
 
-template <class Body>
+template <class T, int Width, class Body>
 INLINE void for_each_bin(const Bins& bins, Body body) {
   Index bin = 0;
   for (Index z = 0; z < bins.count[0]; ++z) {
     for (Index y = 0; y < bins.count[1]; ++y) {
       for (Index x = 0; x < bins.count[2]; ++x) {
+        for (const void* memory : bins.ahead) {
+          if (memory) prefetch(static_cast<const T*>(memory), bin * Width, Width);
+        }
         body(bin++, bins.spans[0][z], bins.spans[1][y], bins.spans[2][x]);
       }
     }
@@ -21,7 +24,7 @@ template <class T, int Width, bool WithArgmax>
 void maxima_of_bins(const Bins bins, const T* x, T* y, T* argmax) {
   using Block = Channels<T, Width>;
   using Indices = Integers<T, Block::kLength>;
-  for_each_bin(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
+  for_each_bin<T, Width>(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
     const bool empty = depth.count == 0 || rows.count == 0 || columns.count == 0;
     const auto flat = [&](const Index* pitch, Index z, Index row)
                           INLINED { return z * pitch[0] + row * pitch[1] + columns.start; };
@@ -103,7 +106,7 @@ void bin_averages(const Bins& box, Index width, const Index* pixels, const T* we
   const Bins bins = box;
   with_width(width, [&](auto width) INLINED {
     using Block = Channels<T, width>;
-    for_each_bin(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
+    for_each_bin<T, width>(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
       if (max(depth.count * rows.count, columns.count) > 128) {
         return precise_average(bins, depth, rows, columns, width, pixels, weights, x,
                                y + bin * width);
@@ -127,7 +130,7 @@ void spread_bins(const Bins& box, Index width, const Index* pixels, const T* wei
                  T* gx) {
   const Bins bins = box;
   with_width(width, [&](auto width) INLINED {
-    for_each_bin(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
+    for_each_bin<T, width>(bins, [&](Index bin, Span depth, Span rows, Span columns) INLINED {
       const auto g = Channels<T, width>::at(gy + bin * width);
       for_each_weighted_row(bins, depth, rows, pixels, weights, [&](Index row, T weight) INLINED {
         for (Index j = columns.start; j < columns.start + columns.count; ++j) {

@@ -28,6 +28,7 @@ struct Cells {
     UNROLL for (int axis = 0; axis < Rank; ++axis) {
       // Beyond `far` every sample is outside. A NaN goes there too, but stays in the weights.
       Vector<T> shift = load_up_to(offset + axis * tap.offset_pitch + first, count);
+      prefetch(offset, axis * tap.offset_pitch + first + tap.pixels);  // for the next tile
       shift = shift > far ? far : shift;
       shift = shift < -far ? -far : shift;
       Vector<T> whole = shift == shift ? shift : far;
@@ -40,6 +41,7 @@ struct Cells {
       low[axis] = differentiated ? -one : one - high[axis];
       outside *= tap.size[axis];
     }
+    if (masks) prefetch(masks, first + tap.pixels);
     mask = masks ? load_up_to(masks + first, count) : one;
     UNROLL for (int corner = 0; corner < corners; ++corner) {
       Unsigneds flat = {};
@@ -157,6 +159,7 @@ void sample_pixel_grads(const Tap tap, const T* offset, const T* mask, const T* 
       UNROLL for (int corner = 0; corner < corners; ++corner) {
         sum += cells.weight(corner, along) * dots[corner];
       }
+      prefetch(to, first + tap.pixels);
       store_up_to(to + first, load_up_to(to + first, count) + sum * scale, count);
     };
     if (gmask) add_grad(gmask, -1, splat(T(1)));

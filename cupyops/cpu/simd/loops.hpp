@@ -73,6 +73,7 @@ struct Bins {
   const Span* spans[3];    // of pixels for a maximum, of weighted pixels for an average
   Index origin, pitch[3];  // pixel p of the image is pixel origin + dot(p, pitch) of the copy
   Index image_pitch[3];
+  const void* ahead[2];  // null, or as much memory as the bins hold, to be fetched meanwhile
 };
 
 // Binary logarithms, rounded down. NaN counts as infinite, and subnormal numbers as zero.
@@ -133,6 +134,11 @@ struct Loops {
                  T* samples, Index pitch);
   void (*sample_grads)(const Tap& tap, Index width, const T* offset, const T* mask, const T* x,
                        const T* gsamples, Index pitch, T* gx, T* goffset, T* gmask);
+
+  // overlap.hpp
+  void (*ious)(Index rank, const T* box, T size, const T* others, Index pitch, Index count, T* to);
+  bool (*any_iou_above)(Index rank, const T* box, T size, const T* others, Index pitch, Index count,
+                        T threshold);
 
   // bins.hpp
   void (*bin_maxima)(const Bins& bins, Index width, const T* x, T* y, T* argmax);

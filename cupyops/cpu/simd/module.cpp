@@ -6,6 +6,7 @@
 #include "deformable.hpp"
 #include "depthwise.hpp"
 #include "layout.hpp"
+#include "overlap.hpp"
 #include "pooling.hpp"
 #include "product.hpp"
 #include "stencil.hpp"
@@ -35,6 +36,8 @@ constexpr Loops<T> make_loops() {
   loops.pool_rows = pool_rows<T>;
   loops.sample = sample<T>;
   loops.sample_grads = sample_grads<T>;
+  loops.ious = ious<T>;
+  loops.any_iou_above = any_iou_above<T>;
   loops.bin_maxima = bin_maxima<T>;
   loops.bin_averages = bin_averages<T>;
   loops.spread_bins = spread_bins<T>;

@@ -1,6 +1,7 @@
 // Pooling, one axis at a time. Columns go first, so that ties and NaNs resolve in row-major order.
 #pragma once
 
+#include "layout.hpp"
 #include "vector.hpp"
 
 namespace cupyops {
@@ -50,6 +51,8 @@ INLINE void with_reduction(Reduction reduction, Body body) {
 template <class T, Reduction Kind>
 struct ColumnPooling {
   static constexpr int lanes = kLanes<T>;
+  static constexpr Index kLead = 4096 / sizeof(T);  // how far ahead of the loads to prefetch
+  static constexpr Index kLongestSum = 64 * lanes;
   Windows windows;
   Index width;
   const T* from;
@@ -68,12 +71,13 @@ struct ColumnPooling {
   template <int Rows, class Reader>
   INLINE void slide(Reader reader, Index row) const {
     const Index dilation = windows.dilation, extent = (windows.kernel - 1) * dilation;
+    const Index lead = max(2 * Rows * pitch, kLead);
     for (Index j = 0; j < windows.count; j += lanes) {
       const Index first = windows.first + j * reader.stride;
       const T* in = from + row * pitch + first;
       Integers<T> at = reader.offsets() + Integer<T>(first);
       Pool<T, Kind> pool[Rows];
-      UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, (i + 2 * Rows) * pitch);
+      UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, i * pitch + lead, lanes * reader.stride);
       if (first >= 0 &&
           first + (min(lanes, windows.count - j) - 1) * reader.stride + extent < width) {
         UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {reader.read(in + i * pitch), at};
@@ -119,35 +123,87 @@ struct ColumnPooling {
     }
   }
 
+  // Undilated windows, a vector of rows at a time, which are transposed to give each a lane.
+  void across_rows(Index rows, Bounds bounds) const {
+    for (Index row = 0; row < rows; row += lanes) {
+      const Index height = min(lanes, rows - row);
+      const T* in = from + row * pitch;
+      const bool safe = readable(bounds, in, 0, (height - 1) * pitch + width + lanes);
+      for (Index j = 0; j < windows.count; ++j) {
+        const Index start = windows.spans[j].start, stop = start + windows.spans[j].count;
+        Pool<T, Kind> pool;
+        for (Index first = start; first < stop; first += lanes) {
+          Vector<T> v[lanes];
+          UNROLL for (int i = 0; i < lanes; ++i) {
+            const T* cells = in + min(i, height - 1) * pitch + first;
+            prefetch(cells, max(lanes * pitch, kLead));
+            v[i] = safe ? load(cells) : load_up_to(cells, stop - first);
+          }
+          transpose_square<T, lanes>(v);
+          if (first == start) pool = {v[0], Integer<T>(start) + Integers<T>{}};
+          UNROLL for (int i = 0; i < lanes; ++i) {
+            if (first + i == stop) break;
+            if (first + i > start) pool.add(v[i], Integer<T>(first + i) + Integers<T>{});
+          }
+        }
+        write_down(pool, row, height, j);
+      }
+    }
+  }
+
+  // Writes one window's results, where the lanes are rows.
+  INLINE void write_down(Pool<T, Kind> pool, Index row, Index height, Index column) const {
+    const Integers<T> lane = iota<T>() & (iota<T>() < Integer<T>(height));
+    const Integers<T> rows =
+        lane * Integer<T>(index_pitch) + Integer<T>(first_index + row * index_pitch);
+    pool.index = (pool.index + rows) | (pool.index < 0);
+    if (to_pitch == 1) return pool.write(to, to_index, row, height);
+    T values[lanes], indices[lanes];
+    pool.write(values, indices, 0);
+    for (Index i = 0, at = row * to_pitch + column; i < height; ++i, at += to_pitch) {
+      to[at] = values[i];
+      if constexpr (Kind == Reduction::Argmax) std::memcpy(to_index + at, indices + i, sizeof(T));
+    }
+  }
+
   // One undilated window of at least a vector's length, with the lanes running along it.
   INLINE Pool<T, Kind> along(const T* in, Span span) const {
     const Index last = span.start + span.count - lanes;
     const auto at = [](Index j) INLINED { return iota<T>() + Integer<T>(j); };
     Pool<T, Kind> pool = {load(in + span.start), at(span.start)};
     Index j = span.start + lanes;
-    for (; j < last; j += lanes) pool.add(load(in + j), at(j));
+    prefetch(in, span.start + kLead);
+    for (; j < last; j += lanes) prefetch(in, j + kLead), pool.add(load(in + j), at(j));
+    prefetch(in, last + kLead);
     pool.add_where(at(last) >= Integer<T>(j), load(in + last), at(last));
     return pool;
   }
 
   // The sum of a long window, in halves, so that rounding error grows only with its logarithm.
   Vector<T> sum_along(const T* in, Span span) const {
-    if (span.count <= 64 * lanes) return along(in, span).value;
+    if (span.count <= kLongestSum) return along(in, span).value;
     const Index half = span.count / 2;
     return sum_along(in, {span.start, half}) +
            sum_along(in, {span.start + half, span.count - half});
   }
 
   void reduce_long(Index rows) const {
-    for (Index row = 0; row < rows; ++row) {
+    for (Index row = 0; row < rows; row += lanes) {
+      const Index height = min(lanes, rows - row);
       for (Index j = 0; j < windows.count; ++j) {
-        Pool<T, Kind> pool;
-        if constexpr (Kind == Reduction::Sum) {
-          pool.value = sum_along(from + row * pitch, windows.spans[j]);
-        } else {
-          pool = along(from + row * pitch, windows.spans[j]);
+        const Span span = windows.spans[j];
+        Vector<T> sums[lanes];
+        for (Index i = height; i < lanes; ++i) sums[i] = Vector<T>{};
+        for (Index i = 0; i < height; ++i) {
+          const T* in = from + (row + i) * pitch;
+          if constexpr (Kind == Reduction::Sum) {
+            sums[i] = span.count <= kLongestSum ? along(in, span).value : sum_along(in, span);
+          } else {
+            write(merge_lanes(along(in, span)), row + i, j, 1);
+          }
         }
-        write(merge_lanes(pool), row, j, 1);
+        if constexpr (Kind == Reduction::Sum)
+          write_down({sum_each<T, lanes>(sums)}, row, height, j);
       }
     }
   }
@@ -202,8 +258,10 @@ struct ColumnPooling {
     if (slides && windows.stride == 1) return slide_rows(Strided<T, 1>{}, rows, bounds);
     if (slides && windows.stride == 2) return slide_rows(Strided<T, 2>{}, rows, bounds);
     if (all_long()) return reduce_long(rows);
-    if (slides && windows.stride > 2 && windows.stride <= 1024) {
-      return slide_rows(Strided<T, 0>{windows.stride}, rows, bounds);
+    if (slides && windows.stride == 3) return slide_rows(Strided<T, 3>{}, rows, bounds);
+    if (slides && windows.stride == 4) return slide_rows(Strided<T, 4>{}, rows, bounds);
+    if (windows.dilation == 1 && 2 * rows >= lanes && width >= 2 * windows.count) {
+      return across_rows(rows, bounds);
     }
     gather(0, rows);
   }

@@ -98,25 +98,6 @@ INLINE T* opaque(T* pointer) {
   return pointer;
 }
 
-#ifdef HAS_MASKS
-
-template <class T>
-INLINE unsigned first_lanes(Index count) {
-  return (1u << min(count, kLanes<T>) * sizeof(T) / 4) - 1;
-}
-
-template <class T>
-INLINE Vector<T> load_up_to(const T* from, Index count) {
-  return (Vector<T>)_mm512_maskz_loadu_epi32(first_lanes<T>(count), from);
-}
-
-template <class T>
-INLINE void store_up_to(T* to, Vector<T> v, Index count) {
-  _mm512_mask_storeu_epi32(to, first_lanes<T>(count), (__m512i)v);
-}
-
-#else
-
 // Copies fewer than 2 * Piece elements with no call and no loop.
 template <int Piece, class T>
 INLINE void copy_few(const T* from, Index count, T* to) {
@@ -125,24 +106,30 @@ INLINE void copy_few(const T* from, Index count, T* to) {
   if constexpr (Piece > 1) copy_few<Piece / 2>(from + now, count, to + now);
 }
 
-// Loads at most `count` lanes. The rest are zero.
+// Loads at most `count` lanes. The rest are zero. A masked load is slow if it misses the cache.
 template <class T>
 INLINE Vector<T> load_up_to(const T* from, Index count) {
   if (count >= kLanes<T>) return load(from);
+#ifdef HAS_MASKS
+  return (Vector<T>)_mm512_maskz_loadu_epi32((1u << count * sizeof(T) / 4) - 1, from);
+#else
   T lanes[kLanes<T>] = {};
   copy_few<kLanes<T> / 2>(from, count, lanes);
   return load(lanes);
+#endif
 }
 
 template <class T>
 INLINE void store_up_to(T* to, Vector<T> v, Index count) {
   if (count >= kLanes<T>) return store(to, v);
+#ifdef HAS_MASKS
+  _mm512_mask_storeu_epi32(to, (1u << count * sizeof(T) / 4) - 1, (__m512i)v);
+#else
   T lanes[kLanes<T>];
   store(lanes, v);
   copy_few<kLanes<T> / 2>(lanes, count, to);
-}
-
 #endif
+}
 
 template <class T, int N = kLanes<T>>
 INLINE Vector<T, N> splat(T value) {
@@ -212,38 +199,39 @@ struct Ungroup {
   }
 };
 
-// Reads every Stride-th element in whatever lane order is cheapest, for Stride 1 or 2.
-template <class T, int Stride>
-struct Strided {
-  static constexpr Index stride = Stride;
-  template <class V>
-  static INLINE V pick(V low, V high) {
-    return Stride == 1 ? low : shuffle<GroupEvens<kGroup<T>>>(low, high);
-  }
-  static INLINE Vector<T> read(const T* from) {
-    return pick(load(from), load(from + (Stride - 1) * kLanes<T>));
-  }
-  // The offset of each lane that `read` gives.
-  static INLINE Integers<T> offsets() { return pick(iota<T>(), iota<T>() + kLanes<T>); }
-  template <class V>
-  static INLINE V in_order(V v) {
-    return Stride == 1 ? v : shuffle<Ungroup<kGroup<T>>>(v, v);
+// Takes from `b`, the Part-th of consecutive vectors, the lanes that it has of every Stride-th
+// element.
+template <int Stride, int Part>
+struct MergeEvery {
+  static constexpr int source(int i, int n) {
+    return i * Stride / n == Part ? i * Stride % n + n : Part == 1 ? i * Stride % n : i;
   }
 };
 
-// Reads at any stride, one element at a time.
-template <class T>
-struct Strided<T, 0> {
-  Index stride;
-  INLINE Vector<T> read(const T* from) const {
-    Vector<T> v = {};
-    UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = from[lane * stride];
-    return v;
+// Reads every Stride-th element, in whatever lane order is cheapest.
+template <class T, int Stride>
+struct Strided {
+  static constexpr Index stride = Stride;
+  template <int Part = Stride - 1, class VectorAt>
+  static INLINE auto pick(VectorAt at) {
+    if constexpr (Part == 0) {
+      return at(0);
+    } else if constexpr (Stride == 2) {
+      return shuffle<GroupEvens<kGroup<T>>>(at(0), at(kLanes<T>));
+    } else {
+      return shuffle<MergeEvery<Stride, Part>>(pick<Part - 1>(at), at(Part * kLanes<T>));
+    }
   }
-  INLINE Integers<T> offsets() const { return iota<T>() * Integer<T>(stride); }
+  static INLINE Vector<T> read(const T* from) {
+    return pick([&](int first) INLINED { return load(from + first); });
+  }
+  // The offset of each lane that `read` gives.
+  static INLINE Integers<T> offsets() {
+    return pick([](int first) INLINED { return iota<T>() + first; });
+  }
   template <class V>
   static INLINE V in_order(V v) {
-    return v;
+    return Stride == 2 ? shuffle<Ungroup<kGroup<T>>>(v, v) : v;
   }
 };
 
@@ -307,6 +295,11 @@ INLINE void with_width(Index width, Body body) {
 // The maximum of two, in which a NaN wins.
 template <class V>
 INLINE V maximum(V best, V v) {
+#ifdef HAS_MASKS
+  if constexpr (sizeof(V) == 64 && sizeof(v[0]) == 4) {
+    return _mm512_mask_max_ps(v, _mm512_cmpord_ps_mask(v, v), v, best);
+  }
+#endif
   using Mask = decltype(v != v);
   return (V)((Mask)(v > best ? v : best) | (v != v));
 }
