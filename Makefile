@@ -7,7 +7,8 @@ PYTEST := $(BIN)/python -m pytest -q
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
 ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
 # The tests whose outcome depends on how the CPU kernels were compiled.
-KERNEL_TESTS := -m "not cuda" tests/cpu/test_tiles.py tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
+KERNEL_TESTS := -m "not cuda" tests/cpu/test_tiles.py tests/cpu/test_convolution_methods.py \
+    tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
     $(patsubst %,tests/operators/test_%.py,values properties pooling convolution deformable roi long_sums)
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.

@@ -26,9 +26,10 @@ class Binary(FunctionNode):
         """Bring each partial derivative to its operand's shape and dtype."""
         return [sum_to(self.partial(index, gys[0]), self.inputs[index]) for index in targets]
 
-    def retain_factors(self) -> None:
-        """Keep each factor of a product only if the other one needs a gradient."""
-        self.retain_inputs([1 - index for index in (0, 1) if self.needs_grad(index)])
+
+def retain_factors(node: FunctionNode) -> None:
+    """Keep each factor of a product only if the other one needs a gradient."""
+    node.retain_inputs([1 - index for index in (0, 1) if node.needs_grad(index)])
 
 
 class Add(Binary):
@@ -66,7 +67,7 @@ class Multiply(Binary):
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Take one pass where `a` is broadcast, as the gradient of a sum is."""
-        self.retain_factors()
+        retain_factors(self)
         a, b = inputs
         if self.scale != 1:
             distinct = a[(*[slice(None if stride else 1) for stride in a.strides], ...)]

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from cupyops.arrays import namespace, native_dtype
-from cupyops.autograd.arithmetic import Binary, check_broadcast
+from cupyops.autograd.arithmetic import Binary, check_broadcast, retain_factors
 from cupyops.autograd.node import call
 from cupyops.autograd.shapes import Reshape, reshape, transpose
 from cupyops.autograd.variable import Variable, unwrap
@@ -16,7 +16,7 @@ class MatMul(Binary):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Join the leading axes into one."""
-        self.retain_factors()
+        retain_factors(self)
         a, b = inputs
         batch = a.shape[:-2]
         if b.shape[:-2] != batch:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
+from cupyops.autograd.arithmetic import retain_factors
 from cupyops.backends import Array, backend_for
 from cupyops.geometry import Window
 
@@ -12,10 +13,6 @@ class Bilinear(FunctionNode):
 
     def __init__(self, window: Window, groups: int) -> None:
         self.window, self.groups = window, groups
-
-    def retain_factors(self) -> None:
-        """Keep each factor only if the other one needs a gradient."""
-        self.retain_inputs([1 - index for index in (0, 1) if self.needs_grad(index)])
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Compute only the gradients that were asked for."""
@@ -41,7 +38,7 @@ class Conv(Bilinear):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Correlate."""
-        self.retain_factors()
+        retain_factors(self)
         x, w, bias = inputs
         return (backend_for(x).conv(x, w, bias, self.window, self.groups),)
 
@@ -57,7 +54,7 @@ class ConvInputGrad(Bilinear):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Spread each element over its window."""
-        self.retain_factors()
+        retain_factors(self)
         gy, w, bias = inputs
         return (backend_for(gy).conv_input_grad(gy, w, bias, self.window, self.groups),)
 
@@ -71,7 +68,7 @@ class ConvWeightGrad(Bilinear):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Sum over the batch and the positions."""
-        self.retain_factors()
+        retain_factors(self)
         x, gy = inputs[:2]
         return (backend_for(x).conv_weight_grad(x, gy, self.window, self.groups),)
 

@@ -107,8 +107,8 @@ def test_a_result_as_large_as_the_input(device, shape):
 
 @pytest.mark.parametrize(
     ("shape", "filters", "groups"),
-    [(MANY_IMAGES, 8, 1), (MANY_IMAGES, 16, 16), (ONE_PLANE, 1, 1)],
-    ids=["dense", "depthwise", "plane"],
+    [(MANY_IMAGES, 32, 1), (MANY_IMAGES, 8, 1), (MANY_IMAGES, 16, 16), (ONE_PLANE, 1, 1)],
+    ids=["dense", "narrow", "depthwise", "plane"],
 )
 def test_convolution(device, shape, filters, groups):
     window = {"stride": 2, "padding": 1, "groups": groups}

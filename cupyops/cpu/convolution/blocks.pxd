@@ -1,7 +1,7 @@
 # How a correlation or its weight gradient is dealt into tasks, and each task into blocks.
 #
 # A forward task owns the results of one tile, and goes through the channels. A task of the weight
-# gradient owns some weights in one of several partial sums, and goes through its share of the tiles.
+# gradient owns some weights in one of several partial sums, and goes through a share of the tiles.
 
 from numpy cimport PyArray_NBYTES, PyArray_SIZE, PyArray_TYPE, ndarray
 

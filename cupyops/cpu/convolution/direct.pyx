@@ -77,9 +77,8 @@ cdef class Plan:
         """A plan with a stencil has no weight gradient."""
         self.stencil = stencil
         self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
-        whole = [a.halo == 0 and a.tile == b.outputs for a, b in zip(tiles.axes, correlation.axes)]
-        self.joins_rows = self.stencil or whole[2]
-        self.joins_slices = not self.stencil and all(whole[1:]) and self.layout.halo[0] == 0
+        self.joins_rows = stencil or tiles.joins_rows(correlation)
+        self.joins_slices = not stencil and tiles.joins_slices(correlation)
         self.layout.pads_depth = self.joins_slices
         self.in_place = tiles.images == 1 and correlation.phases == 1
         self.group_block = tiling.group_block(correlation, tiles)

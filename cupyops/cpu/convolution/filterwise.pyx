@@ -70,7 +70,8 @@ cdef class Plan:
         self.outputs_pitch *= correlation.phases
 
         packed = correlation._replace(channel_pitch=correlation.kernel_size)
-        self.tables = steps.phase_steps(packed, tiles, self.channel_block, self.layout.channel_pitch)
+        self.tables = steps.phase_steps(packed, tiles, self.channel_block,
+                                        self.layout.channel_pitch)
         for phase in self.tables:
             for table in phase.tables:
                 table[:] = table[:, ::-1] * [1, self.panel]

@@ -1,10 +1,17 @@
 """The choice of a method for each shape. It depends on nothing else but the vectors' width."""
 
 import functools
-import math
 from typing import TypeAlias
 
-from cupyops.cpu.convolution import depthwise, direct, filterwise, scattering, tiling, winograd
+from cupyops.cpu.convolution import (
+    costs,
+    depthwise,
+    direct,
+    filterwise,
+    scattering,
+    tiling,
+    winograd,
+)
 from cupyops.cpu.convolution.correlation import Correlation, forward_correlation, transposed
 from cupyops.geometry import Window
 
@@ -48,28 +55,33 @@ def _fastest_plan(correlation: Correlation, lanes: int) -> ExactPlan | winograd.
 
 
 def _exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> ExactPlan:
-    if not for_weight_grad and _suits_stencil(correlation, lanes):
+    if not for_weight_grad and _allows_stencil(correlation) and _stencil_pays(correlation, lanes):
         tiles = tiling.for_stencils(correlation, lanes)
         if tiles.cells <= tiling.PATCH_BUDGET:
             return direct.Plan(correlation, tiles, lanes, stencil=True)
     if _suits_depthwise(correlation, lanes):
         tiles = tiling.for_depthwise(correlation, lanes)
-        if tiles.cells <= 4 * math.prod(tiles.tile) * correlation.kernel_size:  # most are read
+        if tiles.cells <= 4 * tiles.pixels * correlation.kernel_size:  # most are read
             return depthwise.Plan(correlation, tiles, lanes)
-    if _suits_filterwise(correlation, lanes, for_weight_grad):
-        tiles = tiling.for_broadcasts(correlation)
-        if tiles.cells <= tiling.PATCH_BUDGET:
-            return filterwise.Plan(correlation, tiles, lanes)
-    return direct.Plan(correlation, tiling.for_runs(correlation, lanes, for_weight_grad), lanes)
+    runs = tiling.for_runs(correlation, lanes, for_weight_grad)
+    tiles = tiling.for_broadcasts(correlation)
+    fits = tiles.cells <= tiling.PATCH_BUDGET and correlation.kernel_size <= _LARGEST_KERNEL
+    direct_cost = costs.of_direct(correlation, runs, lanes, for_weight_grad)
+    if fits and costs.of_filterwise(correlation, tiles, lanes) < direct_cost:
+        return filterwise.Plan(correlation, tiles, lanes)
+    return direct.Plan(correlation, runs, lanes)
 
 
-def _suits_stencil(correlation: Correlation, lanes: int) -> bool:
-    """Say whether the filters are few, and the rows many and long, with inputs in common."""
+def _allows_stencil(correlation: Correlation) -> bool:
+    """Say whether each output row reads consecutive rows, some of which the next one reads too."""
+    y = correlation.axes[1]
+    consecutive = y.dilation == 1 and all(phase.taps.step == 1 for phase in y.phases)
+    return consecutive and y.stride < min(y.taps, 3)
+
+
+def _stencil_pays(correlation: Correlation, lanes: int) -> bool:
+    """Say whether the filters are few, and the rows many and long."""
     _, y, x = correlation.axes
-    if y.taps <= y.stride or y.stride > 2 or y.dilation > 1:
-        return False
-    if any(phase.taps.step > 1 for phase in y.phases):
-        return False
     if _suits_depthwise(correlation, lanes) and x.stride * correlation.phases > 1:
         return False
     return correlation.filters <= 4 and y.outputs >= 7 and 3 * (-x.outputs % lanes) <= x.outputs
@@ -80,15 +92,3 @@ def _suits_depthwise(correlation: Correlation, lanes: int) -> bool:
     if correlation.channels != 1 or correlation.filters != 1 or 2 * correlation.groups <= lanes:
         return False
     return correlation.axes[2].stride <= 2 and correlation.kernel_size <= _LARGEST_KERNEL
-
-
-def _suits_filterwise(correlation: Correlation, lanes: int, for_weight_grad: bool) -> bool:
-    """Say whether the filters fill their vectors, and the terms pay for transposing the results."""
-    _, y, x = correlation.axes
-    filters, terms = correlation.filters, correlation.channels * correlation.most_taps
-    if 5 * (-filters % lanes) > filters or correlation.kernel_size > _LARGEST_KERNEL:
-        return False
-    if y.outputs * x.outputs < 480:  # vectors along so few pixels would be partly idle
-        return True
-    plain = not for_weight_grad and x.stride * correlation.phases == 1
-    return filters > lanes and terms > (256 if plain else 64)

@@ -67,6 +67,11 @@ class Tiling(NamedTuple):
         return tuple(axis.tile for axis in self.axes)
 
     @property
+    def pixels(self) -> int:
+        """The outputs in a tile."""
+        return self.images * math.prod(self.tile)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The cells along each axis of a block."""
         z, y, x = self.axes
@@ -82,12 +87,21 @@ class Tiling(NamedTuple):
         """The cells in one channel's patch."""
         return self.block * math.prod(axis.lines for axis in self.axes)
 
+    def joins_rows(self, correlation: Correlation) -> bool:
+        """Say whether each tap's cells run on from one row of outputs into the next."""
+        return self.axes[2].halo == 0 and self.tile[2] == correlation.axes[2].outputs
+
+    def joins_slices(self, correlation: Correlation) -> bool:
+        """Say whether they also run on into the next slice, and the next image."""
+        z, y, _ = self.axes
+        whole = y.tile == correlation.axes[1].outputs
+        return self.joins_rows(correlation) and whole and y.halo == z.halo == 0
+
 
 def for_runs(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Tiling:
     """Choose tiles in which a product can run along many consecutive pixels.
 
-    A run goes on into the next row only if the x axis has no halo, and likewise for slices and
-    images. So short axes are copied once per tap, and long ones share their lines.
+    A halo ends a run. So short axes are copied once per tap, and long ones share their lines.
     """
     z, y, x = correlation.axes
     run = _WEIGHT_GRAD_RUN if for_weight_grad else _FORWARD_RUN
@@ -110,8 +124,8 @@ def for_runs(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Til
             images, tuple((_shared_lines if s else _line_per_tap)(a, n) for a, n, s in axes)
         )
 
-    chosen = tiling(images, share)
-    return chosen if chosen.cells <= PATCH_BUDGET else tiling(1, (True, True, True))
+    choices = tiling(images, share), tiling(1, (True, True, False))
+    return next((t for t in choices if t.cells <= PATCH_BUDGET), tiling(1, (True, True, True)))
 
 
 def for_stencils(correlation: Correlation, lanes: int) -> Tiling:
@@ -132,9 +146,12 @@ def for_broadcasts(correlation: Correlation) -> Tiling:
     width = split(x.outputs, min(pixels, 128) if y.outputs > 1 else pixels)
     height = split(y.outputs, pixels // width)
     depth = split(z.outputs, pixels // (height * width))
-    images = split(correlation.batch, pixels // (z.outputs * y.outputs * x.outputs))
-    axes = zip(correlation.axes, (depth, height, width), strict=True)
-    return Tiling(images, tuple(_unless_larger(axis, _one_line(axis, n)) for axis, n in axes))
+    pairs = zip(correlation.axes, (depth, height, width), strict=True)
+    axes = tuple(_unless_larger(axis, _one_line(axis, tile)) for axis, tile in pairs)
+    images = pixels // (z.outputs * y.outputs * x.outputs)
+    return Tiling(
+        split(correlation.batch, min(images, PATCH_BUDGET // Tiling(1, axes).cells)), axes
+    )
 
 
 def for_depthwise(correlation: Correlation, lanes: int) -> Tiling:

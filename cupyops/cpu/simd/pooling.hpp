@@ -6,6 +6,10 @@
 
 namespace cupyops {
 
+// How far ahead in an array to prefetch.
+template <class T>
+constexpr Index kLead = 4096 / sizeof(T);
+
 // The running result of one window per lane.
 template <class T, Reduction Kind>
 struct Pool {
@@ -51,7 +55,6 @@ INLINE void with_reduction(Reduction reduction, Body body) {
 template <class T, Reduction Kind>
 struct ColumnPooling {
   static constexpr int lanes = kLanes<T>;
-  static constexpr Index kLead = 4096 / sizeof(T);  // how far ahead of the loads to prefetch
   static constexpr Index kLongestSum = 64 * lanes;
   Windows windows;
   Index width;
@@ -71,7 +74,7 @@ struct ColumnPooling {
   template <int Rows, class Reader>
   INLINE void slide(Reader reader, Index row) const {
     const Index dilation = windows.dilation, extent = (windows.kernel - 1) * dilation;
-    const Index lead = max(2 * Rows * pitch, kLead);
+    const Index lead = max(2 * Rows * pitch, kLead<T>);
     for (Index j = 0; j < windows.count; j += lanes) {
       const Index first = windows.first + j * reader.stride;
       const T* in = from + row * pitch + first;
@@ -123,28 +126,33 @@ struct ColumnPooling {
     }
   }
 
-  // Undilated windows, a vector of rows at a time, which are transposed to give each a lane.
+  // Any windows, a vector of rows at a time. Squares are transposed to give each row a lane.
   void across_rows(Index rows, Bounds bounds) const {
     for (Index row = 0; row < rows; row += lanes) {
       const Index height = min(lanes, rows - row);
       const T* in = from + row * pitch;
       const bool safe = readable(bounds, in, 0, (height - 1) * pitch + width + lanes);
+      Vector<T> square[lanes];
+      Index first = width;  // of the square's columns
+      const auto column = [&](Index at) INLINED {
+        if (at < first || at >= first + lanes) {
+          first = at;
+          UNROLL for (int i = 0; i < lanes; ++i) {
+            const T* cells = in + min(i, height - 1) * pitch + at;
+            prefetch(cells, max(lanes * pitch, kLead<T>));
+            square[i] = safe ? load(cells) : load_up_to(cells, width - at);
+          }
+          transpose_square<T, lanes>(square);
+        }
+        return square[at - first];
+      };
       for (Index j = 0; j < windows.count; ++j) {
-        const Index start = windows.spans[j].start, stop = start + windows.spans[j].count;
+        const Span span = windows.spans[j];
         Pool<T, Kind> pool;
-        for (Index first = start; first < stop; first += lanes) {
-          Vector<T> v[lanes];
-          UNROLL for (int i = 0; i < lanes; ++i) {
-            const T* cells = in + min(i, height - 1) * pitch + first;
-            prefetch(cells, max(lanes * pitch, kLead));
-            v[i] = safe ? load(cells) : load_up_to(cells, stop - first);
-          }
-          transpose_square<T, lanes>(v);
-          if (first == start) pool = {v[0], Integer<T>(start) + Integers<T>{}};
-          UNROLL for (int i = 0; i < lanes; ++i) {
-            if (first + i == stop) break;
-            if (first + i > start) pool.add(v[i], Integer<T>(first + i) + Integers<T>{});
-          }
+        if (span.count) pool.index = Integer<T>(span.start) + Integers<T>{};
+        for (Index tap = 0; tap < span.count; ++tap) {
+          const Index at = span.start + tap * windows.dilation;
+          pool.add(column(at), Integer<T>(at) + Integers<T>{});
         }
         write_down(pool, row, height, j);
       }
@@ -172,9 +180,9 @@ struct ColumnPooling {
     const auto at = [](Index j) INLINED { return iota<T>() + Integer<T>(j); };
     Pool<T, Kind> pool = {load(in + span.start), at(span.start)};
     Index j = span.start + lanes;
-    prefetch(in, span.start + kLead);
-    for (; j < last; j += lanes) prefetch(in, j + kLead), pool.add(load(in + j), at(j));
-    prefetch(in, last + kLead);
+    prefetch(in, span.start + kLead<T>);
+    for (; j < last; j += lanes) prefetch(in, j + kLead<T>), pool.add(load(in + j), at(j));
+    prefetch(in, last + kLead<T>);
     pool.add_where(at(last) >= Integer<T>(j), load(in + last), at(last));
     return pool;
   }
@@ -260,7 +268,7 @@ struct ColumnPooling {
     if (all_long()) return reduce_long(rows);
     if (slides && windows.stride == 3) return slide_rows(Strided<T, 3>{}, rows, bounds);
     if (slides && windows.stride == 4) return slide_rows(Strided<T, 4>{}, rows, bounds);
-    if (windows.dilation == 1 && 2 * rows >= lanes && width >= 2 * windows.count) {
+    if (2 * rows >= lanes && width >= 2 * windows.count) {
       return across_rows(rows, bounds);
     }
     gather(0, rows);
