@@ -92,7 +92,8 @@ cdef class Plan:
         """Write this correlation's outputs into `y`."""
         cdef Problem* problem = &self.problem
         cdef Team team = team_for(4 * work_of(problem), x)
-        cdef Index shares = ceil_div(problem.filters, max(FILTER_BLOCK // self.phases.size(), 16))
+        cdef Index most = max(FILTER_BLOCK // volume(problem.phases), 16)
+        cdef Index shares = ceil_div(problem.filters, most)
         shares *= team.pieces(problem.groups * tile_count(problem) * shares,
                               problem.filters // shares // 16)
         cdef Job job = forward_job(problem, self.sizes(ceil_div(problem.filters, shares)), x, w,

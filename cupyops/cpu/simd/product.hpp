@@ -120,8 +120,9 @@ INLINE void add_totals(const Vector<T>* v, T* to, Index pitch) {
     Vector<T> some[together];
     UNROLL for (int i = 0; i < together; ++i) some[i] = v[min(first + i, Count - 1)];
     const Vector<T> totals = sum_each<T, together>(some);
-    UNROLL for (int i = 0; i < min(together, Count - first); ++i) to[(first + i) * pitch] +=
-        totals[i];
+    UNROLL for (int i = 0; i < together; ++i) {
+      if (first + i < Count) to[(first + i) * pitch] += totals[i];
+    }
   }
 }
 
