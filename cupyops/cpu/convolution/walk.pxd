@@ -32,7 +32,7 @@ cdef inline bint advance(Walk* walk, Job* job, const real* x) noexcept nogil:
     walk.block, walk.number = walk.following, walk.number + 1
     cdef bint fetches = job.fetches_x or job.fetches_w or job.fetches_y
     # Taps in the padding are skipped, so the fetches aim to end early.
-    walk.ahead.restart(0.6 * _work_in(job.problem, &walk.block))
+    walk.ahead.restart(0.8 * _work_in(job.problem, &walk.block))
     if not walk.block.ends_task:
         walk.following = block_at(job, walk.task, walk.number)
     elif fetches and walk.task + 1 < job.tasks:

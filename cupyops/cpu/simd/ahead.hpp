@@ -10,8 +10,9 @@ namespace cupyops {
 class Ahead {
  public:
   // Forgets all memory, and says over how many multiply-adds to spread what is added next.
-  void restart(double work) { next_ = count_ = lines_ = 0, work_ = work, due_ = 0; }
+  void restart(double work) { next_ = count_ = 0, rate_ = due_ = 0, per_line_ = 1 / work; }
 
+  bool pending() const { return next_ != count_; }
   bool full() const { return count_ == kMostRuns; }
 
   // Adds `count` runs of `length` elements, `pitch` apart, as far as there is room.
@@ -21,18 +22,19 @@ class Ahead {
     for (std::ptrdiff_t i = 0; i < count && !full(); ++i) {
       const auto begin = reinterpret_cast<std::uintptr_t>(first + i * pitch);
       runs_[count_] = {begin / kLine, (begin + length * sizeof(T) + kLine - 1) / kLine};
-      lines_ += runs_[count_].stop - runs_[count_].line;
+      rate_ += per_line_ * std::ptrdiff_t(runs_[count_].stop - runs_[count_].line);
       ++count_;
     }
   }
 
   // Fetches the share that goes with this many multiply-adds.
   __attribute__((always_inline)) void fetch(std::ptrdiff_t work) {
-    if (next_ == count_) return;
-    due_ += work * (lines_ / work_);
-    std::uintptr_t lines = due_;
-    due_ -= lines;
-    while (lines && next_ != count_) {
+    if (!pending()) return;
+    due_ += work * rate_;
+    const std::ptrdiff_t whole = due_;
+    due_ -= whole;
+    std::uintptr_t lines = whole;
+    while (lines && pending()) {
       Run& run = runs_[next_];
       const std::uintptr_t stop = run.line + lines < run.stop ? run.line + lines : run.stop;
       for (std::uintptr_t line = run.line; line < stop; ++line) {
@@ -51,7 +53,7 @@ class Ahead {
     std::uintptr_t line, stop;
   };
   int next_, count_;
-  double lines_, work_, due_;
+  double per_line_, rate_, due_;
   Run runs_[kMostRuns];
 };
 

@@ -137,12 +137,14 @@ struct ColumnPooling {
       const auto column = [&](Index at) INLINED {
         if (at < first || at >= first + lanes) {
           first = at;
+          Vector<T> v[lanes];
           UNROLL for (int i = 0; i < lanes; ++i) {
             const T* cells = in + min(i, height - 1) * pitch + at;
             prefetch(cells, max(lanes * pitch, kLead<T>));
-            square[i] = safe ? load(cells) : load_up_to(cells, width - at);
+            v[i] = safe ? load(cells) : load_up_to(cells, width - at);
           }
-          transpose_square<T, lanes>(square);
+          transpose_square<T, lanes>(v);
+          UNROLL for (int i = 0; i < lanes; ++i) square[i] = v[i];
         }
         return square[at - first];
       };

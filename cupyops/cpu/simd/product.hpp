@@ -12,6 +12,9 @@ namespace cupyops {
 // must stay in the first-level cache and the rounding error of a long sum.
 constexpr Index kDepth = 288;
 
+// Terms between two fetches ahead. A longer burst of fetches would stall.
+constexpr Index kStretch = 32;
+
 // The most vectors across a tile of this many rows, which leaves registers for the operands.
 constexpr int tile_vectors(int rows) { return min(6, (kRegisters - 1) / (rows + 1)); }
 
@@ -28,7 +31,8 @@ struct Start {
 // Row i reads `a` from rows[i].a on, and writes `c` from rows[i].b on.
 template <class T, int Rows, int Vectors>
 __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Steps steps,
-                                            const T* a, const T* b, T* c, const Start<T>& start) {
+                                            const T* a, const T* b, T* c, const Start<T>& start,
+                                            Ahead* ahead) {
   constexpr int lanes = kLanes<T>;
   Vector<T> sum[Rows][Vectors];
   const T* a_row[Rows];
@@ -40,13 +44,18 @@ __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Ste
       sum[i][j] = start.by_column ? load(start.by_column + j * lanes) : bias;
     }
   }
-  for (const Step *step = steps.at, *end = step + steps.count; step != end; ++step) {
-    Vector<T> right[Vectors];
-    UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + step->b + j * lanes);
-    UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector<T> left = splat(a_row[i][step->a]);
-      UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] += left * right[j];
-    }
+  for (const Step *step = steps.at, *end = step + steps.count; step != end;) {
+    const Index stretch = ahead && ahead->pending() ? min(end - step, kStretch) : end - step;
+    if (ahead) ahead->fetch(stretch * Rows * Vectors * lanes);
+    const Step* stop = step + stretch;
+    do {
+      Vector<T> right[Vectors];
+      UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + step->b + j * lanes);
+      UNROLL for (int i = 0; i < Rows; ++i) {
+        const Vector<T> left = splat(a_row[i][step->a]);
+        UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] += left * right[j];
+      }
+    } while (++step != stop);
   }
   const bool accumulate = start.accumulate;
   UNROLL for (int i = 0; i < Rows; ++i) {
@@ -75,13 +84,12 @@ INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, 
         constexpr int tallest = tile_rows(vectors);
         for (Index i = 0, height; i < rows; i += height) {
           height = next_piece(rows - i, tallest);
-          if (ahead) ahead->fetch(height * vectors * lanes * part.count);
           Step buffer[tallest];
           const Step* tile = row_at(i, buffer);
           const Start<T> here = {start.by_row ? start.by_row + i : nullptr,
                                  start.by_column ? start.by_column + j : nullptr, start.accumulate};
           with_constant<tallest>(height, [&](auto height) INLINED {
-            product_tile<T, height, vectors>(tile, columns - j, part, a, b + j, c + j, here);
+            product_tile<T, height, vectors>(tile, columns - j, part, a, b + j, c + j, here, ahead);
           });
         }
       });
