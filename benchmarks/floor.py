@@ -4,6 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import cupyops
 from benchmarks.devices import Call, array_module, median_seconds
 from benchmarks.workloads import Workload
 from benchmarks.workloads.operands import operands
@@ -49,7 +50,7 @@ def count_work(workload: Workload, mode: str, shapes: list[tuple[int, ...]]) -> 
 
 
 def measure_rate(gpu: bool, threads: int, rounds: int, budget: float) -> Work:
-    """Time a copy too large for any cache, and a float32 matrix product by BLAS or cuBLAS."""
+    """Time a copy too large for any cache, and the fastest float32 matrix product at hand."""
     xp = array_module(gpu)
 
     def best_seconds(call: Call) -> float:
@@ -63,7 +64,10 @@ def measure_rate(gpu: bool, threads: int, rounds: int, budget: float) -> Work:
         with ThreadPoolExecutor(threads) as pool:
             copy_seconds = best_seconds(lambda: list(pool.map(xp.copyto, *parts)))
 
+    # BLAS may lack the widest vectors. Ours goes first, since BLAS's idle threads spin.
+    x, weight = xp.ones((8, 256, 960), xp.float32), xp.ones((256, 256, 1), xp.float32)
+    ours = 2 * x.size * len(weight) / best_seconds(lambda: cupyops.conv1d(x, weight))
     side = 8192 if gpu else 1536
     a, b, product = xp.ones((3, side, side), xp.float32)
-    product_seconds = best_seconds(lambda: xp.matmul(a, b, out=product))
-    return Work(2 * source.nbytes / copy_seconds, 2 * side**3 / product_seconds)
+    blas = 2 * side**3 / best_seconds(lambda: xp.matmul(a, b, out=product))
+    return Work(2 * source.nbytes / copy_seconds, max(ours, blas))

@@ -88,9 +88,12 @@ def deformable_convolutions():
 def poolings():
     for name in ("max_pool", "avg_pool"):
         for n in around(4, 8, 16, 512):
-            for stride in (1, 2, 3):
+            for stride in (1, 2, 3, 4, 5):
                 window = {"kernel_size": 3, "stride": stride, "padding": 1}
                 yield builders.pool(name + "2d", (2, 2, 5, n * stride), **window)
+        for n in around(2, 4, 8, 16, 32):  # vectors of rows, and the columns in their squares
+            yield builders.pool(name + "2d", (2, n, 90), kernel_size=(1, 6), stride=(1, 5))
+            yield builders.pool(f"adaptive_{name}2d", (2, n, 7 * n + 3), output_size=(2, 7))
         for n in around(4, 64, 512):
             yield builders.pool(name + "2d", (1, 2, n, 3), kernel_size=2, stride=1)
             yield builders.pool(name + "3d", (1, n, 2, 3), kernel_size=2, stride=1)
@@ -104,6 +107,9 @@ def poolings():
             yield builders.pool(f"adaptive_{name}1d", (17, n), output_size=5)
         yield builders.pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
         yield builders.pool(name + "3d", (1, 150, 90, 9), kernel_size=(3, 5, 2), stride=(9, 1, 7))
+    for kernel in (2, 3):  # across rows, with windows that are dilated, or empty
+        window = {"kernel_size": kernel, "stride": 5, "dilation": 19, "padding": 18}
+        yield builders.pool("max_pool1d", (21, 17 + 40 * (kernel - 2)), **window)
 
 
 def boxes():

@@ -4,11 +4,12 @@ import numpy as np
 
 cimport numpy as cnp
 from cython.parallel cimport prange
+from libcpp.algorithm cimport fill_n
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.counting cimport share_of, take_digit
 from cupyops.cpu.loops cimport Index, Reduction, Span, real
-from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, transposed, window_at
+from cupyops.cpu.pooling.axes cimport Axis, is_whole, reach, read_axes, transposed, window_at
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
     LONGEST_TILE,
@@ -36,14 +37,32 @@ def avg_pool(x, average):
 def avg_pool_transpose(gy, average):
     cdef Axis axes[3]
     cdef Index i
+    cdef bint is_global = True
     window = average.window
     read_axes(window, axes)
     for i in range(3):
+        is_global &= is_whole(axes + i)
         axes[i] = transposed(axes[i])
     cdef ndarray source = dense(gy)
     cdef ndarray shares = empty(gy.shape, PyArray_TYPE(source))
     _divide(source, average, shares)
-    return finished(_window_sums(shares, axes, window.input[-window.rank :]), gy)
+    cdef tuple size = window.input[-window.rank :]
+    if not is_global or gy.size == 0:
+        return finished(_window_sums(shares, axes, size), gy)
+    cdef ndarray gx = empty(gy.shape[: -window.rank] + size, PyArray_TYPE(shares))
+    if is_double(gx):
+        _fill_planes(<double*>data(shares), PyArray_SIZE(shares), gx)
+    else:
+        _fill_planes(<float*>data(shares), PyArray_SIZE(shares), gx)
+    return finished(gx, gy)
+
+
+cdef void _fill_planes(real* values, Index planes, ndarray result) except *:
+    cdef Index plane, size = PyArray_SIZE(result) // planes
+    cdef real* out = <real*>data(result)
+    cdef int threads = team_for(PyArray_SIZE(result), result).threads
+    for plane in prange(planes, nogil=True, num_threads=threads):
+        fill_n(out + plane * size, size, values[plane])
 
 
 cdef ndarray _window_sums(given, Axis* axes, tuple outputs):

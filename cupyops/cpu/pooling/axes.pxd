@@ -55,6 +55,11 @@ cdef inline Span window_at(const Axis* axis, Index i) noexcept nogil:
     return Span(first, stop - first) if first < stop else Span(0, 0)
 
 
+cdef inline bint is_whole(const Axis* axis) noexcept:
+    """Whether a single window covers the axis."""
+    return axis.outputs == 1 and window_at(axis, 0).count == axis.size
+
+
 cdef inline Index reach(const Axis* axis, Index windows) noexcept nogil:
     """The most inputs that this many consecutive windows can span."""
     cdef Index inputs

@@ -6,7 +6,7 @@ from numpy cimport PyArray_SIZE
 from cupyops.cpu.counting cimport block_of, ceil_div, even_block, round_up, take_block
 from cupyops.cpu.loops cimport Bounds, Index, Loops, Span, Windows, real
 from cupyops.cpu.pooling cimport across_planes
-from cupyops.cpu.pooling.axes cimport SLIDING, reach, window_at
+from cupyops.cpu.pooling.axes cimport SLIDING, is_whole, reach, window_at
 from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
@@ -54,18 +54,14 @@ cdef void join_whole_axes(Axis* axes) noexcept:
     """Make one long row of the last axes, where a single window covers each of them."""
     cdef Index _
     for _ in range(2):
-        if _is_whole(axes + 1) and _is_whole(axes + 2):
+        if is_whole(axes + 1) and is_whole(axes + 2):
             axes[2].size *= axes[1].size
             axes[2] = Axis(SLIDING, axes[2].size, 1, axes[2].size, 1, 1, 0)
             axes[0], axes[1] = UNPOOLED, axes[0]
 
 
-cdef bint _is_whole(const Axis* axis) noexcept:
-    return axis.outputs == 1 and window_at(axis, 0).count == axis.size
-
-
 cdef bint _is_unpooled(const Axis* axis) noexcept:
-    return axis.size == 1 and _is_whole(axis)
+    return axis.size == 1 and is_whole(axis)
 
 
 cdef void pool(
