@@ -19,6 +19,7 @@ cdef class Team:
     cdef Index itemsize
     cdef list buffers
     cdef Scratch scratch(self, Index count) except *
+    cdef Scratch lanes(self, Index count, bint some_idle) except *
     cdef void* shared(self, Index count) except NULL
     cdef Steps steps(self, Index count, Index a, Index b) except *
     cdef Index pieces(self, Index tasks, Index most) noexcept

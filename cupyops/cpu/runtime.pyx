@@ -10,6 +10,7 @@ from cupyops.cpu.threads import get_num_threads
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.string cimport memset
 
 from cupyops.cpu.counting cimport ceil_div, round_up
 from cupyops.cpu.loops cimport LoopTable, Step
@@ -42,6 +43,13 @@ cdef class Team:
         """Allocate `count` elements for each thread."""
         cdef Index pitch = round_up(count * self.itemsize, ALIGNMENT) + ALIGNMENT
         return Scratch(<char*>self.shared(pitch // self.itemsize * self.threads), pitch)
+
+    cdef Scratch lanes(self, Index count, bint some_idle) except *:
+        """Like `scratch`. Lanes that are never written get zeros, since subnormals can be slow."""
+        cdef Scratch scratch = self.scratch(count)
+        if some_idle:
+            memset(scratch.base, 0, scratch.pitch * self.threads)
+        return scratch
 
     cdef void* shared(self, Index count) except NULL:
         """Allocate `count` elements for all threads together."""

@@ -1,11 +1,15 @@
 """Each CPU method of convolution on random geometry, whether or not it would be the fastest."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from cupyops.cpu.convolution import costs, depthwise, direct, filterwise, methods
+import cupyops
+from cupyops.cpu.convolution import costs, depthwise, direct, filterwise, methods, scattering
+from cupyops.cpu.convolution.correlation import forward_correlation
+from cupyops.geometry import sliding_window
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
@@ -79,3 +83,22 @@ def test_nan_reaches_only_the_windows_that_cover_it(method, cpu):
     assert np.argwhere(np.isnan(y)).tolist() == [[0, 3, 8, 14], [1, 19, 3, 0], [1, 19, 4, 0]]
     covered = [[1, 5, row, column] for row in (7, 8, 9) for column in (27, 28)]
     assert np.argwhere(np.isnan(grads["input"])).tolist() == covered
+
+
+def test_a_wide_dilated_depthwise_kernel_needs_little_scratch():
+    """With a vector for each cell that a tile spans, it would need 250 MB for each thread."""
+    x, weight = np.ones((1, 16, 8, 32, 128), "float32"), np.ones((16, 1, 7, 7, 7), "float32")
+    tracemalloc.start()
+    try:
+        y = cupyops.conv3d(x, weight, padding=60, dilation=20, groups=16)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert y[0, 0, 0, 0, 0] == 1 * 2 * 4
+    assert peak < y.nbytes + 20e6 * cupyops.get_num_threads()
+
+
+@pytest.mark.parametrize(("dilation", "scatters"), [(5, False), (64, False), (65, True)])
+def test_only_phases_that_lie_far_apart_are_scattered(dilation, scatters):
+    window = sliding_window((4000,), (2000,), (3,), (2,), (dilation,), ((dilation, dilation),))
+    assert scattering.suits(forward_correlation(window, 128, 4, 128, 1)) == scatters

@@ -61,7 +61,8 @@ def convolutions():
             options = {"stride": stride, "padding": 1, "groups": groups}
             yield conv((2, channels, 9, 11, 13), 20, (1, 2, 5), **options)
             yield conv((2, channels, 29, 63), 20, (3, 3), dilation=(2, 3), **options)
-    yield conv((2, 4, 30, 30), 4, (2, 2), stride=2, dilation=(4, 5))  # phases too far apart
+    yield conv((2, 4, 30, 30), 4, (2, 2), stride=2, dilation=(20, 5))  # one phase, or several
+    yield conv((2, 4, 50), 4, (2,), stride=2, dilation=35, padding=20)  # phases too far apart
     yield conv((3, 64, 2, 50, 60), 64, (2, 3, 3), padding=1, groups=64)  # large enough to prefetch
     yield conv((1, 300, 60, 60), 300, (1, 1))
     for n in around(8):  # from phases to scattering, for many phases and for few outputs

@@ -34,7 +34,7 @@ cdef struct Job:
     const void* bias
     void* y
     bint fetches_x, fetches_w, fetches_y  # ahead of their use
-    Scratch inputs, weights, outputs
+    Scratch inputs, weights, outputs, tables
 
 
 cdef struct Block:

@@ -1,6 +1,7 @@
 """What the direct and filterwise methods cost, in vector multiply-adds per output and channel.
 
-The constants were fitted to 3,000 timings of random layers, on AVX2 and AVX-512.
+The constants come from timing both methods' plans on 3,000 random cases, with AVX2 and AVX-512 on
+one thread. There, the choice that they give costs 1% more than the faster plan, on average.
 """
 
 import math

@@ -70,9 +70,10 @@ cdef class Plan:
 
     cdef void run(self, Team team, Job* job) except *:
         cdef const Index* tile = self.problem.tile
-        job.inputs = team.scratch(volume(self.reach) * self.lanes)
-        job.weights = team.scratch((self.problem.kernel_size + 1) * self.lanes)
-        job.outputs = team.scratch(tile[1] * tile[2] * self.phases.size() * self.lanes)
+        cdef bint idle = self.problem.groups % self.lanes
+        job.inputs = team.lanes(volume(self.reach) * self.lanes, idle)
+        job.weights = team.lanes((self.problem.kernel_size + 1) * self.lanes, idle)
+        job.outputs = team.lanes(tile[1] * tile[2] * self.phases.size() * self.lanes, idle)
         if team.itemsize == sizeof(double):
             _run(doubles, self, job, team.threads)
         else:

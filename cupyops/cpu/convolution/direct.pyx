@@ -44,7 +44,7 @@ import_array()
 
 cdef enum:
     FILTER_BLOCK = 192
-    STENCIL_OVERRUN = 14  # the rows that a stencil may read past its own
+    STENCIL_OVERRUN = 7 * 2  # rows read past the last output: the rest of a band of 8, at stride 2
 
 
 cdef struct Run:
@@ -74,7 +74,6 @@ cdef class Plan:
     cdef vector[Phase] phases
 
     def __init__(self, correlation, tiles, Index lanes, bint stencil=False):
-        """A plan with a stencil has no weight gradient."""
         self.stencil = stencil
         self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
         self.joins_rows = stencil or tiles.joins_rows(correlation)
@@ -102,6 +101,7 @@ cdef class Plan:
 
     def weight_grad(self, ndarray x, ndarray gy, tuple shape):
         """Give the gradient of the weights, which have this shape."""
+        assert not self.stencil, "a stencil has no weight gradient"
         cdef Sizes sizes = self.sizes(even_block(self.problem.filters, 128))
         cdef Job job
         partials = start_weight_grad(&job, &self.problem, sizes, x, gy, shape)

@@ -43,7 +43,6 @@ from cupyops.cpu.runtime cimport Team, doubles, floats, mine, team_for
 import_array()
 
 cdef enum:
-    MOST_PIXELS = 512  # in a tile; see tiling.for_broadcasts
     MOST_FILTERS = 64  # in a panel
     SUMS_BUDGET = 1 << 16  # the elements that a task adds to, which stay in the second-level cache
 
@@ -54,15 +53,15 @@ cdef class Plan:
 
     cdef Problem problem
     cdef Layout layout
+    cdef Index lanes
     cdef Index channel_block, panel  # the channels and the filters in one product
     cdef Index weights_pitch, outputs_pitch  # between panels
     cdef list tables
     cdef vector[Phase] phases
 
     def __init__(self, correlation, tiles, Index lanes):
-        assert tiles.images * tiles.tile[1] * tiles.tile[2] <= MOST_PIXELS
         self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
-        self.channel_block = tiling.channel_block(correlation, tiles)
+        self.lanes, self.channel_block = lanes, tiling.channel_block(correlation, tiles)
         widest = min(floats.panel // floats.lanes * lanes, MOST_FILTERS)
         self.panel = round_up(even_block(correlation.filters, widest), lanes)
         self.weights_pitch = self.channel_block * correlation.kernel_size * self.panel
@@ -73,7 +72,7 @@ cdef class Plan:
         self.tables = steps.phase_steps(packed, tiles, self.channel_block,
                                         self.layout.channel_pitch)
         for phase in self.tables:
-            for table in phase.tables:
+            for table in phase.tables:  # the input comes first here, and a weight is a whole row
                 table[:] = table[:, ::-1] * [1, self.panel]
         read_phases(self.tables, &self.phases)
 
@@ -101,8 +100,11 @@ cdef class Plan:
 
     cdef void run(self, Team team, Job* job, Index weight_panels, Index output_panels) except *:
         job.inputs = team.scratch(self.channel_block * self.layout.channel_pitch)
-        job.weights = team.scratch(weight_panels * self.weights_pitch)
-        job.outputs = team.scratch(output_panels * self.outputs_pitch)
+        cdef bint idle = self.problem.filters % self.lanes
+        job.weights = team.lanes(weight_panels * self.weights_pitch, idle and not job.chunks)
+        job.outputs = team.lanes(output_panels * self.outputs_pitch, idle and job.chunks)
+        cdef Index pixels = self.problem.images * self.problem.tile[1] * self.problem.tile[2]
+        job.tables = team.scratch(pixels * sizeof(Step) // team.itemsize)
         if team.itemsize == sizeof(double):
             _run(doubles, self, job, team.threads)
         else:
@@ -153,8 +155,7 @@ cdef void _correlate_block(
         memcpy(bias, <real*>job.bias + planes_out(job, block).start,
                block.filters.count * sizeof(real))
 
-    cdef Step table[MOST_PIXELS]
-    cdef Steps terms, pixels = plan.list_pixels(&block.tile, table)
+    cdef Steps terms, pixels = plan.list_pixels(&block.tile, <Step*>mine(job.tables))
     cdef Region results = results_of(problem, &block.tile)
     cdef Span slices = block.tile.outputs[0]
     cdef Index z, i, result
@@ -184,8 +185,7 @@ cdef void _sum_weight_block(
     if block.first:
         clear(sums, plan.weights_pitch)
 
-    cdef Step table[MOST_PIXELS]
-    cdef Steps terms, pixels = plan.list_pixels(&block.tile, table)
+    cdef Steps terms, pixels = plan.list_pixels(&block.tile, <Step*>mine(job.tables))
     cdef const Span* outputs = block.tile.outputs
     cdef Index z
     for z in range(outputs[0].count):

@@ -56,15 +56,16 @@ def _fastest_plan(correlation: Correlation, lanes: int) -> ExactPlan | winograd.
 
 def _exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> ExactPlan:
     if not for_weight_grad and _allows_stencil(correlation) and _stencil_pays(correlation, lanes):
-        tiles = tiling.for_stencils(correlation, lanes)
+        tiles = tiling.for_stencil(correlation, lanes)
         if tiles.cells <= tiling.PATCH_BUDGET:
             return direct.Plan(correlation, tiles, lanes, stencil=True)
     if _suits_depthwise(correlation, lanes):
         tiles = tiling.for_depthwise(correlation, lanes)
-        if tiles.cells <= 4 * tiles.pixels * correlation.kernel_size:  # most are read
+        mostly_read = tiles.cells <= 4 * tiles.pixels * correlation.kernel_size
+        if mostly_read and tiles.cells <= tiling.PATCH_BUDGET:
             return depthwise.Plan(correlation, tiles, lanes)
-    runs = tiling.for_runs(correlation, lanes, for_weight_grad)
-    tiles = tiling.for_broadcasts(correlation)
+    runs = tiling.for_direct(correlation, lanes, for_weight_grad)
+    tiles = tiling.for_filterwise(correlation)
     fits = tiles.cells <= tiling.PATCH_BUDGET and correlation.kernel_size <= _LARGEST_KERNEL
     direct_cost = costs.of_direct(correlation, runs, lanes, for_weight_grad)
     if fits and costs.of_filterwise(correlation, tiles, lanes) < direct_cost:

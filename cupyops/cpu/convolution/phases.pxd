@@ -14,7 +14,7 @@ cdef struct Phase:
     Span depth  # its first tap in depth, and how many it has
     Index depth_step
     Index rows, row_step  # its taps along y, and the distance between their weights
-    Steps steps[2]  # of the first tap in depth: for a whole block of channels, and for the last
+    Steps steps[2]  # of the first tap in depth: for a whole block of channels, and for a part
 
 
 cdef inline void read_phases(list phase_steps, vector[Phase]* phases) except *:
@@ -33,17 +33,17 @@ cdef inline void read_phases(list phase_steps, vector[Phase]* phases) except *:
         phases.push_back(phase)
 
 
-cdef inline Steps all_steps(Phase* phase, bint last_block) noexcept nogil:
-    return Steps(phase.steps[last_block].at, phase.steps[last_block].count * phase.depth.count)
+cdef inline Steps all_steps(Phase* phase, bint partial) noexcept nogil:
+    return Steps(phase.steps[partial].at, phase.steps[partial].count * phase.depth.count)
 
 
 cdef inline Steps steps_of_slice(
-    Phase* phase, bint last_block, const Axis* depth, Index z
+    Phase* phase, bint partial, const Axis* depth, Index z
 ) noexcept nogil:
     """The steps of one slice of outputs, without the taps in the depth's padding."""
     cdef Span taps = steps_inside(
         z * depth.stride + depth.shift + phase.depth.start * depth.dilation,
         phase.depth_step * depth.dilation, phase.depth.count, depth.size,
     )
-    cdef Steps steps = phase.steps[last_block]
+    cdef Steps steps = phase.steps[partial]
     return Steps(steps.at + taps.start * steps.count, taps.count * steps.count)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from cupyops.cpu.convolution.correlation import transposed
 from cupyops.cpu.matmul import matmul
 
 cimport cython
@@ -24,16 +25,18 @@ import_array()
 cdef enum:
     MOST_PHASES = 64
     MOST_WASTE = 4  # multiply-adds of a correlation for each useful one
+    MOST_SPREAD = 8  # taps that span an axis's phases, for each one in use
     CHUNK = 1 << 19  # elements of the windows that are held at once
 
 
 def suits(forward):
     """Say whether the transpose of this correlation is better scattered."""
-    if any([axis.stride > 1 and axis.dilation > 2 * axis.stride for axis in forward.axes]):
-        return True
     phases = math.prod([axis.stride for axis in forward.axes])
     waste = math.prod([axis.size / (axis.outputs * axis.stride) for axis in forward.axes])
-    return phases > MOST_PHASES or waste > MOST_WASTE
+    if phases > MOST_PHASES or waste > MOST_WASTE:
+        return True
+    pairs = zip(transposed(forward).axes, forward.axes)
+    return any([back.taps > MOST_SPREAD * axis.taps for back, axis in pairs])
 
 
 @cython.final

@@ -15,7 +15,7 @@ Offsets: TypeAlias = NDArray[np.intp]
 
 
 class PhaseSteps(NamedTuple):
-    """One phase of each axis, with its steps for a whole block of channels and for the last.
+    """One phase of each axis, with its steps for a whole block of channels and for a partial one.
 
     A table has a (weight, input) row for each term. Depth is the slowest axis of their order, so
     that the taps in its padding can be left out.

@@ -10,7 +10,7 @@ PATCH_BUDGET = 48 * 1024  # elements, to stay in the second-level cache
 _SMALL_PATCH = 6 * 1024  # and in the first
 _TERMS = 288  # taps times channels in one product
 _FORWARD_RUN, _WEIGHT_GRAD_RUN = 240, 576  # output pixels in one product
-_BROADCAST_PIXELS = 512  # and in one tile, for which the weights are packed anew
+_FILTERWISE_PIXELS = 512  # and in one tile, for which the weights are packed anew
 _WHOLE_PANELS = 48  # a run of a multiple of this fills the product's register tiles
 _STENCIL_ROWS, _STENCIL_AREA = 8, 4096  # rows in its register tile, and inputs in a slice
 
@@ -98,7 +98,7 @@ class Tiling(NamedTuple):
         return self.joins_rows(correlation) and whole and y.halo == z.halo == 0
 
 
-def for_runs(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Tiling:
+def for_direct(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Tiling:
     """Choose tiles in which a product can run along many consecutive pixels.
 
     A halo ends a run. So short axes are copied once per tap, and long ones share their lines.
@@ -128,7 +128,7 @@ def for_runs(correlation: Correlation, lanes: int, for_weight_grad: bool) -> Til
     return next((t for t in choices if t.cells <= PATCH_BUDGET), tiling(1, (True, True, True)))
 
 
-def for_stencils(correlation: Correlation, lanes: int) -> Tiling:
+def for_stencil(correlation: Correlation, lanes: int) -> Tiling:
     """Choose tall tiles, whose rows are copied as they are."""
     z, y, x = correlation.axes
     width = split(x.outputs, 256, lanes)
@@ -139,10 +139,10 @@ def for_stencils(correlation: Correlation, lanes: int) -> Tiling:
     return Tiling(1, axes, lanes)
 
 
-def for_broadcasts(correlation: Correlation) -> Tiling:
+def for_filterwise(correlation: Correlation) -> Tiling:
     """Choose tiles whose inputs are read one at a time, and so may be any distance apart."""
     z, y, x = correlation.axes
-    pixels = 2 * _BROADCAST_PIXELS // max(correlation.phases, 2)
+    pixels = 2 * _FILTERWISE_PIXELS // max(correlation.phases, 2)
     width = split(x.outputs, min(pixels, 128) if y.outputs > 1 else pixels)
     height = split(y.outputs, pixels // width)
     depth = split(z.outputs, pixels // (height * width))

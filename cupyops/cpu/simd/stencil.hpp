@@ -37,8 +37,9 @@ __attribute__((noinline)) void stencil_band(const Stencil& s, Index rows, const 
   }
 }
 
-// y[i][j] = bias + the sum over steps and taps t of w[step.a + t] * x[i * stride + t][step.b + j],
-// added to y[i][j] if `accumulate`. `x` must be readable up to a whole band of eight output rows.
+// y[i][j] = bias + the sum over steps and taps t of w[step.a + t * tap_pitch] *
+// x[i * stride + t][step.b + j], added to y[i][j] if `accumulate`. `x` must be readable up to a
+// whole band of eight output rows.
 template <class T>
 void stencil(const Stencil& s, const T* w, const T* x, T* y, T bias, bool accumulate,
              Ahead* ahead) {
