@@ -78,3 +78,8 @@ def native_dtype(array: Array) -> np.dtype[Any]:
     """Return the array's dtype in this machine's byte order."""
     dtype: np.dtype[Any] = array.dtype
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def unstrided(array: Array) -> Array:
+    """Copy a strided array, on which NumPy may round a transcendental function differently."""
+    return array if array.flags.c_contiguous or array.flags.f_contiguous else array.copy()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, on_device
+from cupyops.arrays import namespace, on_device, unstrided
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.reductions import sum_to
 from cupyops.autograd.shapes import cast, quietly
@@ -103,7 +103,7 @@ class Power(Binary):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep both operands."""
         self.retain_inputs((0, 1))
-        return (inputs[0] ** inputs[1],)
+        return (unstrided(inputs[0]) ** unstrided(inputs[1]),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Take the limits at a base of zero, where the formulas give 0 times infinity."""
@@ -125,7 +125,8 @@ class ScalarPower(FunctionNode):
         """Square without the general power function, which is slow."""
         self.retain_inputs((0,))
         (x,) = inputs
-        return (x * x if self.exponent == 2 and x.dtype.kind == "f" else x**self.exponent,)
+        squares = self.exponent == 2 and x.dtype.kind == "f"
+        return (x * x if squares else unstrided(x) ** self.exponent,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Stop at an exponent of zero, so that a polynomial's derivatives are finite at zero."""
@@ -155,7 +156,7 @@ class Log(FunctionNode):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep the input."""
         self.retain_inputs((0,))
-        return (namespace(inputs[0]).log(inputs[0]),)
+        return (namespace(inputs[0]).log(unstrided(inputs[0])),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Divide by the input."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, native_dtype
+from cupyops.arrays import namespace, native_dtype, unstrided
 from cupyops.autograd import FunctionNode, Gradients, Operand, Variable, call, unwrap
 from cupyops.autograd.arithmetic import Log
 from cupyops.autograd.matmul import check_floats
@@ -97,7 +97,7 @@ class _Sigmoid(Activation):
 
 class _Tanh(Activation):
     def function(self, xp: Any, x: Array) -> Array:
-        return xp.tanh(x)
+        return xp.tanh(unstrided(x))
 
     def chain(self, kept: Variable, gy: Variable) -> Variable:
         return gy * (1 - kept**2)
@@ -115,7 +115,7 @@ class _Softplus(Activation):
 
 class _Exp(Activation):
     def function(self, xp: Any, x: Array) -> Array:
-        return xp.exp(x)
+        return xp.exp(unstrided(x))
 
     def chain(self, kept: Variable, gy: Variable) -> Variable:
         return gy * kept

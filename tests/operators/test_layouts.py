@@ -92,3 +92,21 @@ def test_a_big_endian_nifti_volume(cpu, call, dtype, tmp_path):
     call = call.astype(dtype)
     actual, expected = (call(call.arrays | {"input": x})[0] for x in (volume, values))
     assert_array_equal(actual, expected, strict=True)
+
+
+TRANSCENDENTAL = {
+    **{name: getattr(cupyops, name) for name in ("exp", "log", "tanh", "sigmoid", "softplus")},
+    "log_softmax": lambda x: cupyops.log_softmax(x, axis=0),
+    "scalar power": lambda x: x**1.7,
+    "power": lambda x: x**x,
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", TRANSCENDENTAL)
+def test_a_reversed_array_is_rounded_alike(device, name, dtype):
+    """With AVX-512, NumPy has other code for negative strides, which differs in the last bit."""
+    x = np.linspace(0.1, 9, 5000, dtype=dtype)
+    clean, backward = device.put(x), device.put(x[::-1].copy())[::-1]
+    expected, actual = (TRANSCENDENTAL[name](cupyops.Variable(a)) for a in (clean, backward))
+    assert_array_equal(device.get(actual), device.get(expected))
