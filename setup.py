@@ -42,7 +42,8 @@ def vector_loops() -> list[Extension]:
                 *FLAGS,
                 "-ffp-contract=fast",
                 "-Wno-psabi",
-                *(["-O1"] if isa.for_testing else []),  # emulated vectors are slow to optimise
+                # Emulated and sanitized vectors are slow to optimise.
+                *(["-O1", "-DFOR_TESTING"] if isa.for_testing or SANITIZED else []),
                 *(f"-m{feature}" for feature in isa.features),
             ],
             extra_link_args=LINK_FLAGS,

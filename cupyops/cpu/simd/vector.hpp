@@ -15,9 +15,15 @@
 #include <immintrin.h>
 #endif
 
+#ifdef FOR_TESTING  // where the time to compile matters more than speed
+#define INLINE inline
+#define INLINED
+#define UNROLL
+#else
 #define INLINE inline __attribute__((always_inline))
 #define INLINED __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 36")
+#endif
 
 namespace cupyops {
 
