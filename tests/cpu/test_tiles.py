@@ -36,8 +36,14 @@ def convolutions():
         yield conv((1, 9, 5, 2 * n), 9, (3, 5), stride=2, padding=2, groups=9)
     for n in around(32, 64):  # Winograd's channel blocks and panels
         yield conv((2, n, 12, 16), 96 - n, (3, 3), padding=1)
-    for n in around(60, 64):  # its strips and blocks of tiles
+    for n in around(64):  # its strips and blocks of tiles
         yield conv((1, 32, 16, n), 32, (3, 3), padding=((0, 2), (2, 0)))
+    for n in around(2, 8, 16):  # slices that share their inputs, or cannot
+        yield conv((2, 32, n, 12, 12), 32, (3, 3, 3), padding=1)
+        yield conv((1, 32, 2 * n, 8, 24), 32, (4, 3, 3), stride=(2, 1, 1), padding=(5, 1, 1))
+        yield conv((3, 32, 2 * n, 8, 8), 32, (1, 3, 3), stride=(2, 1, 1), padding=1)
+    options = {"stride": (2, 1, 1), "dilation": (2, 1, 1), "padding": (7, 1, 1)}
+    yield conv((2, 32, 11, 12, 12), 32, (3, 3, 3), **options)
     yield conv((2, 64, 3, 12, 11), 64, (3, 3, 3), padding=(3, 1, 1), groups=2)
     yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
     for n in around(16, 32, 64, 128, 256):  # vectors across the filters: panels, and their blocks

@@ -1,7 +1,8 @@
 """3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
 
-Taps in depth count as further channels. Each task transforms its own tiles and filters just before
-it uses them, so nothing larger than the caches is ever built.
+Taps in depth count as further channels. Each task takes the same tiles of several slices, which
+share their transformed inputs. It transforms them and the filters just before it uses them, so
+nothing larger than the caches is ever built.
 """
 
 import math
@@ -11,7 +12,7 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
-from cupyops.cpu.channels_last cimport Region, load_pixels, store_pixels
+from cupyops.cpu.channels_last cimport Region, clear, load_pixels, store_pixels
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -19,7 +20,6 @@ from cupyops.cpu.convolution.tiles cimport (
     in_target,
     in_weights,
     read_problem,
-    taps_inside,
 )
 from cupyops.cpu.counting cimport (
     block_of,
@@ -28,6 +28,7 @@ from cupyops.cpu.counting cimport (
     round_up,
     share_of,
     skewed,
+    steps_inside,
     take_block,
     take_digit,
 )
@@ -48,7 +49,8 @@ import_array()
 
 cdef enum:
     POINTS = 36
-    TILE_BLOCK = 60  # tiles in one task; the filters' transform is repeated for each
+    TILE_BLOCK = 64  # tiles in one task; the filters' transform is repeated for each
+    SHARING = 8  # slices in one task, where they share inputs
     STRIP = 16  # tiles along a row that are copied at once
     CHANNEL_BLOCK = 64  # filter channels that are transformed at once
     FILTER_RUN = 8  # filter channels that are transposed at once
@@ -91,16 +93,18 @@ cdef struct Job:
     Problem* problem
     Taps taps
     Operands operands
-    Index tiles, tiles_y, tiles_x, tile_block, channel_block
+    Index tiles, tiles_y, tiles_x  # in one slice of all the images
+    Index tile_block, slice_block, channel_block
     Index panel, pieces  # the filters in one product, and the tasks that share a block's panels
-    Index slice_pitch  # between depth taps in the transformed inputs: [point][tap][panel][tile]
+    # The transformed inputs are [point][panel][slot][tile]. Slice z's tap is in slot z + tap * hop.
+    Index hop, panel_tiles
     Index input_pitch, filter_pitch, output_pitch  # between points
     const Step* steps
     Scratch pixels, inputs, filters, outputs
 
 
 cdef struct Strip:
-    Index image, z, y, x, tiles
+    Index image, y, x, tiles
 
 
 @cython.final
@@ -155,19 +159,23 @@ cdef void _correlate(const Loops[real]* simd, Plan plan, Operands operands, Team
     cdef Job job
     job.problem, job.taps, job.operands = problem, plan.taps, operands
     job.tiles_y, job.tiles_x = ceil_div(axes[1].outputs, 4), ceil_div(axes[2].outputs, 4)
-    job.tiles = axes[0].outputs * problem.batch * job.tiles_y * job.tiles_x
-    job.tile_block = even_block(job.tiles, TILE_BLOCK)
+    job.tiles = problem.batch * job.tiles_y * job.tiles_x
+    cdef bint shares = axes[0].taps > 1 and axes[0].stride == axes[0].dilation
+    cdef Index sharing = min(axes[0].outputs, SHARING) if shares else 1
+    job.tile_block = even_block(job.tiles, TILE_BLOCK // sharing)
+    job.slice_block = even_block(axes[0].outputs, TILE_BLOCK // job.tile_block)
+    job.hop = 1 if shares else job.slice_block
     job.panel = min(simd.panel, round_up(max(problem.channels, problem.filters), simd.lanes))
     job.channel_block = round_up(even_block(problem.channels, CHANNEL_BLOCK), job.panel)
 
-    job.slice_pitch = round_up(problem.channels, job.panel) * job.tile_block
-    job.input_pitch = skewed(axes[0].taps * job.slice_pitch)
+    job.panel_tiles = (job.slice_block + (axes[0].taps - 1) * job.hop) * job.tile_block
+    job.input_pitch = skewed(round_up(problem.channels, job.panel) * job.panel_tiles)
     job.filter_pitch = skewed(job.channel_block * job.panel)
-    job.output_pitch = skewed(job.tile_block * job.panel)
+    job.output_pitch = skewed(job.slice_block * job.tile_block * job.panel)
     cdef Step* steps = <Step*>team.shared(job.channel_block * sizeof(Step) // sizeof(real))
     cdef Index c
     for c in range(job.channel_block):
-        steps[c] = Step((c - c % job.panel) * job.tile_block + c % job.panel, c * job.panel)
+        steps[c] = Step((c - c % job.panel) * job.panel_tiles + c % job.panel, c * job.panel)
     job.steps = steps
     job.pixels = team.scratch(max(6 * (4 * STRIP + 2), FILTER_RUN * 9) * job.panel)
     job.inputs = team.scratch(POINTS * job.input_pitch)
@@ -175,6 +183,7 @@ cdef void _correlate(const Loops[real]* simd, Plan plan, Operands operands, Team
     job.outputs = team.scratch(POINTS * job.output_pitch)
 
     cdef Index task, blocks = problem.groups * ceil_div(job.tiles, job.tile_block)
+    blocks *= ceil_div(axes[0].outputs, job.slice_block)
     job.pieces = team.pieces(blocks, ceil_div(problem.filters, job.panel))
     cdef Index tasks = blocks * job.pieces
     for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="dynamic"):
@@ -186,53 +195,73 @@ cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexce
     cdef Span panels = share_of(take_digit(&task, job.pieces), job.pieces,
                                 ceil_div(problem.filters, job.panel))
     cdef Span tiles = take_block(&task, job.tile_block, job.tiles)
-    cdef Span filters, channels, taps = _depth_taps(job, tiles)
-    cdef Index panel, tap, block, first, point, group = task
+    cdef const Axis* depth = problem.axes
+    cdef Span filters, inside, slices = take_block(&task, job.slice_block, depth.outputs)
+    cdef Index panel, tap, i, z, point, group = task, area = tiles.count * job.panel
     cdef real* inputs = <real*>mine(job.inputs)
-    cdef real* weights = <real*>mine(job.filters)
     cdef real* outputs = <real*>mine(job.outputs)
-    for tap in range(taps.start, taps.start + taps.count):
-        _transform_inputs(simd, job, group, tiles, tap, inputs + tap * job.slice_pitch)
+    cdef Index filled = 0  # slots
+    cdef bint fresh
+    for tap in range(depth.taps):
+        inside = _slices_inside(depth, slices, tap)
+        for z in range(max(inside.start, filled - tap * job.hop), inside.start + inside.count):
+            i = (slices.start + z) * depth.stride + tap * depth.dilation + depth.shift
+            _transform_inputs(simd, job, group, tiles, i,
+                              inputs + (z + tap * job.hop) * area)
+            filled = z + tap * job.hop + 1
+
     for panel in range(panels.start, panels.start + panels.count):
         filters = block_of(panel, job.panel, problem.filters)
-        for tap in range(taps.start, taps.start + taps.count):
-            for block in range(ceil_div(problem.channels, job.channel_block)):
-                channels = block_of(block, job.channel_block, problem.channels)
-                _transform_filters(simd, job, group, filters, channels, tap, weights)
-                first = tap * job.slice_pitch + channels.start * job.tile_block
-                for point in range(POINTS):
-                    simd.product(
-                        tiles.count, round_up(filters.count, simd.lanes),
-                        Steps(job.steps, channels.count),
-                        inputs + first + point * job.input_pitch,
-                        job.panel, weights + point * job.filter_pitch,
-                        outputs + point * job.output_pitch, job.panel, NULL,
-                        tap > taps.start or block > 0, NULL,
-                    )
-        _transform_outputs(simd, job, group, tiles, filters, outputs)
+        # The middle tap usually serves every slice, so it goes first and need not add.
+        inside = _slices_inside(depth, slices, depth.taps // 2)
+        fresh = inside.count == slices.count
+        for point in range(0 if fresh else POINTS):
+            clear(outputs + point * job.output_pitch, slices.count * area)
+        for i in range(depth.taps):
+            tap = (i + depth.taps // 2) % depth.taps
+            inside = _slices_inside(depth, slices, tap)
+            if inside.count:
+                _multiply(simd, job, group, filters, tap, inside.count * tiles.count,
+                          inputs + (inside.start + tap * job.hop) * area,
+                          outputs + inside.start * area, i > 0 or not fresh)
+        for z in range(slices.count):
+            _transform_outputs(simd, job, group, tiles, slices.start + z, filters,
+                               outputs + z * area)
+
+
+cdef inline Span _slices_inside(const Axis* depth, Span slices, Index tap) noexcept nogil:
+    """Those of these output slices for which a tap reads the input and not its padding."""
+    return steps_inside(slices.start * depth.stride + tap * depth.dilation + depth.shift,
+                        depth.stride, slices.count, depth.size)
+
+
+cdef void _multiply(
+    const Loops[real]* simd, Job* job, Index group, Span filters, Index tap, Index tiles,
+    real* inputs, real* outputs, bint accumulate,
+) noexcept nogil:
+    cdef real* weights = <real*>mine(job.filters)
+    cdef Index block, point
+    cdef Span channels
+    for block in range(ceil_div(job.problem.channels, job.channel_block)):
+        channels = block_of(block, job.channel_block, job.problem.channels)
+        _transform_filters(simd, job, group, filters, channels, tap, weights)
+        for point in range(POINTS):
+            simd.product(
+                tiles, round_up(filters.count, simd.lanes), Steps(job.steps, channels.count),
+                inputs + channels.start * job.panel_tiles + point * job.input_pitch, job.panel,
+                weights + point * job.filter_pitch, outputs + point * job.output_pitch, job.panel,
+                NULL, accumulate or block > 0, NULL,
+            )
 
 
 cdef Strip _strip_at(Job* job, Index tile, Index most) noexcept nogil:
-    """The tiles from this one on that lie in one row. Depth is the slowest axis of their order."""
+    """The tiles from this one on that lie in one row."""
     cdef Index column = take_digit(&tile, job.tiles_x), row = take_digit(&tile, job.tiles_y)
-    cdef Index image = take_digit(&tile, job.problem.batch)
-    return Strip(image, tile, 4 * row, 4 * column, min(most, job.tiles_x - column, STRIP))
-
-
-cdef Span _depth_taps(Job* job, Span tiles) noexcept nogil:
-    """The taps in depth, at least one, outside which all of these tiles read only padding."""
-    cdef const Axis* depth = job.problem.axes
-    cdef Index z, first = depth.taps - 1, stop = 0
-    cdef Span taps
-    for z in range(_strip_at(job, tiles.start, 1).z,
-                   _strip_at(job, tiles.start + tiles.count - 1, 1).z + 1):
-        taps = taps_inside(depth, z)
-        first, stop = min(first, taps.start), max(stop, taps.start + taps.count)
-    return Span(first, max(stop - first, 1))
+    return Strip(tile, 4 * row, 4 * column, min(most, job.tiles_x - column, STRIP))
 
 
 cdef void _transform_inputs(
-    const Loops[real]* simd, Job* job, Index group, Span tiles, Index tap, real* inputs
+    const Loops[real]* simd, Job* job, Index group, Span tiles, Index z, real* inputs
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes
@@ -246,7 +275,7 @@ cdef void _transform_inputs(
         while done < tiles.count:
             strip = _strip_at(job, tiles.start + done, tiles.count - done)
             region = Region(
-                Span(strip.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift, 1),
+                Span(z, 1),
                 Span(strip.y + axes[1].shift, 6),
                 Span(strip.x + axes[2].shift, 4 * strip.tiles + 2),
             )
@@ -254,7 +283,7 @@ cdef void _transform_inputs(
             load_pixels(simd, <const real*>job.operands.x + plane, problem.size, channels.count,
                         region, pixels, job.panel)
             simd.transform_inputs(strip.tiles, channels.count, pixels, job.panel,
-                                  inputs + channels.start * job.tile_block + done * job.panel,
+                                  inputs + channels.start * job.panel_tiles + done * job.panel,
                                   job.panel, job.input_pitch)
             done += strip.tiles
 
@@ -282,7 +311,8 @@ cdef void _transform_filters(
 
 
 cdef void _transform_outputs(
-    const Loops[real]* simd, Job* job, Index group, Span tiles, Span filters, real* outputs
+    const Loops[real]* simd, Job* job, Index group, Span tiles, Index z, Span filters,
+    real* outputs,
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef Index plane, done = 0, first_filter = group * problem.filters + filters.start
@@ -295,6 +325,6 @@ cdef void _transform_outputs(
                                job.output_pitch, bias, pixels)
         plane = in_target(problem, strip.image, first_filter)
         store_pixels(simd, pixels, job.panel, filters.count,
-                     Region(Span(strip.z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles)),
+                     Region(Span(z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles)),
                      <real*>job.operands.y + plane, problem.target_size)
         done += strip.tiles
