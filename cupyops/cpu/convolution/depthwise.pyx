@@ -7,7 +7,6 @@ row is too short to fill a vector.
 from cupyops.cpu.convolution import steps
 
 cimport cython
-from cython.parallel cimport prange
 from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
 
@@ -30,7 +29,7 @@ from cupyops.cpu.convolution.tiles cimport (
     results_of,
     work_of,
 )
-from cupyops.cpu.convolution.walk cimport Walk, advance, start_walk
+from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.counting cimport steps_inside, volume
 from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Steps, real
 from cupyops.cpu.partials cimport total
@@ -75,28 +74,21 @@ cdef class Plan:
         job.weights = team.lanes((self.problem.kernel_size + 1) * self.lanes, idle)
         job.outputs = team.lanes(tile[1] * tile[2] * self.phases.size() * self.lanes, idle)
         if team.itemsize == sizeof(double):
-            _run(doubles, self, job, team.threads)
+            walk[double](doubles, <void*>self, job, team.threads, _visit[double])
         else:
-            _run(floats, self, job, team.threads)
+            walk[float](floats, <void*>self, job, team.threads, _visit[float])
 
     cdef inline Steps steps_at(self, Index phase, Index z) noexcept nogil:
         return steps_of_slice(&self.phases[phase], False, self.problem.axes, z)
 
 
-cdef void _run(const Loops[real]* simd, Plan plan, Job* job, int threads) noexcept:
-    cdef Index task
-    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
-        _run_task(simd, plan, job, task)
-
-
-cdef void _run_task(const Loops[real]* simd, Plan plan, Job* job, Index task) noexcept nogil:
-    cdef Walk walk
-    start_walk(&walk, job, task)
-    while advance(&walk, job, <real*>job.x):
-        if job.chunks:
-            _sum_weight_block(simd, plan, job, &walk.block, &walk.ahead)
-        else:
-            _correlate_block(simd, plan, job, &walk.block, &walk.ahead)
+cdef void _visit(
+    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+) noexcept nogil:
+    if job.chunks:
+        _sum_weight_block(simd, <Plan>plan, job, block, ahead)
+    else:
+        _correlate_block(simd, <Plan>plan, job, block, ahead)
 
 
 cdef void _correlate_block(

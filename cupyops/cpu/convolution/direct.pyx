@@ -8,7 +8,6 @@ Where a group has too few for that, a stencil shares it among several rows inste
 from cupyops.cpu.convolution import steps, tiling
 
 cimport cython
-from cython.parallel cimport prange
 from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
 
@@ -34,7 +33,7 @@ from cupyops.cpu.convolution.tiles cimport (
     tile_count,
     work_of,
 )
-from cupyops.cpu.convolution.walk cimport Walk, advance, start_walk
+from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
 from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Stencil, Steps, real
 from cupyops.cpu.partials cimport total
@@ -82,7 +81,7 @@ cdef class Plan:
         self.in_place = tiles.images == 1 and correlation.phases == 1
         self.group_block = tiling.group_block(correlation, tiles)
         self.channel_block = tiling.channel_block(correlation, tiles)
-        self.phase_pitch = skewed(tiles.images * volume(self.problem.tile))
+        self.phase_pitch = skewed(tiles.pixels)
         self.tables = steps.phase_steps(correlation, tiles, self.channel_block,
                                         self.layout.channel_pitch, by_columns=self.stencil)
         read_phases(self.tables, &self.phases)
@@ -118,9 +117,9 @@ cdef class Plan:
         job.inputs = team.scratch(inputs + self.stencil * STENCIL_OVERRUN * self.layout.shape[2])
         job.outputs = team.scratch(0 if self.in_place else outputs * self.phase_pitch)
         if team.itemsize == sizeof(double):
-            _run(doubles, self, job, team.threads)
+            walk[double](doubles, <void*>self, job, team.threads, _visit[double])
         else:
-            _run(floats, self, job, team.threads)
+            walk[float](floats, <void*>self, job, team.threads, _visit[float])
 
     cdef inline Index run_count(self, Tile* tile) noexcept nogil:
         if self.joins_slices:
@@ -143,20 +142,13 @@ cdef class Plan:
         return run
 
 
-cdef void _run(const Loops[real]* simd, Plan plan, Job* job, int threads) noexcept:
-    cdef Index task
-    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
-        _run_task(simd, plan, job, task)
-
-
-cdef void _run_task(const Loops[real]* simd, Plan plan, Job* job, Index task) noexcept nogil:
-    cdef Walk walk
-    start_walk(&walk, job, task)
-    while advance(&walk, job, <real*>job.x):
-        if job.chunks:
-            _sum_weight_block(simd, plan, job, &walk.block, &walk.ahead)
-        else:
-            _correlate_block(simd, plan, job, &walk.block, &walk.ahead)
+cdef void _visit(
+    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+) noexcept nogil:
+    if job.chunks:
+        _sum_weight_block(simd, <Plan>plan, job, block, ahead)
+    else:
+        _correlate_block(simd, <Plan>plan, job, block, ahead)
 
 
 cdef void _correlate_block(

@@ -8,7 +8,6 @@ tables of pixels and of terms exchanged.
 from cupyops.cpu.convolution import steps, tiling
 
 cimport cython
-from cython.parallel cimport prange
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
@@ -34,7 +33,7 @@ from cupyops.cpu.convolution.tiles cimport (
     tile_count,
     work_of,
 )
-from cupyops.cpu.convolution.walk cimport Walk, advance, start_walk
+from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.counting cimport ceil_div, even_block, round_up, volume
 from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Step, Steps, real
 from cupyops.cpu.partials cimport total
@@ -65,8 +64,7 @@ cdef class Plan:
         widest = min(floats.panel // floats.lanes * lanes, MOST_FILTERS)
         self.panel = round_up(even_block(correlation.filters, widest), lanes)
         self.weights_pitch = self.channel_block * correlation.kernel_size * self.panel
-        self.outputs_pitch = tiles.images * volume(self.problem.tile) * self.panel
-        self.outputs_pitch *= correlation.phases
+        self.outputs_pitch = tiles.pixels * correlation.phases * self.panel
 
         packed = correlation._replace(channel_pitch=correlation.kernel_size)
         self.tables = steps.phase_steps(packed, tiles, self.channel_block,
@@ -106,9 +104,9 @@ cdef class Plan:
         cdef Index pixels = self.problem.images * self.problem.tile[1] * self.problem.tile[2]
         job.tables = team.scratch(pixels * sizeof(Step) // team.itemsize)
         if team.itemsize == sizeof(double):
-            _run(doubles, self, job, team.threads)
+            walk[double](doubles, <void*>self, job, team.threads, _visit[double])
         else:
-            _run(floats, self, job, team.threads)
+            walk[float](floats, <void*>self, job, team.threads, _visit[float])
 
     cdef Steps list_pixels(self, Tile* tile, Step* pixels) noexcept nogil:
         """Say where each output of a tile's first slices lies in the patch and in the results."""
@@ -126,20 +124,13 @@ cdef class Plan:
         return Steps(pixels, count)
 
 
-cdef void _run(const Loops[real]* simd, Plan plan, Job* job, int threads) noexcept:
-    cdef Index task
-    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
-        _run_task(simd, plan, job, task)
-
-
-cdef void _run_task(const Loops[real]* simd, Plan plan, Job* job, Index task) noexcept nogil:
-    cdef Walk walk
-    start_walk(&walk, job, task)
-    while advance(&walk, job, <real*>job.x):
-        if job.chunks:
-            _sum_weight_block(simd, plan, job, &walk.block, &walk.ahead)
-        else:
-            _correlate_block(simd, plan, job, &walk.block, &walk.ahead)
+cdef void _visit(
+    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+) noexcept nogil:
+    if job.chunks:
+        _sum_weight_block(simd, <Plan>plan, job, block, ahead)
+    else:
+        _correlate_block(simd, <Plan>plan, job, block, ahead)
 
 
 cdef void _correlate_block(

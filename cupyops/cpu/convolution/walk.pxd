@@ -1,4 +1,6 @@
-# The walk through a task's blocks, in which each block's loops fetch the memory of the next.
+# The walk through a job's blocks, in which each block's loops fetch the memory of the next.
+
+from cython.parallel cimport prange
 
 from cupyops.cpu.channels_last cimport Region
 from cupyops.cpu.convolution.blocks cimport (
@@ -11,36 +13,39 @@ from cupyops.cpu.convolution.blocks cimport (
 )
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, results_of
 from cupyops.cpu.counting cimport steps_inside, volume
-from cupyops.cpu.loops cimport Ahead, Index, Span, real
+from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, real
 
 
-cdef struct Walk:
-    Index task, number
-    Block block, following
-    Ahead ahead
+cdef inline void walk(
+    const Loops[real]* simd, void* plan, Job* job, int threads,
+    void (*visit)(const Loops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
+) noexcept:
+    cdef Index task
+    for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
+        _walk_task(simd, plan, job, task, visit)
 
 
-cdef inline void start_walk(Walk* walk, Job* job, Index task) noexcept nogil:
-    walk.task, walk.number, walk.block.ends_task = task, 0, False
-    walk.following = block_at(job, task, 0)
-
-
-cdef inline bint advance(Walk* walk, Job* job, const real* x) noexcept nogil:
-    """Go on to the task's next block, if it has one."""
-    if walk.block.ends_task:
-        return False
-    walk.block, walk.number = walk.following, walk.number + 1
+cdef inline void _walk_task(
+    const Loops[real]* simd, void* plan, Job* job, Index task,
+    void (*visit)(const Loops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
+) noexcept nogil:
     cdef bint fetches = job.fetches_x or job.fetches_w or job.fetches_y
-    # Taps in the padding are skipped, so the fetches aim to end early.
-    walk.ahead.restart(0.8 * _work_in(job.problem, &walk.block))
-    if not walk.block.ends_task:
-        walk.following = block_at(job, walk.task, walk.number)
-    elif fetches and walk.task + 1 < job.tasks:
-        walk.following = block_at(job, walk.task + 1, 0)
-    else:
-        return True
-    _add_block(&walk.ahead, job, &walk.following, x)
-    return True
+    cdef Block block, following = block_at(job, task, 0)
+    cdef Index number = 0
+    cdef Ahead ahead
+    while True:
+        block, number = following, number + 1
+        # Taps in the padding are skipped, so the fetches aim to end early.
+        ahead.restart(0.8 * _work_in(job.problem, &block))
+        if not block.ends_task:
+            following = block_at(job, task, number)
+            _add_block(&ahead, job, &following, <real*>job.x)
+        elif fetches and task + 1 < job.tasks:
+            following = block_at(job, task + 1, 0)
+            _add_block(&ahead, job, &following, <real*>job.x)
+        visit(simd, plan, job, &block, &ahead)
+        if block.ends_task:
+            return
 
 
 cdef inline void _add_block(Ahead* ahead, Job* job, Block* block, const real* x) noexcept nogil:
