@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,48 @@ class Config(threading.local):
     enable_backprop: bool = True
     check_values: bool = True
     deterministic: bool = False
+    winograd: bool = True
 
 
 config = Config()
-_NAMES = ("enable_backprop", "check_values", "deterministic")
+
+
+class Settings(NamedTuple):
+    """The settings that operators read, recorded for work that runs later or on another thread."""
+
+    check_values: bool
+    deterministic: bool
+    winograd: bool
+
+    @staticmethod
+    def current() -> "Settings":
+        """Record this thread's settings."""
+        return Settings(config.check_values, config.deterministic, config.winograd)
+
+    def joined(self, other: "Settings") -> "Settings":
+        """Keep each departure from the defaults that either record makes."""
+        return Settings(
+            self.check_values and other.check_values,
+            self.deterministic or other.deterministic,
+            self.winograd and other.winograd,
+        )
+
+    def install(self) -> None:
+        """Make these the settings of this thread."""
+        config.check_values, config.deterministic, config.winograd = self
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Use these settings for the length of a ``with`` block."""
+        previous = Settings.current()
+        self.install()
+        try:
+            yield
+        finally:
+            previous.install()
+
+
+_NAMES = ("enable_backprop", *Settings._fields)
 
 
 def using_config(name: str, value: bool) -> AbstractContextManager[None]:
@@ -24,10 +63,11 @@ def using_config(name: str, value: bool) -> AbstractContextManager[None]:
 
     Parameters
     ----------
-    name : {"enable_backprop", "check_values", "deterministic"}
+    name : {"enable_backprop", "check_values", "deterministic", "winograd"}
         ``enable_backprop`` (True) records the graph. ``check_values`` (True) raises on bad indices
         and boxes, which costs a GPU one synchronisation. ``deterministic`` (False) gives GPU
-        gradients the same bits in every run.
+        gradients the same bits in every run. ``winograd`` (True) lets the CPU use Winograd's method
+        for 3×3 windows; without it, convolution is exact on small integers.
     value : bool
         The value inside the block.
 

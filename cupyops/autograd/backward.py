@@ -10,7 +10,7 @@ from cupyops.arrays import namespace, on_device, type_name
 from cupyops.autograd.node import FunctionNode
 from cupyops.autograd.variable import Record, Variable, check_like, check_matches
 from cupyops.backends import Array
-from cupyops.config import config, using_config
+from cupyops.config import Settings, using_config
 
 
 def grad(
@@ -140,14 +140,13 @@ def _differentiate(
     if not present:
         return []
     # A setting holds if it was asked for around either pass.
-    check_values, deterministic = config.check_values, config.deterministic
-    config.check_values = check_values and node._made_with_checks
-    config.deterministic = deterministic or node._made_deterministic
+    around = Settings.current()
+    around.joined(node._settings).install()
     try:
         with on_device(present[0].array):
             results = node.backward(targets, upstream)
     finally:
-        config.check_values, config.deterministic = check_values, deterministic
+        around.install()
 
     function = f"{node.label}.backward"
     if not isinstance(results, tuple | list):

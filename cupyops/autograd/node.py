@@ -9,7 +9,7 @@ import numpy as np
 from cupyops.arrays import check_array, check_same_device, on_device, type_name
 from cupyops.autograd.variable import Record, Variable
 from cupyops.backends import Array
-from cupyops.config import config
+from cupyops.config import Settings, config
 
 Gradients: TypeAlias = Sequence[Variable | None]
 
@@ -49,8 +49,7 @@ class FunctionNode:
     _output_indexes: tuple[int, ...] = ()
     _kept_inputs: dict[int, Array]
     _kept_outputs: dict[int, Array]
-    _made_with_checks: bool
-    _made_deterministic: bool
+    _settings: Settings
 
     @property
     def label(self) -> str:
@@ -174,7 +173,7 @@ class FunctionNode:
         ]
         self._kept_inputs = _arrays_at(inputs, self._input_indexes)
         self._kept_outputs = _arrays_at(outputs, self._output_indexes)
-        self._made_with_checks, self._made_deterministic = config.check_values, config.deterministic
+        self._settings = Settings.current()
         self.inputs = tuple([None if x is None else x._record for x in inputs])
         for index in self._differentiable:
             creator = self.inputs[index].creator

@@ -24,7 +24,7 @@ from cupyops.arrays import (
     type_name,
 )
 from cupyops.backends import Array
-from cupyops.config import config, using_config
+from cupyops.config import Settings
 from cupyops.cpu.threads import limit_threads
 from cupyops.dask.halo import Piece, Segment
 from cupyops.geometry import Shape
@@ -68,7 +68,7 @@ def map_segments(
 
     Every call also gets the whole of each of `operands`, which are arrays or Dask arrays.
     """
-    settings = config.check_values, config.deterministic
+    settings = Settings.current()
     graph: Graph = {}
     dependencies = [input]
     keys: list[object] = []
@@ -80,7 +80,7 @@ def map_segments(
             keys.append(_add_constant(graph, operand))
     name = f"{function}-{tokenize(kernel, input, keys, settings)}"
     declared = {role: (array.shape, native_dtype(array)) for role, array in operands.items()}
-    task = _Task(function, kernel, native_dtype(input), declared, *settings)
+    task = _Task(function, kernel, native_dtype(input), declared, settings)
     indexes = list(product(*[range(len(axis)) for axis in axes]))
     for index, segments in zip(indexes, product(*axes), strict=True):
         parts = [
@@ -140,8 +140,7 @@ class _Task:
     kernel: Kernel
     dtype: np.dtype[Any]
     operands: dict[str, tuple[Shape, np.dtype[Any]]]
-    check_values: bool
-    deterministic: bool
+    settings: Settings
 
     def __call__(
         self, segments: Sequence[Segment], parts: Sequence[Array], *operands: Array
@@ -151,8 +150,7 @@ class _Task:
             self._check(name, operand, *declared)
             check_same_device(self.function, {"input": block, name: operand})
         with (
-            using_config("check_values", self.check_values),
-            using_config("deterministic", self.deterministic),
+            self.settings.applied(),
             limit_threads(1),  # Dask already runs a task on every core.
             on_device(block),
         ):

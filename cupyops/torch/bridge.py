@@ -11,7 +11,7 @@ import torch
 
 from cupyops.arrays import namespace
 from cupyops.autograd import Variable, grad
-from cupyops.config import config, force_backprop_mode, using_config
+from cupyops.config import Settings, force_backprop_mode
 from cupyops.torch import sharing
 
 Tensors = Sequence[torch.Tensor | None]
@@ -30,16 +30,11 @@ class _Forward(NamedTuple):
 
     function: Callable[..., Any]
     wanted: list[bool]
-    check_values: bool
-    deterministic: bool
+    settings: Settings
 
     def trace(self, tensors: Tensors, earlier: None = None) -> _Trace:
         inputs = _operands(tensors, self.wanted)
-        with (
-            force_backprop_mode(),
-            using_config("check_values", self.check_values),
-            using_config("deterministic", self.deterministic),
-        ):
+        with force_backprop_mode(), self.settings.applied():
             outputs = self.function(*inputs)
         return _Trace(inputs, list(outputs) if isinstance(outputs, tuple) else [outputs])
 
@@ -97,8 +92,10 @@ class CupyopsFunction(torch.autograd.Function):
 
 def run(function: Callable[..., Any], tensors: Tensors) -> tuple[torch.Tensor, ...]:
     """Call a function of arrays and Variables on tensors, as part of PyTorch's graph."""
-    deterministic = config.deterministic or torch.are_deterministic_algorithms_enabled()
-    step = _Forward(function, _wanted(tensors), config.check_values, deterministic)
+    settings = Settings.current()
+    if torch.are_deterministic_algorithms_enabled():
+        settings = settings._replace(deterministic=True)
+    step = _Forward(function, _wanted(tensors), settings)
     results: tuple[torch.Tensor, ...] = CupyopsFunction.apply(step, None, *tensors)
     return results
 

@@ -136,7 +136,9 @@ def test_a_failure_leaves_the_graph_and_the_settings_usable():
     assert (a.grad, b.grad) == (2, 1)
 
 
-@pytest.mark.parametrize(("name", "value"), [("check_values", False), ("deterministic", True)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("check_values", False), ("deterministic", True), ("winograd", False)]
+)
 def test_a_setting_from_either_pass_reaches_backward(name, value):
     seen = []
     x = scalar(1)

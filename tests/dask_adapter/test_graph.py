@@ -9,7 +9,7 @@ import pytest
 
 import cupyops
 import cupyops.dask
-from cupyops.config import config
+from cupyops.config import Settings
 from tests.dask_adapter.chunking import chunked
 
 ONES = da.ones((2, 8, 8), chunks=(1, 4, 4))
@@ -64,14 +64,14 @@ def test_tasks_run_on_one_thread_under_the_settings_they_were_made_with(monkeypa
     seen, max_pool = set(), cupyops.cpu.max_pool
 
     def spy(x, window):
-        seen.add((config.check_values, config.deterministic, cupyops.get_num_threads()))
+        seen.add((*Settings.current(), cupyops.get_num_threads()))
         return max_pool(x, window)
 
-    with cupyops.using_config("check_values", False), cupyops.using_config("deterministic", True):
+    with Settings(check_values=False, deterministic=True, winograd=False).applied():
         y = cupyops.dask.max_pool2d(ONES, 2)
     monkeypatch.setattr(cupyops.cpu, "max_pool", spy)
     y.compute(scheduler="threads")
-    assert seen == {(False, True, 1)}
+    assert seen == {(False, True, False, 1)}
 
 
 @pytest.mark.parametrize(
