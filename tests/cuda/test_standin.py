@@ -12,6 +12,9 @@ from tests.cuda import real_cupy
 from tests.cuda.standin import cupy, routines
 from tests.cuda.standin.array import UnwrittenError
 from tests.cuda.standin.devices import Traffic, counting_traffic
+from tests.devices import Device
+from tests.operators import layouts
+from tests.operators.builders import normal
 
 # Real arrays can be made and viewed with no driver, but nothing can be computed.
 VIEWS = {
@@ -221,3 +224,23 @@ def test_empty_memory_cannot_be_read_until_it_is_written():
     assert a[:, :2].tolist() == [[1, 1], [2, 2]]
     with pytest.raises(UnwrittenError, match=r"\[1, 2\]"):
         a.sum()
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "finite"),
+    [((1, 2), (2, 1), False), ((3, 2), (2, 1), False), ((1, 1, 2), (2, 1), True)],
+    ids=["one number", "split sums", "batch"],
+)
+def test_a_float16_product_is_widened_only_in_a_batch(left, right, finite):
+    a, b = cupy.full(left, 300, np.float16), cupy.asarray(np.float16([300, -300]).reshape(right))
+    assert np.isfinite(cupy.matmul(a, b).get()).all() == finite
+
+
+@pytest.mark.parametrize("other", [layouts.fortran, layouts.shifted])
+def test_a_product_repeats_its_bits_only_in_one_layout(other):
+    device, values = Device("cuda", cupy), normal(20, 20)
+
+    def square(lay):
+        return cupy.matmul(lay(device, values), device.put(values)).get().tobytes()
+
+    assert square(other) == square(other) != square(layouts.contiguous)

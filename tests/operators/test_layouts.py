@@ -1,4 +1,9 @@
-"""Any array that a user has gives the same bits as a clean copy of it."""
+"""Any array that a user has gives the same bits as a clean copy of it.
+
+The exception is a product by cuBLAS, which may sum in another order for another layout.
+"""
+
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,6 +12,7 @@ from numpy.testing import assert_array_equal
 import cupyops
 from tests.operators import builders
 from tests.operators.catalogue import CATALOGUE, POOLING, select
+from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
 
 
@@ -32,10 +38,17 @@ def outcome(call, device, arrays):
 def assert_layouts_do_not_matter(call, device, arrays, variants):
     """Each of `variants` holds, by name, stand-ins for some of the arrays."""
     clean = {key: device.put(array) for key, array in arrays.items()}
-    expected = outcome(call, device, clean)
+    with mock.patch.object(device.xp, "matmul", wraps=device.xp.matmul) as matmul:
+        expected = outcome(call, device, clean)
+    through_cublas = device.name == "cuda" and matmul.called
     for changes in variants:
         for actual, wanted in zip(outcome(call, device, clean | changes), expected, strict=True):
-            assert_array_equal(actual, wanted, err_msg=f"other {list(changes)}", strict=True)
+            what = f"other {list(changes)}"
+            if through_cublas:
+                assert actual.dtype == wanted.dtype, what
+                assert_close(actual, wanted, what=what)
+            else:
+                assert_array_equal(actual, wanted, err_msg=what, strict=True)
 
 
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)

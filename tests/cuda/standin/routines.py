@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.cuda.standin import products
 from tests.cuda.standin.array import (
     SCALARS,
     allocate,
@@ -202,6 +203,11 @@ def flatnonzero(a):
 
 
 @offered
+def count_nonzero(a, axis=None):
+    return _compute(np.count_nonzero, a, axis=axis)
+
+
+@offered
 def argsort(a, axis=-1, kind=None):
     if kind not in (None, "stable"):
         raise ValueError("kind can only be None or 'stable'")
@@ -221,11 +227,7 @@ def cumsum(a, axis=None, dtype=None):
 
 @offered
 def matmul(a, b, /, *, out=None):
-    def product(a, b):
-        dtype = np.result_type(a, b)
-        return np.matmul(a, b, dtype=np.float32 if dtype == np.float16 else dtype).astype(dtype)
-
-    return _compute(product, a, b, out=out)
+    return _compute(products.matmul, a, b, out=out)
 
 
 @offered
