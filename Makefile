@@ -13,9 +13,10 @@ KERNEL_TESTS := -m "not cuda" tests/cpu/test_tiles.py tests/cpu/test_convolution
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.
 CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
+GPU_STAGES := test-gpu-suite test-gpu-large test-gpu-sanitize
 
 .PHONY: demo build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
-        bench bench-gpu lint format clean
+        $(GPU_STAGES) bench bench-gpu lint format clean
 
 demo: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
 	$(BIN)/python examples/demo.py
@@ -79,6 +80,9 @@ endef
 
 test-gpu:
 	$(call on_gpu,$(VENV)/with-test,tests.gpu)
+
+$(GPU_STAGES): test-gpu-%:
+	$(call on_gpu,$(VENV)/with-test,tests.gpu --stage $*)
 
 bench-gpu:
 	$(call on_gpu,$(VENV)/with-bench,benchmarks --gpu)

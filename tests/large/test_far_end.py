@@ -2,6 +2,8 @@
 
 Each array is zero but for a patch in its last corner, so an index that wraps reads the wrong value
 or writes where nothing should be. Untouched zeros take no host memory.
+
+The host runner cannot take such sizes, so it rehearses on small arrays with 64-bit indices.
 """
 
 import numpy as np
@@ -9,20 +11,23 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.cuda.kernels import launch_module
 from tests.cuda.runtime import why_no_gpu
 from tests.operators import builders
 from tests.operators.checks import assert_close, gradients
 
-MANY_IMAGES = (514, 16, 512, 512)
-ONE_PLANE = (1, 1, 46_400, 46_400)
+SHAPES = {"batch": (514, 16, 512, 512), "plane": (1, 1, 46_400, 46_400)}
+REHEARSAL_SHAPES = {"batch": (2, 16, 40, 40), "plane": (1, 1, 64, 64)}
 CROP = 32
-every_shape = pytest.mark.parametrize("shape", [MANY_IMAGES, ONE_PLANE], ids=["batch", "plane"])
+every_shape = pytest.mark.parametrize("shape", SHAPES, indirect=True)
 
 
-@pytest.fixture(autouse=True)
-def _not_on_the_host_runner(device):
+@pytest.fixture
+def shape(request, device, monkeypatch):
     if device.name == "cuda" and why_no_gpu():
-        pytest.skip("needs a GPU")
+        monkeypatch.setattr(launch_module(), "MAX_NARROW_INDEX", -1)
+        return REHEARSAL_SHAPES[request.param]
+    return SHAPES[request.param]
 
 
 def crop_of(shape):
@@ -107,8 +112,9 @@ def test_a_result_as_large_as_the_input(device, shape):
 
 @pytest.mark.parametrize(
     ("shape", "filters", "groups"),
-    [(MANY_IMAGES, 32, 1), (MANY_IMAGES, 8, 1), (MANY_IMAGES, 16, 16), (ONE_PLANE, 1, 1)],
+    [("batch", 32, 1), ("batch", 8, 1), ("batch", 16, 16), ("plane", 1, 1)],
     ids=["dense", "narrow", "depthwise", "plane"],
+    indirect=["shape"],
 )
 def test_convolution(device, shape, filters, groups):
     window = {"stride": 2, "padding": 1, "groups": groups}
@@ -121,14 +127,15 @@ def test_transposed_convolution(device, shape):
     check(device, call, (shape[0], 1, shape[2] // 4, shape[3] // 4))
 
 
-def test_deformable_convolution(device):
-    call = builders.deform_conv(crop_of(MANY_IMAGES), 4, (2, 2), bias=False, stride=4)
+@pytest.mark.parametrize("shape", ["batch"], indirect=True)
+def test_deformable_convolution(device, shape):
+    call = builders.deform_conv(crop_of(shape), 4, (2, 2), bias=False, stride=4)
     large = {}
     for key in ("offset", "mask"):
         small = call.inputs[key].astype(np.float32)
-        shape = (MANY_IMAGES[0], small.shape[1], MANY_IMAGES[2] // 4, MANY_IMAGES[3] // 4)
-        large[key] = embedded(device, small, shape)
-    check(device, call, MANY_IMAGES, **large)
+        large_shape = (shape[0], small.shape[1], shape[2] // 4, shape[3] // 4)
+        large[key] = embedded(device, small, large_shape)
+    check(device, call, shape, **large)
 
 
 @every_shape

@@ -14,6 +14,7 @@ from tests.cuda.standin.array import ndarray, resident
 from tests.cuda.standin.devices import DEVICE_COUNT, Device
 
 DTYPES = "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+MEMORY_BYTES = 80 * 2**30
 
 
 class RawKernel:
@@ -56,10 +57,12 @@ vars(cupy).update(
     RawKernel=RawKernel,
     cuda=SimpleNamespace(
         Device=Device,
+        set_allocator=lambda allocator=None: None,  # There is no pool to turn off.
         runtime=SimpleNamespace(
             getDevice=lambda: Device().id,
             getDeviceCount=lambda: DEVICE_COUNT,
             getDeviceProperties=_device_properties,
+            memGetInfo=lambda: (MEMORY_BYTES, MEMORY_BYTES),
         ),
     ),
 )

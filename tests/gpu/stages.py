@@ -1,0 +1,113 @@
+"""The stages of the tests on a GPU, each one pytest process with a log."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+LOGS = ROOT / "build" / "gpu-tests"
+
+# The least GPU memory for a worker, and how much of that its context and libraries may take.
+WORKER_BYTES, CONTEXT_BYTES = 3 * 2**30, 2**30
+# These test the tools that stand in for a GPU, and never touch a real one.
+HOST_ONLY = ("nvrtc", "runner", "runtime", "stages", "standin")
+PYTEST = (
+    *(sys.executable, "-u", "-m", "pytest", "-p", "tests.gpu.plugin", "-m", "not cpu"),
+    *("-v", "--durations=20", "--continue-on-collection-errors"),
+    "--override-ini=faulthandler_timeout=120",  # shows where a test hangs
+)
+MEMCHECK = (
+    "--tool=memcheck",
+    "--error-exitcode=86",
+    "--padding=512",  # or an overrun could land in the next array
+    "--destroy-on-device-error=kernel",
+    "--show-backtrace=device",
+    "--target-processes=all",
+    "--max-connections=32",
+    "--require-cuda-init=no",  # Only the workers use the GPU.
+    "--report-api-errors=no",  # Libraries probe with calls that fail. CuPy raises on the rest.
+)
+
+
+class Unavailable(Exception):
+    """A stage needs a tool that this machine lacks."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    arguments: tuple[str, ...]
+    most_workers: int = 1
+    launcher: tuple[str, ...] = ()
+
+    def run(self, options, free_bytes, log):
+        """Run with the user's pytest options, and return the exit status."""
+        workers = min(self.most_workers, _cores(), free_bytes // WORKER_BYTES)
+        command, variables = [*self.launcher, *PYTEST, *self.arguments], {}
+        if not find_spec("xdist"):
+            command += options
+        elif workers > 1:
+            command += [f"-n{workers}", "--dist=worksteal", *options]
+            variables = _share_of_the_machine(free_bytes // workers)
+        else:
+            command += [*options, "-n0"]  # Last, since there is no room for a second worker.
+        return _run_logged(command, os.environ | variables, log)
+
+
+def suite():
+    paths = [f"tests/{folder}" for folder in ("autograd", "operators", "cuda", "gpu")]
+    if _imports("torch"):
+        paths += sorted(map(str, ROOT.glob("tests/peers/test_torch_adapter*.py")))
+    else:
+        print("PyTorch does not import, so its adapter is not tested.")
+    ignored = [f"--ignore=tests/cuda/test_{name}.py" for name in HOST_ONLY]
+    return Stage((*paths, *ignored), most_workers=16)
+
+
+def large():
+    return Stage(("tests/large/test_far_end.py",))
+
+
+def sanitize():
+    toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
+    tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    if tool is None:
+        raise Unavailable(f"compute-sanitizer is neither on PATH nor in {toolkit}")
+    every_variant = "tests/cuda/test_variants.py::test_a_case_agrees_with_the_cpu"
+    return Stage((every_variant, "--no-memory-pool"), most_workers=8, launcher=(tool, *MEMCHECK))
+
+
+STAGES = {describe.__name__: describe for describe in (suite, large, sanitize)}
+
+
+def _cores():
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+
+def _imports(module):
+    command = [sys.executable, "-c", f"import {module}"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def _share_of_the_machine(gpu_bytes):
+    """Give a worker one thread, and make its pool release what it hoards beyond its share."""
+    threads = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+    return threads | {"CUPY_GPU_MEMORY_LIMIT": str(gpu_bytes - CONTEXT_BYTES)}
+
+
+def _run_logged(command, variables, log):
+    """Copy output as it comes, not by lines: a test's line ends only when the test does."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        log.open("wb", buffering=0) as file,
+        subprocess.Popen(command, cwd=ROOT, env=variables, **pipes) as process,
+    ):
+        while output := process.stdout.read1():
+            file.write(output)
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+    return process.returncode
