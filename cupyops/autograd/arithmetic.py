@@ -7,12 +7,12 @@ import numpy as np
 from cupyops.arrays import namespace, on_device, unstrided
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.reductions import sum_to
-from cupyops.autograd.shapes import cast, quietly
+from cupyops.autograd.shapes import cast, is_half, quietly, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.backends import Array
 from cupyops.geometry import Shape
 
-_SCALARS = (int, float, np.integer, np.floating, np.bool_)
+SCALARS = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Binary(FunctionNode):
@@ -21,6 +21,10 @@ class Binary(FunctionNode):
     def partial(self, index: int, gy: Variable) -> Variable:
         """Give one operand's gradient, still in the result's shape."""
         raise NotImplementedError
+
+    def widened_to_sum(self, index: int, gy: Variable) -> Variable:
+        """Widen `gy` if an operand was broadcast, so that its terms are summed unrounded."""
+        return gy if self.inputs[index].shape == gy.shape else widened(gy)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Bring each partial derivative to its operand's shape and dtype."""
@@ -76,7 +80,8 @@ class Multiply(Binary):
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Multiply by the other factor."""
-        return _scaled_product(self.scale, gy, self.retained_input(1 - index))
+        other = self.retained_input(1 - index)
+        return scaled_product(self.scale, self.widened_to_sum(index, gy), other)
 
 
 class Divide(Binary):
@@ -84,16 +89,20 @@ class Divide(Binary):
 
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep the quotient only for the divisor's gradient."""
-        self.retain_inputs((1,))
-        if self.needs_grad(1):
+        """Keep the quotient for the divisor's gradient or, in float16, the means to redo it."""
+        y = inputs[0] / inputs[1]
+        self.retain_inputs((0, 1) if self.needs_grad(1) and is_half(y) else (1,))
+        if self.needs_grad(1) and not is_half(y):
             self.retain_outputs((0,))
-        return (inputs[0] / inputs[1],)
+        return (y,)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Never square the divisor, which could overflow."""
-        (b,) = self.get_retained_inputs()
-        return _scaled_product(-1, gy, self.get_retained_outputs()[0] / b) if index else gy / b
+        if index == 0:
+            return divide(self.widened_to_sum(index, gy), self.retained_input(1))
+        b = widened(self.retained_input(1))
+        y = self.retained_input(0) / b if is_half(gy) else self.get_retained_outputs()[0]
+        return scaled_product(-1, widened(gy), y / b)
 
 
 class Power(Binary):
@@ -107,6 +116,7 @@ class Power(Binary):
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Take the limits at a base of zero, where the formulas give 0 times infinity."""
+        gy = widened(gy)
         a, b = (cast(operand, gy.dtype) for operand in self.get_retained_inputs())
         at_zero = a.array == 0
         if index:
@@ -125,16 +135,18 @@ class ScalarPower(FunctionNode):
         """Square without the general power function, which is slow."""
         self.retain_inputs((0,))
         (x,) = inputs
-        squares = self.exponent == 2 and x.dtype.kind == "f"
-        return (x * x if squares else unstrided(x) ** self.exponent,)
+        if self.exponent == 2 and x.dtype.kind == "f":
+            return (x * x,)
+        y = unstrided(widened(x)) ** self.exponent  # or float16 would round the exponent
+        return (y.astype(np.float16) if is_half(x) else y,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Stop at an exponent of zero, so that a polynomial's derivatives are finite at zero."""
         (x,) = self.get_retained_inputs()
         if self.exponent == 0:
             return (Variable(namespace(x.array).zeros(x.shape, x.dtype), requires_grad=False),)
-        lowered = x if self.exponent == 2 else x ** (self.exponent - 1)
-        return (_scaled_product(self.exponent, gys[0], lowered),)
+        lowered = widened(x) if self.exponent == 2 else widened(x) ** (self.exponent - 1)
+        return (cast(scaled_product(self.exponent, widened(gys[0]), lowered), x.dtype),)
 
 
 class Negative(FunctionNode):
@@ -188,26 +200,27 @@ def multiply(a: Any, b: Any) -> Variable:
 def divide(a: Any, b: Any) -> Variable:
     """Give ``a / b``."""
     # A scalar need not fit the dtype of the integers that it divides.
-    a, b = (float(operand) if isinstance(operand, _SCALARS) else operand for operand in (a, b))
+    a, b = (float(operand) if isinstance(operand, SCALARS) else operand for operand in (a, b))
     return _apply(Divide(), "a / b", a, b)
 
 
 def power(a: Any, b: Any) -> Variable:
     """Give ``a ** b``."""
-    if isinstance(b, _SCALARS):
+    if isinstance(b, SCALARS):
         return ScalarPower(_python_scalar(b)).apply((a,))[0]
     return _apply(Power(), "a ** b", a, b)
 
 
-def _scaled_product(scale: float, a: Variable, b: Variable) -> Variable:
+def scaled_product(scale: float, a: Variable, b: Variable) -> Variable:
+    """Give ``scale * a * b``, as one node."""
     return Multiply(scale).apply((a, b))[0]
 
 
 def _apply(node: Binary, function: str, a: Any, b: Any) -> Variable:
     for scalar, other in (a, b), (b, a):
-        if isinstance(scalar, _SCALARS) and other.dtype == np.float16:
+        if isinstance(scalar, SCALARS) and is_half(other):
             # A count or a loss scale may not fit float16, even though the result does.
-            wide = cast(other, np.dtype(np.float32))
+            wide = widened(other)
             a, b = (scalar, wide) if scalar is a else (wide, scalar)
             return cast(_apply(node, function, a, b), other.dtype)
     return node.apply(_operands(function, a, b))[0]
@@ -215,9 +228,9 @@ def _apply(node: Binary, function: str, a: Any, b: Any) -> Variable:
 
 def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:
     """Check two operands, of which one at least is a Variable, and turn a scalar into an array."""
-    if isinstance(b, _SCALARS):
+    if isinstance(b, SCALARS):
         return a, _constant(b, a)
-    if isinstance(a, _SCALARS):
+    if isinstance(a, SCALARS):
         return _constant(a, b), b
     left, right = unwrap(function, a=a, b=b)
     if left.shape != right.shape:

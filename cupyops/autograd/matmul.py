@@ -6,7 +6,7 @@ from typing import Any
 from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.arithmetic import Binary, check_broadcast, retain_factors
 from cupyops.autograd.node import call
-from cupyops.autograd.shapes import Reshape, reshape, transpose
+from cupyops.autograd.shapes import Reshape, quietly, reshape, transpose, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.backends import Array, backend_for
 
@@ -30,7 +30,25 @@ class MatMul(Binary):
         """Multiply by the other factor's transpose."""
         other = self.retained_input(1 - index)
         other = transpose(other, (*range(other.ndim - 2), -1, -2))
+        if self.inputs[index].shape[:-2] != gy.shape[:-2]:  # The products are still to be summed.
+            gy, other = widened(gy), widened(other)
         return MatMul().apply((other, gy) if index else (gy, other))[0]
+
+
+class Affine(MatMul):
+    """(M, K) times (K, N), plus a bias of shape (N,)."""
+
+    @quietly
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Round float16 only once the bias is in."""
+        rows, matrix, bias = inputs
+        (y,) = super().forward((widened(rows), widened(matrix)))
+        y += bias
+        return (y.astype(native_dtype(rows), copy=False),)
+
+    def partial(self, index: int, gy: Variable) -> Variable:
+        """Pass the gradient on to the bias."""
+        return gy if index == 2 else super().partial(index, gy)
 
 
 def matmul(a: Any, b: Any) -> Variable:
@@ -50,12 +68,12 @@ def matmul(a: Any, b: Any) -> Variable:
     return y if y.shape == shape else reshape(y, shape)
 
 
-def multiply_rows(rows: Any, matrix: Any) -> Any:
+def multiply_rows(rows: Any, matrix: Any, bias: Any = None) -> Any:
     """Multiply (..., K) by (K, N) as one product, so that the matrix's gradient is one too."""
     if rows.ndim == 2:
-        return call(MatMul(), rows, matrix)
+        return call(MatMul(), rows, matrix) if bias is None else call(Affine(), rows, matrix, bias)
     *leading, depth = rows.shape
-    y = call(MatMul(), call(Reshape((math.prod(leading), depth)), rows), matrix)
+    y = multiply_rows(call(Reshape((math.prod(leading), depth)), rows), matrix, bias)
     return call(Reshape((*leading, matrix.shape[1])), y)
 
 

@@ -96,6 +96,16 @@ def cast(x: Operand, dtype: np.dtype[Any]) -> Operand:
     return x if x.dtype == dtype else astype(x, dtype)
 
 
+def is_half(x: Variable | Array) -> bool:
+    """Tell whether the dtype is float16, in either byte order."""
+    return x.dtype.char == "e"
+
+
+def widened(x: Operand) -> Operand:
+    """Convert float16 to float32, for work of several steps that must be rounded only once."""
+    return x.astype(np.float32) if is_half(x) else x
+
+
 def check_integers(function: str, name: str, value: Any) -> tuple[int, ...]:
     """Return an int or a sequence of ints as a tuple."""
     try:

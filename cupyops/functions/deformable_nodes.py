@@ -6,10 +6,11 @@ in gy, and `DeformConvGrads` its gradient in the other four. The derivatives of 
 such gradients, so two kernels serve all orders.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, call_all
+from cupyops.autograd.shapes import cast, widened
 from cupyops.backends import Array, backend_for
 from cupyops.functions.convolution_nodes import bias_gradient
 from cupyops.geometry import Window
@@ -61,10 +62,11 @@ class DeformConvGrads(FunctionNode):
             for index, (total, gradient) in enumerate(zip(totals, gradients, strict=True)):
                 if gradient is not None:
                     totals[index] = gradient if total is None else total + gradient
-        return totals
+        dtype = self.inputs[X].dtype
+        return [None if total is None else cast(total, dtype) for total in totals]
 
-    def _terms(self, targets: set[int], cotangents: tuple[Any, ...]) -> Iterator[list[Any]]:
-        operands = list(self.get_retained_inputs())
+    def _terms(self, targets: set[int], cotangents: Sequence[Any]) -> Iterator[list[Any]]:
+        operands, cotangents = _widened(self.get_retained_inputs()), _widened(cotangents)
         # L is linear in these, so the cotangent takes the operand's place, and it drops out.
         for index in (X, MASK, WEIGHT):
             if cotangents[index] is not None:
@@ -100,6 +102,10 @@ def _gradients(
     if not wanted:
         return (None,) * len(SAMPLED)
     return call_all(DeformConvGrads(window, axes, wanted), *operands)
+
+
+def _widened(values: Sequence[Any]) -> list[Any]:
+    return [None if value is None else widened(value) for value in values]
 
 
 def _replace(operands: list[Any], index: int, value: Variable) -> list[Any]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from cupyops.arrays import namespace, native_dtype, type_name
 from cupyops.autograd import FunctionNode, Gradients, Operand, Variable, call, reductions, unwrap
-from cupyops.autograd.arithmetic import Add
 from cupyops.autograd.matmul import check_floats, multiply_rows
 from cupyops.autograd.shapes import astype, cast, check_axes, check_integers
 from cupyops.backends import Array
@@ -140,7 +139,5 @@ def linear(input: V | Plain, weight: V | Plain, bias: V | Plain | None = None) -
             f"linear: expected bias to have shape {w.shape[:1]} for weight {w.shape}, "
             f"got {arrays[2].shape}"
         )
-    y: V = multiply_rows(input, weight.T)
-    if bias is not None:
-        y = call(Add(), y, bias)
+    y: V = multiply_rows(input, weight.T, bias)
     return y
