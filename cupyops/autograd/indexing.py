@@ -1,11 +1,13 @@
 """Indexing, and its transpose."""
 
 import math
+import operator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import is_array, namespace, native_dtype
+from cupyops.arrays import is_array, namespace, native_dtype, on_device
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.shapes import quietly
 from cupyops.autograd.variable import Variable, unwrap
@@ -66,4 +68,26 @@ def index(x: Variable, key: Any) -> Variable:
         else item
         for item in (key if isinstance(key, tuple) else (key,))
     ]
-    return Index(tuple(items)).apply((x,))[0]
+    node = Index(tuple(items))
+    (y,) = node.apply((x,))
+    if y.creator is not None:
+        with on_device(x.array):
+            node.key = tuple([_snapshot(item, namespace(x.array)) for item in items])
+    return y
+
+
+def _snapshot(item: Any, xp: ModuleType) -> Any:
+    """Give one part of a valid key in a form that its owner cannot change before backward."""
+    if isinstance(item, slice):
+        bounds = item.start, item.stop, item.step
+        return slice(*[None if bound is None else int(bound) for bound in bounds])
+    if isinstance(item, (*_BASIC, np.bool_)):
+        return item
+    if is_array(item):
+        return item.copy()
+    try:
+        return operator.index(item)
+    except TypeError:
+        positions = xp.array(item)
+        # An empty list would become an array of floats.
+        return positions if positions.size else positions.astype(np.intp)

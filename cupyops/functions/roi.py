@@ -42,7 +42,7 @@ class RoiPool(Selecting):
         if not self.needs_grad(0):
             return (backend_for(x).roi_pool(x, self.boxes, self.grid),)
         y, argmax = backend_for(x).roi_pool_argmax(x, self.boxes, self.grid)
-        self.selection = Selection(argmax, x.shape, self.grid.rank, boxes=self.boxes)
+        self.selection = Selection(argmax, x.shape, self.grid.rank, boxes=self.boxes.copy())
         return (y,)
 
 
@@ -53,8 +53,10 @@ class RoiAverage(FunctionNode):
         self.boxes, self.grid, self.batch = boxes, grid, batch
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep only the boxes."""
+        """Keep only a copy of the boxes, which the caller may go on to change."""
         (x,) = inputs
+        if self.needs_grad(0):
+            self.boxes = self.boxes.copy()
         if self.batch is None:
             return (backend_for(x).roi_average(x, self.boxes, self.grid),)
         return (backend_for(x).roi_average_transpose(x, self.boxes, self.grid, self.batch),)
