@@ -15,6 +15,7 @@ from cupyops import Variable
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 a: NDArray[np.float32]
 v: Variable
 untyped: Any
@@ -45,6 +46,17 @@ EXACT = {
     "adaptive_max_pool2d(v, 2, True)": "tuple[Variable, Indices]",
     "conv2d(untyped, untyped)": "Any",  # as CuPy's arrays are
 }
+COMPARISONS = {
+    **{
+        f"v {sign} {other}": "Mask"
+        for sign in ("<", "<=", ">", ">=", "==", "!=")
+        for other in ("0", "0.5", "np.float32(1)", "a")
+    },
+    **dict.fromkeys(["v < v", "0 < v", "0.5 >= v", "a < v", "np.float32(1) > v"], "Mask"),
+    **dict.fromkeys(["v == v", "v != v", "v == None", "0.0 in v", "v in [v]"], "bool"),
+    "v[v != 0] * (v > 1)": "Variable",
+    "{v: 1}": "dict[Variable, int]",
+}
 REFUSED = ["conv2d([1.0], a)", "max_pool2d(a, 2.5)", "max_pool2d(a, 2, strides=2)"]
 
 
@@ -65,6 +77,7 @@ def test_every_operator_is_listed():
 
 def test_mypy_infers_each_result(tmp_path):
     lines = [f"assert_type(cupyops.{call}, {kind})" for call, kind in expectations()]
+    lines += [f"assert_type({comparison}, {kind})" for comparison, kind in COMPARISONS.items()]
     # Under --strict, an ignore that is not needed is itself an error.
     lines += [f"cupyops.{call}  # type: ignore" for call in REFUSED]
     (tmp_path / "user.py").write_text(HEADER + "\n".join(lines) + "\n")

@@ -1,6 +1,6 @@
 """Reverse-mode differentiation to any order: variables, nodes and the backward pass."""
 
-from cupyops.autograd import arithmetic, backward, indexing, matmul, reductions, shapes
+from cupyops.autograd import arithmetic, backward, comparisons, indexing, matmul, reductions, shapes
 from cupyops.autograd.backward import grad
 from cupyops.autograd.node import FunctionNode, Gradients, call, call_all
 from cupyops.autograd.variable import Operand, Variable, unwrap
@@ -14,6 +14,7 @@ __all__ = [
     "backward",
     "call",
     "call_all",
+    "comparisons",
     "grad",
     "indexing",
     "matmul",

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from cupyops.arrays import namespace, on_device, type_name
+from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.node import FunctionNode
+from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Record, Variable, check_like, check_matches
 from cupyops.backends import Array
 from cupyops.config import Settings, using_config
@@ -63,12 +64,13 @@ def grad(
 
 def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool) -> None:
     """Carry out `Variable.backward`."""
-    if output.grad_var is None and output.size != 1:
+    upstream = output.grad_var
+    if upstream is None and output.size != 1:
         raise ValueError(
             "backward: expected a variable of one element, or one whose .grad is set, "
             f"got shape {output.shape} and no .grad"
         )
-    seed = _seed(output, output.grad_var, "grad")
+    seed = _seed(output, upstream, "grad")
     nodes = nodes_behind([output._record])
     receivers: dict[Record, Variable] = {}
     for node in nodes:
@@ -79,16 +81,21 @@ def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool
 
     with using_config("enable_backprop", bool(enable_double_backprop)):
         found = _propagate(nodes, [(output._record, seed)], receivers)
-        for record, gradient in found.items():
-            earlier = receivers[record].grad_var
-            if record.creator is None and earlier is not None:
-                found[record] = earlier + gradient
-        gradients = list(_unshared(found.values(), [seed]))
+        with graph_lock:
+            _store([receivers[record] for record in found], found.values(), seed)
+            if retain_grad and upstream is None and output.grad_var is None:
+                output._grad_var = seed
+
+
+def _store(variables: list[Variable], gradients: Iterable[Variable], seed: Variable) -> None:
+    """Add to the gradient of each leaf, and replace that of any other variable."""
+    totals = [
+        x.grad_var + gradient if x.creator is None and x.grad_var is not None else gradient
+        for x, gradient in zip(variables, gradients, strict=True)
+    ]
     # Nothing is written until nothing can fail.
-    for record, unshared in zip(found, gradients, strict=True):
-        receivers[record]._grad_var = unshared
-    if retain_grad:
-        output._grad_var = seed
+    for x, total in zip(variables, list(_unshared(totals, [seed])), strict=True):
+        x._grad_var = total
 
 
 def nodes_behind(records: Iterable[Record]) -> list[FunctionNode]:
@@ -115,21 +122,26 @@ def _propagate(
             steps.append((node, targets))
             useful.update([record for record in node._output_records() if record is not None])
 
-    gradients: dict[Any, Variable] = {}
+    gradients: dict[Record, Variable] = {}
 
     def add(contributions: Iterable[tuple[Record, Variable | None]]) -> None:
         for record, gradient in contributions:
             if gradient is not None and record in useful:
                 earlier = gradients.get(record)
-                gradients[record] = gradient if earlier is None else earlier + gradient
+                gradients[record] = gradient if earlier is None else widened(earlier) + gradient
 
     def take(record: Record | None) -> Variable | None:
-        return gradients.get(record) if record in wanted else gradients.pop(record, None)
+        if record is None or record not in gradients:
+            return None
+        total = cast(gradients.pop(record), record.dtype)  # A sum of float16 is rounded only now.
+        if record in wanted:
+            gradients[record] = total
+        return total
 
     add(seeds)
     for node, targets in reversed(steps):
         add(_differentiate(node, targets, tuple([take(y) for y in node._output_records()])))
-    return {record: gradient for record, gradient in gradients.items() if record in wanted}
+    return {record: cast(gx, record.dtype) for record, gx in gradients.items() if record in wanted}
 
 
 def _differentiate(

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cupyops.arrays import check_array, check_same_device, on_device, type_name
+from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.variable import Record, Variable
 from cupyops.backends import Array
 from cupyops.config import Settings, config
@@ -194,14 +195,16 @@ class FunctionNode:
         array = self._kept_outputs.get(index)
         if array is None:
             return None
-        record = self._output_records()[index]
-        if record is not None:
-            return Variable._recall(array, record)
-        # Nothing used this output, so its record has gone. The next derivative still needs one.
-        output, references = Variable(array), list(self._output_references)
-        references[index] = self._adopt(output)
-        self._output_references = references
-        return output
+        with graph_lock:
+            record = self._output_records()[index]
+            if record is not None:
+                return Variable._recall(array, record)
+            # Nothing used this output, so its record has gone. The next derivative still needs
+            # one, and every thread must get the same.
+            output, references = Variable(array), list(self._output_references)
+            references[index] = self._adopt(output)
+            self._output_references = references
+            return output
 
 
 def call_all(node: FunctionNode, *inputs: object) -> tuple[Any, ...]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 # The methods of Variable are nodes, and nodes make Variables, so their modules are looked up late.
 from cupyops import autograd
-from cupyops.arrays import check_array, check_same_device, native_dtype, type_name
+from cupyops.arrays import check_array, check_same_device, native_dtype, on_device, type_name
+from cupyops.autograd.locking import graph_lock
 from cupyops.backends import Array
 from cupyops.geometry import Shape
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from cupyops.autograd.node import FunctionNode
 
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Mask: TypeAlias = NDArray[np.bool_]
+Values: TypeAlias = float | np.number[Any] | np.bool_ | NDArray[Any]
 
 
 class Record:
@@ -40,7 +44,8 @@ class Variable:
     """An array that remembers how it was computed, so that it can be differentiated.
 
     It offers ``+ - * / ** @``, negation and indexing, with NumPy's broadcasting, and with arrays
-    and scalars on either side. Scalars never widen a dtype.
+    and scalars on either side. Scalars never widen a dtype. Comparisons give plain bool arrays,
+    except that ``==`` and ``!=`` between two Variables test identity.
 
     Parameters
     ----------
@@ -101,20 +106,22 @@ class Variable:
             raise TypeError(
                 f"Variable: expected grad_var to be a Variable or None, got {type_name(gradient)}"
             )
-        self._grad_var = gradient
+        with graph_lock:
+            self._grad_var = gradient
 
     @property
     def grad(self) -> Array:
         """The gradient as an array, or None."""
-        return None if self._grad_var is None else self._grad_var.array
+        gradient = self._grad_var  # Read once: another thread may clear it.
+        return None if gradient is None else gradient.array
 
     @grad.setter
     def grad(self, array: Array | None) -> None:
         if array is None:
-            self._grad_var = None
+            self.grad_var = None
         else:
             array = check_like("Variable", "grad", array, self)
-            self._grad_var = Variable(array, requires_grad=False)
+            self.grad_var = Variable(array, requires_grad=False)
 
     @property
     def requires_grad(self) -> bool:
@@ -173,7 +180,7 @@ class Variable:
 
     def cleargrad(self) -> None:
         """Forget the gradient."""
-        self._grad_var = None
+        self.grad_var = None
 
     def unchain_backward(self) -> None:
         """Turn this variable, and each that it depends on, into a leaf, and so free the graph."""
@@ -259,6 +266,43 @@ class Variable:
     def __rmatmul__(self, other: Array) -> Variable:
         return autograd.matmul.matmul(other, self)
 
+    def __lt__(self, other: Variable | Values) -> Mask:
+        return autograd.comparisons.compare(self, "<", other)
+
+    def __le__(self, other: Variable | Values) -> Mask:
+        return autograd.comparisons.compare(self, "<=", other)
+
+    def __gt__(self, other: Variable | Values) -> Mask:
+        return autograd.comparisons.compare(self, ">", other)
+
+    def __ge__(self, other: Variable | Values) -> Mask:
+        return autograd.comparisons.compare(self, ">=", other)
+
+    @overload
+    def __eq__(self, other: Values) -> Mask: ...  # type: ignore[overload-overlap]
+    @overload
+    def __eq__(self, other: object) -> bool: ...
+    def __eq__(self, other: object) -> Any:
+        if not autograd.comparisons.is_numeric(other):
+            return NotImplemented
+        return autograd.comparisons.compare(self, "==", other)
+
+    @overload
+    def __ne__(self, other: Values) -> Mask: ...  # type: ignore[overload-overlap]
+    @overload
+    def __ne__(self, other: object) -> bool: ...
+    def __ne__(self, other: object) -> Any:
+        if not autograd.comparisons.is_numeric(other):
+            return NotImplemented
+        return autograd.comparisons.compare(self, "!=", other)
+
+    __hash__ = object.__hash__
+
+    def __contains__(self, value: object) -> bool:
+        comparable = isinstance(value, Variable) or autograd.comparisons.is_numeric(value)
+        with on_device(self._array):
+            return comparable and bool(autograd.comparisons.compare(self, "==", value).any())
+
     def __len__(self) -> int:
         return len(self._array)
 
@@ -281,7 +325,8 @@ class Variable:
         return f"Variable({value}{name})"
 
     def __getstate__(self) -> tuple[dict[str, Any], bool, Array]:
-        state = {key: item for key, item in vars(self).items() if key not in _GRAPH_ATTRIBUTES}
+        attributes = vars(self).copy()  # A first gradient, from another thread, adds an entry.
+        state = {key: item for key, item in attributes.items() if key not in _GRAPH_ATTRIBUTES}
         return state, self.requires_grad, self.grad
 
     def __setstate__(self, state: tuple[dict[str, Any], bool, Array]) -> None:
