@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,11 @@ from tests.gpu import stages
 from tests.scripts import run_script
 
 GIB = 2**30
+FAKE_SANITIZER = f"""#!{sys.executable}
+import subprocess, sys
+start = sys.argv.index({sys.executable!r})
+flags, program = dict(flag.split("=") for flag in sys.argv[1:start]), sys.argv[start:]
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -20,11 +26,14 @@ def _logs_elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def write_tests(tmp_path, monkeypatch):
-    # Other packages' plugins take seconds to import.
+def few_plugins(monkeypatch):
+    """Other packages' plugins take seconds to import."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p xdist")
 
+
+@pytest.fixture
+def write_tests(tmp_path, few_plugins):
     def write(code):
         path = tmp_path / "test_planted.py"
         path.write_text("import os, sys\n" + textwrap.dedent(code))
@@ -126,25 +135,28 @@ def test_every_stage_runs_and_any_failure_counts(statuses, expected, monkeypatch
 
 
 def test_a_missing_sanitizer_fails_only_when_asked_for(launches, monkeypatch, capsys):
-    monkeypatch.setattr(stages.shutil, "which", lambda name, path=None: name == "g++" or None)
+    monkeypatch.setattr(stages, "why_no_gpu", lambda: None)
+    monkeypatch.setattr(stages, "shutil", SimpleNamespace(which=lambda name, path=None: None))
     assert (rehearse(), len(launches)) == (0, 2)
     assert "sanitize: NOT RUN" in capsys.readouterr().out
     assert rehearse("--stage", "sanitize") != 0
 
 
-def test_a_sanitizer_error_fails_tests_that_pass(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("ending", "passes"),
+    [
+        ("sys.exit(subprocess.call(program))", True),
+        ("subprocess.call(program); sys.exit(int(flags.get('--error-exitcode', 0)))", False),
+        ("sys.exit(0)", False),
+    ],
+    ids=["finds nothing", "finds an error", "loses its program"],
+)
+@pytest.mark.usefixtures("few_plugins")
+def test_the_verdict_under_a_sanitizer(ending, passes, tmp_path, monkeypatch):
     tool = tmp_path / "compute-sanitizer"
-    tool.write_text(f"""#!{sys.executable}
-import argparse
-parser = argparse.ArgumentParser()
-parser.add_argument("--error-exitcode", type=int, default=0)
-parser.add_argument("--no-memory-pool", action="store_true")
-known, _ = parser.parse_known_args()
-if known.no_memory_pool:
-    print("Invalid __global__ write")
-    raise SystemExit(known.error_exitcode)
-""")
+    tool.write_text(FAKE_SANITIZER + ending)
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    assert rehearse("--stage", "sanitize") != 0
-    assert "Invalid __global__ write" in (tmp_path / "sanitize.log").read_text()
+    monkeypatch.setattr(stages, "why_no_gpu", lambda: None)
+    status = rehearse("--stage", "sanitize", "-n0", "-k", "relu-float32-natural")
+    assert (status == 0) == passes

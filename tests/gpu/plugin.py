@@ -7,6 +7,7 @@ import traceback
 import pytest
 
 from tests.cuda.runtime import load_cupy
+from tests.gpu.stages import ALL_WELL
 
 
 def pytest_addoption(parser):
@@ -19,13 +20,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--no-memory-pool"):
-        load_cupy().cuda.set_allocator(None)
+        cuda = load_cupy().cuda
+        cuda.set_allocator(None)
+        cuda.Device().synchronize()  # The sanitizer fails a main process that never uses CUDA.
     if not hasattr(config, "workerinput"):  # Workers send their reports here.
-        config.pluginmanager.register(FailuresAtOnce(config))
+        config.pluginmanager.register(Reporter(config))
 
 
-class FailuresAtOnce:
-    """Writes each traceback as it comes, since pytest keeps them for the end."""
+class Reporter:
+    """Writes each traceback as it comes, and at the end the mark of a pass."""
 
     def __init__(self, config):
         self.config = config
@@ -36,6 +39,10 @@ class FailuresAtOnce:
             self.config.get_terminal_writer().line(f"\n{report.longreprtext}\n")
 
     pytest_collectreport = pytest_runtest_logreport
+
+    def pytest_sessionfinish(self, exitstatus):
+        if exitstatus == pytest.ExitCode.OK:
+            self.config.get_terminal_writer().line(f"\n{ALL_WELL}")
 
 
 @pytest.hookimpl(wrapper=True)

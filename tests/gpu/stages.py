@@ -8,8 +8,13 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
+
+from tests.cuda.runtime import why_no_gpu
+
 ROOT = Path(__file__).parents[2]
 LOGS = ROOT / "build" / "gpu-tests"
+ALL_WELL = "pytest came to its end with no failure."
 
 # The least GPU memory for a worker, and how much of that its context and libraries may take.
 WORKER_BYTES, CONTEXT_BYTES = 3 * 2**30, 2**30
@@ -28,7 +33,6 @@ MEMCHECK = (
     "--show-backtrace=device",
     "--target-processes=all",
     "--max-connections=32",
-    "--require-cuda-init=no",  # Only the workers use the GPU.
     "--report-api-errors=no",  # Libraries probe with calls that fail. CuPy raises on the rest.
 )
 
@@ -72,15 +76,21 @@ def large():
 
 
 def sanitize():
+    every_variant = "tests/cuda/test_variants.py::test_a_case_agrees_with_the_cpu"
+    # With no driver the sanitizer starts no program, so a rehearsal goes without it.
+    launcher = () if why_no_gpu() else (_find_sanitizer(), *MEMCHECK)
+    return Stage((every_variant, "--no-memory-pool"), most_workers=8, launcher=launcher)
+
+
+STAGES = {describe.__name__: describe for describe in (suite, large, sanitize)}
+
+
+def _find_sanitizer():
     toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
     tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if tool is None:
         raise Unavailable(f"compute-sanitizer is neither on PATH nor in {toolkit}")
-    every_variant = "tests/cuda/test_variants.py::test_a_case_agrees_with_the_cpu"
-    return Stage((every_variant, "--no-memory-pool"), most_workers=8, launcher=(tool, *MEMCHECK))
-
-
-STAGES = {describe.__name__: describe for describe in (suite, large, sanitize)}
+    return tool
 
 
 def _cores():
@@ -110,4 +120,7 @@ def _run_logged(command, variables, log):
             file.write(output)
             sys.stdout.buffer.write(output)
             sys.stdout.flush()
+    # The sanitizer can exit with 0 though its program died.
+    if process.returncode == 0 and ALL_WELL.encode() not in log.read_bytes():
+        return pytest.ExitCode.INTERRUPTED
     return process.returncode

@@ -17,7 +17,7 @@ from tests.operators import builders
 from tests.operators.checks import assert_close, gradients
 
 SHAPES = {"batch": (514, 16, 512, 512), "plane": (1, 1, 46_400, 46_400)}
-REHEARSAL_SHAPES = {"batch": (2, 16, 40, 40), "plane": (1, 1, 64, 64)}
+REHEARSAL_SHAPES = {"batch": (2, 16, 128, 128), "plane": (1, 1, 160, 160)}
 CROP = 32
 every_shape = pytest.mark.parametrize("shape", SHAPES, indirect=True)
 
