@@ -78,10 +78,12 @@ def test_no_optional_package_is_needed():
     assert "test_far_end.py" in run_script(code, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").stdout
 
 
-@pytest.mark.parametrize("imports", [False, True])
-def test_the_adapter_is_tested_if_pytorch_imports(imports, monkeypatch):
-    monkeypatch.setattr(stages, "_imports", {"torch": imports}.get)
-    assert ("test_torch_adapter_devices.py" in str(stages.suite())) == imports
+@pytest.mark.parametrize("packages", [(), ("torch",), ("torch", "torchvision")], ids=str)
+def test_the_adapter_is_tested_if_pytorch_imports(packages, monkeypatch):
+    monkeypatch.setattr(stages, "_imports", lambda module: module in packages)
+    arguments = " ".join(stages.suite().arguments)
+    assert ("test_torch_adapter_devices.py" in arguments) == ("torch" in packages)
+    assert ("test_torch_adapter_modules.py" in arguments) == ("torchvision" in packages)
 
 
 def test_a_log_that_is_cut_off_has_each_test_and_traceback(write_tests, tmp_path):

@@ -63,12 +63,8 @@ class Stage:
 
 def suite():
     paths = [f"tests/{folder}" for folder in ("autograd", "operators", "cuda", "gpu")]
-    if _imports("torch"):
-        paths += sorted(map(str, ROOT.glob("tests/peers/test_torch_adapter*.py")))
-    else:
-        print("PyTorch does not import, so its adapter is not tested.")
     ignored = [f"--ignore=tests/cuda/test_{name}.py" for name in HOST_ONLY]
-    return Stage((*paths, *ignored), most_workers=16)
+    return Stage((*paths, *_adapter_tests(), *ignored), most_workers=16)
 
 
 def large():
@@ -83,6 +79,16 @@ def sanitize():
 
 
 STAGES = {describe.__name__: describe for describe in (suite, large, sanitize)}
+
+
+def _adapter_tests():
+    if not _imports("torch"):
+        print("PyTorch does not import, so its adapter is not tested.")
+        return []
+    files = sorted(ROOT.glob("tests/peers/test_torch_adapter*.py"))
+    if not _imports("torchvision"):
+        files = [file for file in files if "import torchvision" not in file.read_text("utf-8")]
+    return list(map(str, files))
 
 
 def _find_sanitizer():
