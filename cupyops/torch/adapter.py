@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from cupyops.arrays import type_name
-from cupyops.torch import bridge, sharing
+from cupyops.torch import bridge, sharing, tracers
+from cupyops.torch.readability import check_readable, resolved
 
 # Operators name their arguments alike, so a name says what an argument is.
 _DATA = frozenset({"input", "offset", "weight", "bias", "mask"})
@@ -33,18 +34,22 @@ def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
     adapted.__name__ = adapted.__qualname__ = operator.__name__
     adapted.__module__ = "cupyops.torch"
     adapted.__doc__ = f"Do as `cupyops.{operator.__name__}` does, on PyTorch tensors."
-    vars(adapted)["__signature__"] = signature
-    return bridge.uncompiled(adapted)
+    vars(adapted).update(
+        __signature__=signature,
+        __prepare_scriptable__=lambda: tracers.refuse(operator.__name__, "torch.jit.script"),
+    )
+    return tracers.uncompiled(adapted)
 
 
 def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     function = operator.__name__
+    tracers.check_untraced(function)
     tensors: dict[str, torch.Tensor] = {}
     lists: dict[str, list[str]] = {}
     options: dict[str, Any] = {}
     for name, value in arguments.items():
         if name not in _OPERANDS or (value is None and name in _OPTIONAL):
-            options[name] = _plain(value)
+            options[name] = _plain(function, name, value)
         elif name == "boxes" and isinstance(value, list | tuple):
             lists[name] = [f"{name}[{index}]" for index in range(len(value))]
             for key, item in zip(lists[name], value, strict=True):
@@ -57,7 +62,7 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
                     f"none, got a tensor that requires one; pass {name}.detach()"
                 )
             tensors[name] = tensor.detach() if name in _CONSTANTS else tensor
-    sharing.check_shareable(function, tensors)
+    sharing.check_same_device(function, tensors)
     keys = list(tensors)
 
     def on_arrays(*operands: Any) -> Any:
@@ -65,6 +70,7 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         listed = {name: [named.pop(key) for key in items] for name, items in lists.items()}
         return operator(**named, **listed, **options)
 
+    on_arrays.__name__ = function
     y, *indices = bridge.run(on_arrays, _computable(function, tensors))
     if "input" in tensors:
         y = y.to(tensors["input"].dtype)
@@ -92,12 +98,18 @@ def _computable(function: str, tensors: dict[str, torch.Tensor]) -> list[torch.T
 
 def _check_tensor(function: str, name: str, value: object) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
+        tracers.check_not_proxy(function, value)
         raise TypeError(f"{function}: expected {name} to be a torch.Tensor, got {type_name(value)}")
+    check_readable(function, name, value)
     return value
 
 
-def _plain(option: Any) -> Any:
+def _plain(function: str, name: str, option: Any) -> Any:
     """Turn the tensors in a size or a scale into numbers."""
     if isinstance(option, list | tuple):
-        return tuple([_plain(item) for item in option])
-    return option.tolist() if isinstance(option, torch.Tensor) else option
+        return tuple([_plain(function, name, item) for item in option])
+    if isinstance(option, torch.Tensor):
+        check_readable(function, name, option)
+        return resolved(option).tolist()
+    tracers.check_not_proxy(function, option)
+    return option

@@ -5,19 +5,21 @@ function again, on a step that differentiates the trace, so nothing is computed 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
 from cupyops.arrays import namespace
 from cupyops.autograd import Variable, grad
 from cupyops.config import Settings, force_backprop_mode
-from cupyops.torch import sharing
+from cupyops.torch import sharing, tracers
+from cupyops.torch.readability import check_readable
 
 Tensors = Sequence[torch.Tensor | None]
 
-# Left to itself, `torch.compile` would trace into our NumPy calls and rewrite them.
-uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+
+class ForwardModeError(TypeError, NotImplementedError):
+    """A dual tensor was passed. PyTorch's own signal for that is a NotImplementedError."""
 
 
 class _Trace(NamedTuple):
@@ -28,6 +30,7 @@ class _Trace(NamedTuple):
 class _Forward(NamedTuple):
     """The step from an operator's inputs to its outputs."""
 
+    name: str
     function: Callable[..., Any]
     wanted: list[bool]
     settings: Settings
@@ -42,6 +45,7 @@ class _Forward(NamedTuple):
 class _Backward(NamedTuple):
     """The step from another step's inputs and upstream gradients to its inputs' gradients."""
 
+    name: str
     step: Any
     wanted: list[bool]
     differentiable: bool
@@ -66,38 +70,63 @@ class CupyopsFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, step: Any, earlier: _Trace | None, *tensors: Any) -> tuple[Any, ...]:
         """Trace the step, and save its tensors so that PyTorch sees any change to them."""
-        with sharing.on_stream(tensors[0]):
+        with sharing.on_stream(step.name, tensors[0]):
             trace = step.trace(tensors, earlier)
             results = tuple([_take(y) for y in trace.outputs])
         indices = [y for y in results if y is not None and not y.is_floating_point()]
         # Hung on a saved tensor, the trace is freed just when PyTorch frees what it has saved.
         hanger: Any = torch.empty(0, device="cpu")
-        hanger.trace = trace
+        hanger.cupyops_trace = trace
         ctx.save_for_backward(hanger, *tensors, *indices)
         ctx.set_materialize_grads(False)
         ctx.step, ctx.addresses = step, _addresses(tensors)
         return results
 
     @staticmethod
-    @uncompiled
+    @tracers.uncompiled
     def backward(ctx: Any, *gys: torch.Tensor | None) -> tuple[Any, ...]:
         """Differentiate the trace, as a step that PyTorch can differentiate in turn."""
+        name = ctx.step.name
+        tracers.check_untraced(name)
         hanger, *saved = ctx.saved_tensors
         tensors = saved[: len(ctx.addresses)]
+        _check_each(name, "each tensor saved for backward", tensors)
+        _check_each(name, "the upstream gradient", gys)
         # Checkpointing, offloading and sharding drop or move saved tensors. Then trace again.
-        trace = getattr(hanger, "trace", None) if _addresses(tensors) == ctx.addresses else None
-        step = _Backward(ctx.step, _wanted(gys), torch.is_grad_enabled())
-        return None, None, *CupyopsFunction.apply(step, trace, *tensors, *gys)
+        unmoved = _addresses(tensors) == ctx.addresses
+        trace = getattr(hanger, "cupyops_trace", None) if unmoved else None
+        step = _Backward(name, ctx.step, _wanted(gys), torch.is_grad_enabled())
+        return None, None, *_apply(step, trace, [*tensors, *gys])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        """Refuse forward mode."""
+        raise ForwardModeError(
+            f"{ctx.step.name}: expected no dual tensor, since cupyops.torch has no forward-mode "
+            "derivatives (jvp), got one as an operand or an upstream gradient"
+        )
 
 
 def run(function: Callable[..., Any], tensors: Tensors) -> tuple[torch.Tensor, ...]:
-    """Call a function of arrays and Variables on tensors, as part of PyTorch's graph."""
+    """Call a function of arrays and Variables on readable tensors, as part of PyTorch's graph."""
     settings = Settings.current()
     if torch.are_deterministic_algorithms_enabled():
         settings = settings._replace(deterministic=True)
-    step = _Forward(function, _wanted(tensors), settings)
-    results: tuple[torch.Tensor, ...] = CupyopsFunction.apply(step, None, *tensors)
+    return _apply(_Forward(function.__name__, function, _wanted(tensors), settings), None, tensors)
+
+
+def _apply(step: _Forward | _Backward, earlier: _Trace | None, tensors: Tensors) -> tuple[Any, ...]:
+    # A transform may be active although it has wrapped none of these tensors.
+    if torch._C._are_functorch_transforms_active():
+        raise RuntimeError(f"{step.name}: cupyops.torch cannot run inside a torch.func transform")
+    results: tuple[Any, ...] = CupyopsFunction.apply(step, earlier, *tensors)
     return results
+
+
+def _check_each(function: str, name: str, tensors: Tensors) -> None:
+    for tensor in tensors:
+        if tensor is not None:
+            check_readable(function, name, tensor)
 
 
 def _wanted(tensors: Tensors) -> list[bool]:

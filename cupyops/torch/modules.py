@@ -1,12 +1,13 @@
 """Modules that take the arguments and state dicts of torchvision's."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import torch
 
 import cupyops
 from cupyops.functions.arguments import Padding, Size, bounded, sizes
+from cupyops.torch import tracers
 from cupyops.torch.adapter import adapt
 
 _DEFORM_CONV = {2: adapt(cupyops.deform_conv2d), 3: adapt(cupyops.deform_conv3d)}
@@ -16,6 +17,9 @@ _roi_pool = adapt(cupyops.roi_pool)
 
 class _Layer(torch.nn.Module):
     settings: ClassVar[tuple[str, ...]]
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        tracers.refuse(type(self).__name__, "torch.jit.script")
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self.settings)

@@ -10,6 +10,7 @@ import torch
 from torch.utils import dlpack
 
 from cupyops.backends import Array
+from cupyops.torch.readability import resolved
 
 
 class _StreamHandle(NamedTuple):
@@ -21,15 +22,10 @@ class _StreamHandle(NamedTuple):
         return 0, self.pointer
 
 
-def check_shareable(function: str, tensors: Mapping[str, torch.Tensor]) -> None:
-    """Raise a TypeError unless the named tensors are dense and on one CPU or CUDA device."""
+def check_same_device(function: str, tensors: Mapping[str, torch.Tensor]) -> None:
+    """Raise a TypeError unless the named tensors are on one device."""
     first_name, first = next(iter(tensors.items()))
     for name, tensor in tensors.items():
-        if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided:
-            raise TypeError(
-                f"{function}: expected {name} to be a dense CPU or CUDA tensor, "
-                f"got {tensor.layout} on {tensor.device}"
-            )
         if tensor.device != first.device:
             raise TypeError(
                 f"{function}: expected {name} to be on the same device as {first_name}, "
@@ -37,15 +33,15 @@ def check_shareable(function: str, tensors: Mapping[str, torch.Tensor]) -> None:
             )
 
 
-def on_stream(tensor: torch.Tensor) -> AbstractContextManager[None]:
+def on_stream(function: str, tensor: torch.Tensor) -> AbstractContextManager[None]:
     """Send CuPy's work to the tensor's device, and to PyTorch's current stream there."""
-    return _on_cuda_stream(tensor.get_device()) if tensor.is_cuda else nullcontext()
+    return _on_cuda_stream(function, tensor.get_device()) if tensor.is_cuda else nullcontext()
 
 
 def to_array(tensor: torch.Tensor) -> Array:
-    """View a tensor as an array. Call it inside `on_stream`."""
+    """View a readable tensor as an array. Call it inside `on_stream`."""
     # `Tensor.numpy` would forbid resizing the caller's tensor ever after.
-    return (_cupy() if tensor.is_cuda else np).from_dlpack(tensor.detach().resolve_neg())
+    return (_cupy() if tensor.is_cuda else np).from_dlpack(resolved(tensor))
 
 
 def to_tensor(array: Array) -> torch.Tensor:
@@ -54,11 +50,17 @@ def to_tensor(array: Array) -> torch.Tensor:
 
 
 @contextmanager
-def _on_cuda_stream(index: int) -> Iterator[None]:
+def _on_cuda_stream(function: str, index: int) -> Iterator[None]:
     cuda = _cupy().cuda
     stream = _StreamHandle(torch.cuda.current_stream(index).cuda_stream)
-    with torch.cuda.device(index), cuda.Device(index), cuda.Stream.from_external(stream):
-        yield
+    with torch.cuda.device(index):
+        if torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                f"{function}: cupyops.torch cannot be captured in a CUDA graph, since CuPy's pool "
+                "would hand the graph's memory out again; call it outside torch.cuda.graph"
+            )
+        with cuda.Device(index), cuda.Stream.from_external(stream):
+            yield
 
 
 def _cupy() -> ModuleType:

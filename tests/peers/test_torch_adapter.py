@@ -15,37 +15,19 @@ from torch.utils.checkpoint import checkpoint
 import cupyops
 import cupyops.torch as ops
 from cupyops.torch import sharing
-from tests.operators.catalogue import CATALOGUE, CONVOLUTION, NMS, POOLING, ROI, select
+from tests.operators.catalogue import CATALOGUE
+from tests.peers.adapted import (
+    DEFORM,
+    DIFFERENTIABLE,
+    FAMILIES,
+    first,
+    leaves,
+    on_tensors,
+    penalty_gradients,
+)
 
-FAMILIES = (*POOLING, *CONVOLUTION, *ROI, *NMS, "box_iou")
-CALLS = select(*FAMILIES)
-DIFFERENTIABLE = [call for call in CALLS if call.inputs]
-(DEFORM,) = [call for call in CALLS if call.name == "deform_conv2d"]
+pytestmark = pytest.mark.cpu
 BOXES = torch.tensor([[0, 0.5, 1, 4, 5], [1, 2, 1.5, 5, 3]])
-
-
-def leaves(call, dtype=torch.float64):
-    return [torch.tensor(array, dtype=dtype, requires_grad=True) for array in call.inputs.values()]
-
-
-def on_tensors(call):
-    """Return a call as a function of its differentiable tensors."""
-    constants = {key: torch.tensor(array) for key, array in call.constants.items()}
-
-    def function(*inputs):
-        named = dict(zip(call.inputs, inputs, strict=True))
-        return getattr(ops, call.name)(**named, **constants, **call.options)
-
-    return function
-
-
-def first(results):
-    return results[0] if isinstance(results, tuple) else results
-
-
-def penalty_gradients(function, inputs):
-    gxs = torch.autograd.grad(function(*inputs).square().sum(), inputs, create_graph=True)
-    return torch.autograd.grad(sum(gx.square().sum() for gx in gxs), inputs)
 
 
 def test_every_operator_is_offered_under_its_name():
@@ -174,6 +156,13 @@ def test_saved_tensors_may_be_dropped_or_moved():
         moved = penalty_gradients(function, inputs)
     assert_close(recomputed, expected)
     assert_close(moved, expected)
+
+
+def test_saved_tensors_may_come_back_as_aliases():
+    function, inputs = on_tensors(DEFORM), leaves(DEFORM)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda t: t):
+        aliased = penalty_gradients(function, inputs)
+    assert_close(aliased, penalty_gradients(function, inputs))
 
 
 def test_backward_frees_the_input_unless_the_graph_is_retained():

@@ -11,6 +11,8 @@ from torchvision.models import detection
 
 import cupyops.torch as ops
 
+pytestmark = pytest.mark.cpu
+
 
 @pytest.fixture(autouse=True)
 def seed():
