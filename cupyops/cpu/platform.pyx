@@ -8,8 +8,10 @@ cdef extern from *:
     #define SUPPORTS(feature) 0
     #endif
     #ifdef _OPENMP
+    #include <omp.h>
     #define HAS_OPENMP 1
     #else
+    #define omp_get_max_threads() 1
     #define HAS_OPENMP 0
     #endif
     """
@@ -20,8 +22,14 @@ cdef extern from *:
     const bint HAS_AVX512DQ 'SUPPORTS("avx512dq")'
     const bint HAS_AVX512VL 'SUPPORTS("avx512vl")'
     const bint HAS_OPENMP
+    int omp_get_max_threads()
 
 has_openmp = HAS_OPENMP
+
+
+def openmp_threads():
+    """Give OpenMP's own limit for the calling thread, which other libraries may have set."""
+    return omp_get_max_threads()
 
 
 def cpu_features():

@@ -9,7 +9,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from cupyops.cpu.platform import has_openmp
+from cupyops.cpu.platform import has_openmp, openmp_threads
 
 # OpenMP ends the process if it cannot start a thread, so absurd counts are refused.
 MAX_THREADS = 1024
@@ -26,7 +26,8 @@ def set_num_threads(n: SupportsIndex) -> None:
     ----------
     n : int
         From 1 to 1024. The default is ``OMP_NUM_THREADS`` if that is set, and otherwise the number
-        of cores that the process's affinity and cgroup quota allow.
+        of cores that the process's affinity and cgroup quota allow. Until this function is called,
+        a lower limit that threadpoolctl or another library gives OpenMP holds too.
 
     Examples
     --------
@@ -57,7 +58,9 @@ def get_num_threads() -> int:
     >>> cupyops.get_num_threads() >= 1
     True
     """
-    return 1 if _single_threaded else min(_requested, _local.limit)
+    if _single_threaded:
+        return 1
+    return min(_requested or min(_default, openmp_threads()), _local.limit)
 
 
 @contextmanager
@@ -119,6 +122,7 @@ class _Local(threading.local):
 
 
 _local = _Local()
-_requested = default_threads()
+_default = default_threads()
+_requested: int | None = None
 _single_threaded = not has_openmp or _was_forked()
 os.register_at_fork(after_in_child=_after_fork)
