@@ -14,21 +14,15 @@ __device__ Index clamp(Index position, const Axis& axis) {
   return max(min(position, axis.input.value - 1), Index(0));
 }
 
-template <bool ARGMAX>
 __device__ void meet_tap(Candidate& best, Candidate other, int tap, int taps) {
   if (tap == 0) {
     best = other;
   } else if (tap > 0 && tap < taps) {
-    if constexpr (ARGMAX) {
-      best.meet_later(other);
-    } else {
-      best.key = max(best.key, other.key);
-    }
+    best.meet_later(other);
   }
 }
 
 // Finds the maxima one axis at a time, which keeps the order of ties.
-template <bool ARGMAX>
 __device__ void search_tile(const Bits* __restrict__ plane, const Windows& windows, Point o,
                             Candidate (&best)[LAYERS][ROWS]) {
   const Point start = windows.start(o);
@@ -43,15 +37,15 @@ __device__ void search_tile(const Bits* __restrict__ plane, const Windows& windo
 #pragma unroll
       for (int k = 0; k < K; ++k) {
         const Index at = row + clamp(start.x + k, windows.x);
-        meet_tap<ARGMAX>(in_row, {key_of<ARGMAX>(plane[at]), at}, k, K);
+        meet_tap(in_row, {key_of(plane[at]), at}, k, K);
       }
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r) meet_tap<ARGMAX>(in_layer[r], in_row, j - r * S, K);
+      for (int r = 0; r < ROWS; ++r) meet_tap(in_layer[r], in_row, j - r * S, K);
     }
 #pragma unroll
     for (int l = 0; l < LAYERS; ++l) {
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r) meet_tap<ARGMAX>(best[l][r], in_layer[r], i - l * SZ, KZ);
+      for (int r = 0; r < ROWS; ++r) meet_tap(best[l][r], in_layer[r], i - l * SZ, KZ);
     }
   }
 }
@@ -65,7 +59,7 @@ __device__ void pool_tiles(const T* __restrict__ x, const Windows& windows, cons
     const Point o{tile.z * LAYERS, tile.y * ROWS, tile.x};
     const Bits* plane = plane_of(reinterpret_cast<const Bits*>(x), number, windows.inputs);
     Candidate best[LAYERS][ROWS];
-    search_tile<ARGMAX>(plane, windows, o, best);
+    search_tile(plane, windows, o, best);
 
     Bits* maxima = plane_of(reinterpret_cast<Bits*>(y), number, windows.outputs);
 #pragma unroll
@@ -74,13 +68,9 @@ __device__ void pool_tiles(const T* __restrict__ x, const Windows& windows, cons
       for (int r = 0; r < ROWS; ++r) {
         if (o.z + l >= windows.z.output.value || o.y + r >= windows.y.output.value) continue;
         const Index output = windows.flat_output({o.z + l, o.y + r, o.x});
-        const auto [key, at] = best[l][r];
-        if constexpr (ARGMAX) {
-          maxima[output] = plane[at];
-          plane_of(argmax, number, windows.outputs)[output] = at;
-        } else {
-          maxima[output] = key < 0 ? key ^ MAGNITUDE : key;
-        }
+        const Index at = best[l][r].at;
+        maxima[output] = plane[at];
+        if constexpr (ARGMAX) plane_of(argmax, number, windows.outputs)[output] = at;
       }
     }
   }

@@ -19,13 +19,12 @@ constexpr Key INFINITY_KEY = MAGNITUDE >> FRACTION_WIDTH << FRACTION_WIDTH;
 constexpr Key NAN_KEY = MAGNITUDE;
 constexpr Bits EMPTY_WINDOW = FLOATING ? LOWEST | INFINITY_KEY : LOWEST;
 
-// Keys are ordered as the elements are. -0 ties with +0, or else comes just below it.
-template <bool ZEROS_TIE = true, class Integer>
+// Keys are ordered as the elements are. -0 ties with +0.
+template <class Integer>
 __device__ Key key_of(Integer bits) {
   if constexpr (FLOATING) {
     const Key magnitude = bits & MAGNITUDE;
-    const Key negated = ZEROS_TIE ? -magnitude : ~magnitude;
-    return magnitude > INFINITY_KEY ? NAN_KEY : bits < 0 ? negated : magnitude;
+    return magnitude > INFINITY_KEY ? NAN_KEY : bits < 0 ? -magnitude : magnitude;
   } else {
     return bits;
   }

@@ -159,3 +159,30 @@ def test_adaptive_bins_overlap_and_repeat(device):
     assert_selects(
         maxima("adaptive_max_pool1d", x[:2], output_size=3), device, [1, 2, 2], [0, 1, 1]
     )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(builders.pool("adaptive_max_pool2d", (40, n, 9), output_size=1) for n in (1, 5, 30)),
+        builders.pool("adaptive_max_pool2d", (3, 4, 150), output_size=(2, 3)),
+        builders.pool("adaptive_max_pool3d", (2, 5, 9, 40), output_size=(2, 4, 7)),
+        builders.pool("max_pool1d", (9, 700), kernel_size=70),
+        builders.pool("max_pool1d", (20, 90), kernel_size=6, stride=5),
+        builders.pool("max_pool2d", (2, 21, 40), kernel_size=2),
+        builders.pool("max_pool2d", (2, 21, 40), kernel_size=3, stride=1, padding=1),
+        builders.pool("max_pool3d", (2, 6, 9, 40), kernel_size=3, stride=2, padding=1),
+        builders.roi("roi_pool", (2, 21, 20, 40), 6, output_size=2),
+    ],
+    ids=repr,
+)
+def test_the_first_zero_wins_whatever_its_sign(device, dtype, call):
+    x = call.inputs["input"]
+    call = call.having(input=np.where(abs(x) < 0.7, 0 * x, -1.0)).astype(dtype)
+    expected = np.signbit(call.expected()[0])
+    assert expected.any()
+    assert not expected.all()
+    arrays = call.put(device)
+    for operand in (arrays["input"], cupyops.Variable(arrays["input"])):
+        (y,) = call(arrays | {"input": operand})
+        assert_array_equal(np.signbit(device.get(y)), expected)

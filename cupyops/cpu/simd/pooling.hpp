@@ -209,13 +209,23 @@ struct ColumnPooling {
           if constexpr (Kind == Reduction::Sum) {
             sums[i] = span.count <= kLongestSum ? along(in, span).value : sum_along(in, span);
           } else {
-            write(merge_lanes(along(in, span)), row + i, j, 1);
+            Pool<T, Kind> pool = merge_lanes(along(in, span));
+            if (Kind == Reduction::Maximum && pool.value[0] == 0) {
+              pool.value = splat(first_zero(in + span.start));
+            }
+            write(pool, row + i, j, 1);
           }
         }
         if constexpr (Kind == Reduction::Sum)
           write_down({sum_each<T, lanes>(sums)}, row, height, j);
       }
     }
+  }
+
+  // Lanes with no indices forget which came first, and only +0 and -0 tie with different bits.
+  static INLINE T first_zero(const T* in) {
+    while (*in != 0) ++in;
+    return *in;
   }
 
   // Leaves the result of all lanes in the first.
