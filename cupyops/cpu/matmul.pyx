@@ -54,7 +54,7 @@ def matmul(left, right):
     job.a, job.b, job.c = data(a), data(b), data(c)
     job.row_block = even_block(job.rows, ROWS)
     job.steps = team.steps(min(job.depth, DEPTH), 1, COLUMNS)
-    job.panels = team.scratch(job.steps.count * COLUMNS)
+    job.panels = team.lanes(job.steps.count * COLUMNS, job.columns % COLUMNS)
     if is_double(a):
         _multiply(doubles, &job, team.threads)
     else:

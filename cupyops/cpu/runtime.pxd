@@ -1,8 +1,13 @@
 cimport cython
 from cython.parallel cimport threadid
+from libc.string cimport memset
 from numpy cimport NPY_DOUBLE, PyArray_DATA, PyArray_NBYTES, PyArray_TYPE, ndarray
 
 from cupyops.cpu.loops cimport Bounds, Index, Loops, Steps, real
+
+cdef enum:
+    # Adding more float32 terms than this to one element could break the error bound.
+    LONGEST_SCATTER = 512
 
 cdef const Loops[float]* floats
 cdef const Loops[double]* doubles
@@ -11,6 +16,7 @@ cdef const Loops[double]* doubles
 cdef struct Scratch:
     char* base
     Index pitch
+    bint zeroed  # if so, the last byte of a thread's part says whether that is still to be done
 
 
 @cython.final
@@ -47,7 +53,10 @@ cdef inline Bounds bounds_of(ndarray array) noexcept:
 
 cdef inline void* mine(Scratch scratch) noexcept nogil:
     """The calling thread's part of the scratch space."""
-    return scratch.base + threadid() * scratch.pitch
+    cdef char* part = scratch.base + threadid() * scratch.pitch
+    if scratch.zeroed and part[scratch.pitch - 1]:
+        memset(part, 0, scratch.pitch)
+    return part
 
 
 cdef inline real* advanced(real* optional, Index count) noexcept nogil:

@@ -10,7 +10,6 @@ from cupyops.cpu.threads import get_num_threads
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.string cimport memset
 
 from cupyops.cpu.counting cimport ceil_div, round_up
 from cupyops.cpu.loops cimport LoopTable, Step
@@ -28,8 +27,6 @@ cdef enum:
     PARALLEL_WORK = 1 << 15
     # Buffers start on a cache line of their own, and have room for a vector past their end.
     ALIGNMENT = 128
-    # Adding more float32 terms than this to one element could break the error bound.
-    LONGEST_SCATTER = 4096
 
 
 @cython.final
@@ -41,14 +38,20 @@ cdef class Team:
 
     cdef Scratch scratch(self, Index count) except *:
         """Allocate `count` elements for each thread."""
-        cdef Index pitch = round_up(count * self.itemsize, ALIGNMENT) + ALIGNMENT
-        return Scratch(<char*>self.shared(pitch // self.itemsize * self.threads), pitch)
+        cdef Index pitch = round_up(count * self.itemsize, ALIGNMENT) + 2 * ALIGNMENT
+        return Scratch(<char*>self.shared(pitch // self.itemsize * self.threads), pitch, False)
 
     cdef Scratch lanes(self, Index count, bint some_idle) except *:
-        """Like `scratch`. Lanes that are never written get zeros, since subnormals can be slow."""
+        """Like `scratch`, for memory in which the loops may compute on lanes that nothing writes.
+
+        Leftovers there could read as subnormal numbers, which are very slow on Intel's processors.
+        So each thread zeroes its part, on first use.
+        """
         cdef Scratch scratch = self.scratch(count)
-        if some_idle:
-            memset(scratch.base, 0, scratch.pitch * self.threads)
+        cdef Index thread
+        scratch.zeroed = some_idle
+        for thread in range(self.threads if some_idle else 0):
+            scratch.base[(thread + 1) * scratch.pitch - 1] = True
         return scratch
 
     cdef void* shared(self, Index count) except NULL:

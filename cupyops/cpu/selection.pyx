@@ -12,6 +12,7 @@ from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.counting cimport ceil_div, take_block
 from cupyops.cpu.loops cimport Ahead, Index, Span, real
 from cupyops.cpu.runtime cimport (
+    LONGEST_SCATTER,
     Scratch,
     Team,
     data,
@@ -31,6 +32,10 @@ ctypedef fused word:
     uint16_t
     uint32_t
     uint64_t
+
+ctypedef fused total:
+    float
+    double
 
 cdef enum:
     # Channels that go through an image's boxes together, so that each box is one long read.
@@ -134,9 +139,8 @@ cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept no
 
 def scatter_add(given, selection):
     cdef Layout layout = Layout(selection)
-    cdef Index terms = layout.picks // layout.size
-    if layout.images is not None:
-        terms = max(terms, 1) * layout.images.most
+    window = selection.window
+    cdef Index terms = layout.picks // layout.size if window is None else _most_windows(window)
     cdef ndarray gy = dense_to_add(given, terms), gx = empty(selection.source, PyArray_TYPE(gy))
     if PyArray_SIZE(gx) and is_double(gy):
         _scatter(layout, <double*>data(gy), <double*>data(gx))
@@ -145,31 +149,61 @@ def scatter_add(given, selection):
     return finished(gx, given)
 
 
-cdef void _scatter(Layout layout, real* gy, real* gx) noexcept:
+cdef Index _most_windows(window) except -1:
+    """Bound how many of a pooling's windows hold one pixel."""
+    cdef Index axis, most = 1
+    for axis in range(3):
+        if hasattr(window, "kernel"):
+            reach = window.kernel[axis] * window.dilation[axis]
+            windows = min(window.kernel[axis], ceil_div(reach, window.stride[axis]))
+        else:
+            windows = ceil_div(window.output[axis], window.input[axis]) + 1
+        most *= min(windows, window.output[axis])
+    return most
+
+
+cdef void _scatter(Layout layout, real* gy, real* gx) except *:
     """Each plane of gx has one owner, so overlapping windows and boxes cannot race."""
     cdef Index task, tasks = layout.planes
     if layout.images is None:
         for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
             memset(gx + task * layout.size, 0, layout.size * sizeof(real))
             _add_plane(layout, task * layout.picks, gy, gx + task * layout.size)
-    else:
-        tasks = layout.images.batch * ceil_div(layout.channels, CHANNEL_BLOCK)
-        for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
-            _add_boxes(layout, layout.images, task, gy, gx)
+        return
+    tasks = layout.images.batch * ceil_div(layout.channels, CHANNEL_BLOCK)
+    layout.team.threads = min(layout.team.threads, tasks)
+    # All the bins of all of an image's boxes may have chosen one pixel.
+    cdef bint widens = real is float and layout.images.most * layout.picks > LONGEST_SCATTER
+    cdef Index size = min(layout.channels, CHANNEL_BLOCK) * layout.size * sizeof(double) * widens
+    cdef Scratch sums = layout.team.scratch(size // layout.team.itemsize)
+    for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
+        _scatter_block(layout, task, gy, gx, <double*>mine(sums) if widens else NULL)
+
+
+cdef void _scatter_block(
+    Layout layout, Index task, real* gy, real* gx, double* sums
+) noexcept nogil:
+    cdef Span channels = take_block(&task, CHANNEL_BLOCK, layout.channels)
+    cdef Index i
+    gx += (task * layout.channels + channels.start) * layout.size
+    if not sums:
+        _add_boxes(layout, layout.images, task, channels, gy, gx)
+        return
+    _add_boxes(layout, layout.images, task, channels, gy, sums)
+    for i in range(channels.count * layout.size):
+        gx[i] = <real>sums[i]
 
 
 cdef void _add_boxes(
-    Layout layout, ImageOrder images, Index task, real* gy, real* gx
+    Layout layout, ImageOrder images, Index image, Span channels, real* gy, total* gx
 ) noexcept nogil:
-    cdef Span channels = take_block(&task, CHANNEL_BLOCK, layout.channels)
     cdef Index i, c, first, following, index_bytes = 4 if layout.narrow else 8
     cdef Ahead ahead
-    gx += (task * layout.channels + channels.start) * layout.size
-    memset(gx, 0, channels.count * layout.size * sizeof(real))
-    for i in range(images.starts[task], images.starts[task + 1]):
+    memset(gx, 0, channels.count * layout.size * sizeof(total))
+    for i in range(images.starts[image], images.starts[image + 1]):
         first = images.order[i] * layout.channels + channels.start
         ahead.restart(channels.count)
-        if i + 1 < images.starts[task + 1]:
+        if i + 1 < images.starts[image + 1]:
             following = (images.order[i + 1] * layout.channels + channels.start) * layout.picks
             ahead.add(gy + following, channels.count * layout.picks, 1, 0)
             ahead.add(<const char*>layout.at + following * index_bytes,
@@ -179,14 +213,14 @@ cdef void _add_boxes(
             _add_plane(layout, (first + c) * layout.picks, gy, gx + c * layout.size)
 
 
-cdef inline void _add_plane(Layout layout, Index first, real* gy, real* gx) noexcept nogil:
+cdef inline void _add_plane(Layout layout, Index first, real* gy, total* gx) noexcept nogil:
     cdef const void* indices = layout.at
     cdef bint narrow = layout.narrow
     cdef Index j, at, size = layout.size
     for j in range(first, first + layout.picks):
         at = _index_at(indices, narrow, j)
         if _inside(at, size):
-            gx[at] += gy[j]
+            gx[at] += <total>gy[j]
 
 
 def last_writers(selection):

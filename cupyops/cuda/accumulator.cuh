@@ -1,4 +1,5 @@
-// Scattered sums: float atomics, or, on request, sums whose bits do not depend on the order.
+// Scattered sums: float64 atomics, or, on request, sums whose bits do not depend on the order.
+// Any number of terms may meet in one element, so float32 atomics could break the error bound.
 //
 // Integer addition is associative, so the second way adds in fixed point. A first pass over the
 // terms finds each element's largest exponent, and a second adds them in units that follow from
@@ -18,12 +19,12 @@ constexpr int DIGITS = sizeof(Real) / 4;
 template <class Real>
 struct Accumulator {
   int digit_bits;  // zero during the pass that finds the exponents
-  Real* sums;      // null if there are cells
+  double* sums;    // null if there are cells
   Word* cells;
 
   __device__ void add(long long element, Real term) const {
     if (sums) {
-      atomicAdd(sums + element, term);
+      atomicAdd(sums + element, double(term));
     } else if (term != 0) {
       add_to_cell(cells + element * (1 + DIGITS<Real>), term);
     }

@@ -22,7 +22,7 @@ class Accumulator:
 
     Scatter the same terms once for each of `passes`, with a kernel whose last input is that value
     and whose outputs are `arrays`: the three fields of ``Accumulator`` in accumulator.cuh.
-    `terms` bounds how many of them one element gets. Sums are float64 if `like` is, else float32.
+    `terms` bounds how many of them one element gets. `total` is float64 if `like` is, else float32.
     """
 
     def __init__(self, like: Array, shape: Shape, terms: int) -> None:
@@ -36,13 +36,16 @@ class Accumulator:
             words = 1 + self._dtype.itemsize // 4
             self.arrays = (None, zeros(like, (math.prod(shape), words), np.uint64))
         else:
-            self.arrays = (zeros(like, shape, self._dtype), None)
+            self.arrays = (zeros(like, shape, np.float64), None)
 
     def total(self) -> Array:
         """Give the sums, after the last pass."""
         sums, cells = self.arrays
-        if cells is not None:
-            sums = empty(cells, self._shape, self._dtype)
-            inputs = (cells, self.passes[-1], sums.size)
-            _READ_CELLS(inputs, (sums,), grid=blocks_for(sums.size), T=sums.dtype, Index=np.int64)
+        if cells is None:
+            assert sums is not None
+            with sums.device:
+                return sums.astype(self._dtype, copy=False)
+        sums = empty(cells, self._shape, self._dtype)
+        inputs = (cells, self.passes[-1], sums.size)
+        _READ_CELLS(inputs, (sums,), grid=blocks_for(sums.size), T=sums.dtype, Index=np.int64)
         return sums

@@ -184,7 +184,7 @@ extern "C" __global__ void deform_sampling_grads(const T* __restrict__ gcolumns,
 extern "C" __global__ void deform_input_grad(const T* __restrict__ gcolumns,
                                              const T* __restrict__ offset,
                                              const T* __restrict__ mask, Sampling s, Chunk chunk,
-                                             int digit_bits, T* sums, Word* cells) {
+                                             int digit_bits, double* sums, Word* cells) {
   const Accumulator<T> gx{digit_bits, sums, cells};
   for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
     if (!real) return;

@@ -155,7 +155,7 @@ extern "C" __global__ void roi_average(const T* __restrict__ x, const Index* __r
 extern "C" __global__ void roi_average_transpose(
     const T* __restrict__ gy, const Index* __restrict__ images, const Index* __restrict__ counts,
     const Index* __restrict__ pixels, const Real* __restrict__ weights, Pooling p, Index boxes,
-    int digit_bits, Real* sums, Word* cells) {
+    int digit_bits, double* sums, Word* cells) {
   const Taps taps{counts, pixels, weights, boxes * p.slots()};
   const Accumulator<Real> gx{digit_bits, sums, cells};
   for_each_share<1>(images, p, boxes, [&](const Share<1>& share) {

@@ -4,7 +4,7 @@ using Real = SumType<T>;
 
 extern "C" __global__ void scatter_anywhere(const T* gy, const int* narrow, const long long* wide,
                                             const double* images, Layout layout, Index count,
-                                            int digit_bits, Real* sums, Word* cells) {
+                                            int digit_bits, double* sums, Word* cells) {
   const Accumulator<Real> gx{digit_bits, sums, cells};
   FOR_EACH_ITEM(i, count) {
     const Index target = layout.locate({narrow, wide}, images, i);

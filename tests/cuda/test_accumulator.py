@@ -40,7 +40,7 @@ def test_the_order_changes_no_bit(gpu, dtype):
 
 
 def test_the_order_does_change_float_atomics(simulated_gpu):
-    terms = np.random.default_rng(0).standard_normal((300, 9)).astype(np.float32)
+    terms = np.random.default_rng(0).standard_normal((300, 9))
     first = column_sums(simulated_gpu, terms, deterministic=False)
     with shuffled(0):
         assert column_sums(simulated_gpu, terms, deterministic=False).tobytes() != first.tobytes()

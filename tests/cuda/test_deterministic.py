@@ -29,9 +29,10 @@ def outcomes(call, gpu, deterministic):
     return len({b"".join(result.tobytes() for result in run.values()) for run in runs})
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)
-def test_every_operator_repeats_its_bits(call, gpu):
-    assert outcomes(call.astype(np.float32), gpu, deterministic=True) == 1
+def test_every_operator_repeats_its_bits(call, dtype, gpu):
+    assert outcomes(call.astype(dtype), gpu, deterministic=True) == 1
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -46,4 +47,5 @@ def test_crowded_scatters_repeat_their_bits_and_keep_their_precision(call, dtype
 
 @pytest.mark.parametrize("call", CROWDED, ids=str)
 def test_without_the_setting_the_order_shows(call, simulated_gpu):
-    assert outcomes(call.astype(np.float32), simulated_gpu, deterministic=False) > 1
+    """Sums are float64, so rounding them to a narrower dtype nearly always hides it."""
+    assert outcomes(call.astype(np.float64), simulated_gpu, deterministic=False) > 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cupyops
+from tests.operators.builders import normal
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, gradients
 
@@ -50,3 +51,49 @@ def test_bias_and_weight_gradients(device, dtype, shape):
     total = np.prod(shape) * tenths(dtype, 2).astype(float)
     assert_close(grads["bias"], total, what="bias")
     assert_close(grads["weight"].ravel(), total, what="weight")
+
+
+def assert_crowded_gradient_is_right(call, device, cpu):
+    """The float64 kernels, which the references hold, have precision to spare."""
+    single = call.astype("float32")
+    double = single.astype("float64")
+    for upstream in (0.1, normal(*double.run(cpu)[0].shape)):
+        gy = np.float32(upstream)
+        expected = gradients(double, cpu, gy)[1]["input"]
+        assert_close(gradients(single, device, gy)[1]["input"], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "rank"),
+    [("roi_align", 2), ("roi_align", 3), ("roi_pool", 2), ("roi_pool", 3), ("ps_roi_align", 2)],
+)
+@pytest.mark.parametrize(("copies", "bins"), [(4000, 28), (1, 300), (3000, 1)])
+def test_many_bins_over_a_few_pixels_of_a_large_image(device, cpu, name, rank, copies, bins):
+    if name.startswith("ps_"):
+        bins = min(bins, 2)
+    if device.name != "cpu" and bins == 28:  # the host runner takes each thread in turn
+        copies = 50
+    channels = bins**2 if name.startswith("ps_") else 1
+    image = normal(1, channels, *(4, 64, 64)[-rank:])
+    boxes = np.tile(np.float32([0, *[1] * rank, *[1.5] * rank]), (copies, 1))
+    call = Call.of(name, input=image, boxes=boxes, output_size=(1, bins, bins)[-rank:])
+    assert_crowded_gradient_is_right(call, device, cpu)
+
+
+def test_one_maximum_in_many_windows(device, cpu):
+    x = normal(1, 2400)
+    x[0, 1200] = 9
+    sliding = Call.of("max_pool1d", input=x, kernel_size=1200, stride=1)
+    stretched = Call.of("adaptive_max_pool2d", input=x[:, 1100:1201], output_size=(4000, 1))
+    for call in (sliding, stretched):
+        assert_crowded_gradient_is_right(call, device, cpu)
+
+
+@pytest.mark.parametrize("size", [(60, 70), (10, 20, 21)], ids=str)
+def test_offsets_that_all_lead_to_one_place(device, cpu, size):
+    offset = np.stack([np.full((len(size), *size), 0.3), 2.3 - np.indices(size)])
+    weight = np.ones((1, 1, *[1] * len(size)))
+    call = Call.of(
+        f"deform_conv{len(size)}d", input=normal(2, 1, *size), offset=offset, weight=weight
+    )
+    assert_crowded_gradient_is_right(call, device, cpu)

@@ -17,6 +17,8 @@ cdef class BinTable:
     cdef vector[Index] pixels
     cdef vector[double] weights
 
+    cdef Index most_terms(self) noexcept
+
     cdef inline const Span* spans_of(self, Index box, Index axis) noexcept nogil:
         cdef Index first = box * (self.count[0] + self.count[1] + self.count[2])
         return self.spans.data() + first + (axis > 0) * self.count[0] + (axis > 1) * self.count[1]

@@ -6,13 +6,19 @@ multiply-add, so that every build and both back ends choose the same bins.
 
 cimport cython
 from libc.math cimport ceil, floor, isfinite, round
+from libc.string cimport memset
 from numpy cimport import_array, ndarray
 
 from cupyops.cpu.boxes.images cimport image_named
+from cupyops.cpu.channels_last cimport pixels_in
+from cupyops.cpu.counting cimport ceil_div
 from cupyops.cpu.loops cimport real
 from cupyops.cpu.runtime cimport data, dense, is_double
 
 import_array()
+
+cdef enum:
+    MAP_SIDE = 32
 
 
 cdef struct Grid:
@@ -79,6 +85,45 @@ cdef class BinTable:
             _add_boxes(self, <double*>data(boxes), boxes.shape[0], &settings)
         else:
             _add_boxes(self, <float*>data(boxes), boxes.shape[0], &settings)
+
+    cdef Index most_terms(self) noexcept:
+        """Estimate how many bins read the busiest pixel, on a coarse map of each image."""
+        cdef double terms[MAP_SIDE][MAP_SIDE]
+        cdef double density, most = 0
+        cdef Index image, i, box, y, x
+        cdef Span rows, columns
+        for image in range(self.images.batch):
+            if self.images.starts[image] < self.images.starts[image + 1]:
+                memset(terms, 0, sizeof(terms))
+            for i in range(self.images.starts[image], self.images.starts[image + 1]):
+                box = self.images.order[i]
+                if pixels_in(self.regions[box]) == 0:
+                    continue
+                density = _pixels_visited(self, box) / pixels_in(self.regions[box])
+                rows = _on_map(self.regions[box].y, self.size[1])
+                columns = _on_map(self.regions[box].x, self.size[2])
+                for y in range(rows.start, rows.start + rows.count):
+                    for x in range(columns.start, columns.start + columns.count):
+                        terms[y][x] += max(density, 1.0)
+                        most = max(most, terms[y][x])
+        return <Index>most
+
+
+cdef double _pixels_visited(BinTable table, Index box) noexcept:
+    """Count the pixels of all of a box's bins, with repeats."""
+    cdef double visits = 1
+    cdef Index axis, i, along
+    for axis in range(3):
+        along = 0
+        for i in range(table.count[axis]):
+            along += table.spans_of(box, axis)[i].count
+        visits *= along
+    return visits
+
+
+cdef inline Span _on_map(Span pixels, Index size) noexcept:
+    cdef Index cell = ceil_div(size, MAP_SIDE), first = pixels.start // cell
+    return Span(first, ceil_div(pixels.start + pixels.count, cell) - first)
 
 
 cdef int _add_boxes(BinTable table, real* boxes, Index count, const Grid* grid) except -1:

@@ -7,6 +7,7 @@ cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, nextafterf
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 from numpy cimport PyArray_TYPE, ndarray
 
 from cupyops.cpu.counting cimport skewed
@@ -33,7 +34,10 @@ cdef struct Columns:
 
 cdef Columns _columns_for(Team team, ndarray boxes) except *:
     cdef Index count = boxes.shape[0], width = boxes.shape[1]
-    return Columns(team.shared((width + 1) * skewed(count)), width // 2, count, skewed(count))
+    cdef Index size = (width + 1) * skewed(count)
+    # Zeros, since the lanes past the last box are computed on too.
+    cdef void* values = memset(team.shared(size), 0, size * team.itemsize)
+    return Columns(values, width // 2, count, skewed(count))
 
 
 cdef inline real _size_of(real* box, Index rank) noexcept nogil:

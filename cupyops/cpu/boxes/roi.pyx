@@ -69,7 +69,8 @@ def roi_average(x, boxes, grid):
 
 def roi_average_transpose(given, boxes, grid, batch):
     cdef BinTable table = BinTable(boxes, grid, batch)
-    cdef Index terms = table.images.most * max(volume(table.count) // volume(table.size), 1)
+    # A position-sensitive plane has one bin of each box.
+    cdef Index terms = table.images.most if grid.position_sensitive else table.most_terms()
     cdef ndarray gy = dense_to_add(given, terms)
     channels = gy.shape[1] * (math.prod(grid.output) if grid.position_sensitive else 1)
     cdef ndarray gx = empty((batch, channels) + grid.input[-grid.rank :], PyArray_TYPE(gy))

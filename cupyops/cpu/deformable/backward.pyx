@@ -12,6 +12,7 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array, ndarray
 
 from cupyops.cpu.channels_last cimport clear
 from cupyops.cpu.counting cimport ceil_div, share_of, take_digit
+from cupyops.cpu.deformable.crowding cimport crowded_images
 from cupyops.cpu.deformable.layer cimport (
     TILE,
     WIDEST_BLOCK,
@@ -65,6 +66,10 @@ def grads(gy, x, offset, mask, w, window, axes, wanted):
         found = _all_grads(doubles, layer, dense(gy), wanted)
     else:
         found = _all_grads(floats, layer, dense(gy), wanted)
+        for image in crowded_images(layer) if wanted[0] else ():
+            wide = [a if a is None else a[image, None].astype(float) for a in (gy, x, offset, mask)]
+            precise = grads(*wide, w.astype(float), window, axes, (True, False, False, False))
+            found[0][image] = finished(precise[0], found[0])[0]
     return tuple([finished(grad, x) for grad in found])
 
 
@@ -167,7 +172,9 @@ cdef ndarray _weight_grad(const Loops[real]* simd, Layer layer, ndarray gy):
     cdef Index i, size = layer.filters * layer.weight_pitch, owners = layer.blocks.size()
     cdef Index tiles = layer.batch * layer.tiles_per_image()
     cdef Index chunks = chunk_count(tiles, owners, size, PyArray_SIZE(layer.x) + PyArray_SIZE(gy))
-    cdef ndarray partials = empty((chunks, size), PyArray_TYPE(gy)), gw = np.empty_like(layer.w)
+    cdef ndarray partials = empty((chunks, layer.filters, layer.weight_pitch), PyArray_TYPE(gy))
+    partials[..., layer.channels * layer.taps :] = 0  # the rows' padding is summed too
+    cdef ndarray gw = np.empty_like(layer.w)
     cdef real* sums = <real*>data(partials)
     cdef real* source = <real*>data(gy)
     cdef Steps steps = layer.team.steps(TILE, layer.filter_pitch, layer.sample_pitch)

@@ -3,6 +3,7 @@
 from cython.parallel cimport prange
 from numpy cimport NPY_DOUBLE, NPY_FLOAT, PyArray_SIZE, import_array, ndarray
 
+from cupyops.cpu.channels_last cimport clear
 from cupyops.cpu.deformable.layer cimport (
     WIDEST_BLOCK,
     Block,
@@ -44,11 +45,13 @@ cdef void _convolve(const Loops[real]* simd, Layer layer, ndarray bias, ndarray 
 cdef real* _weight_columns(const Loops[real]* simd, Layer layer) except NULL:
     cdef real* rows = weight_rows(simd, layer)
     cdef real* columns = <real*>layer.team.shared(layer.channels * layer.taps * layer.filter_pitch)
-    cdef Index i, first, count = layer.blocks.size()
+    cdef Index i, first, terms, count = layer.blocks.size()
     for i in prange(count, nogil=True, num_threads=layer.team.threads):
-        first = layer.blocks[i].channel * layer.taps
-        simd.transpose(layer.filters, layer.blocks[i].width * layer.taps, rows + first,
-                       layer.weight_pitch, columns + first * layer.filter_pitch, layer.filter_pitch)
+        first, terms = layer.blocks[i].channel * layer.taps, layer.blocks[i].width * layer.taps
+        if layer.filters % simd.lanes:  # the idle lanes are multiplied too
+            clear(columns + first * layer.filter_pitch, terms * layer.filter_pitch)
+        simd.transpose(layer.filters, terms, rows + first, layer.weight_pitch,
+                       columns + first * layer.filter_pitch, layer.filter_pitch)
     return columns
 
 

@@ -46,7 +46,7 @@ cdef class Layer:
         self.filter_pitch = skewed(self.filters)
         self.weight_pitch = skewed(self.channels * self.taps)
         self.team = team_for(<double>self.batch * self.pixels * self.channels * self.taps, self.x)
-        self.samples = self.team.scratch(min(TILE, self.pixels) * self.sample_pitch)
+        self.samples = self.team.lanes(min(TILE, self.pixels) * self.sample_pitch, True)
         self.tile_outputs = self.team.scratch(min(TILE, self.pixels) * self.filter_pitch)
 
     cdef void find_tile(self, Index number, Tile* tile) noexcept nogil:
@@ -102,6 +102,10 @@ cdef void _copy_block(const Loops[real]* simd, Layer layer, real* x, Index task)
 cdef real* weight_rows(const Loops[real]* simd, Layer layer) except NULL:
     """Copy the weights to one row per filter of a group, in which the groups lie side by side."""
     cdef real* rows = <real*>layer.team.shared(layer.filters * layer.weight_pitch)
+    cdef Index m, length = layer.channels * layer.taps
+    for m in range(layer.filters):  # a product multiplies the rest of a row's last vector too
+        clear(rows + m * layer.weight_pitch + length, layer.weight_pitch - length)
+    clear(rows + layer.filters * layer.weight_pitch, simd.lanes)
     move_weights(simd, layer, <real*>data(layer.w), rows, False)
     return rows
 

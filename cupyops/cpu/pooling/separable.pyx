@@ -118,8 +118,8 @@ cdef void _choose_tiles(Job* job, Team team) except *:
     cdef Index row_space = reach(axes + 1, job.tile[1]) * job.row_pitch
     cdef Index slice_space = reach(axes, job.tile[0]) * job.tile[1] * job.tile[2] * job.pools_depth
     cdef bint indexed = job.reduction == Reduction.Argmax
-    job.rows = team.scratch(row_space)
-    job.slices = team.scratch(slice_space) if job.pools_depth else job.rows
+    job.rows = team.lanes(row_space, True)
+    job.slices = team.lanes(slice_space, True) if job.pools_depth else job.rows
     job.row_indices = team.scratch(row_space) if indexed else job.rows
     job.slice_indices = team.scratch(slice_space) if indexed else job.slices
 
