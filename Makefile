@@ -7,9 +7,10 @@ PYTEST := $(BIN)/python -m pytest -q
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
 ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
 # The tests whose outcome depends on how the CPU kernels were compiled.
-KERNEL_TESTS := -m "not cuda" tests/cpu/test_tiles.py tests/cpu/test_convolution_methods.py \
+KERNEL_TESTS := -m "not cuda" $(patsubst %,tests/cpu/test_%.py,tiles convolution_methods winograd idle_lanes) \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
-    $(patsubst %,tests/operators/test_%.py,values properties pooling convolution deformable roi long_sums)
+    $(patsubst %,tests/operators/test_%.py,values properties real_data pooling convolution \
+        convolution_accuracy deformable roi long_sums)
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.
 CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')

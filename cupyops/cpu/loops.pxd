@@ -57,9 +57,6 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         Index image_pitch[3]
         const void* ahead[2]
 
-    struct Magnitudes:
-        double largest, log_sum, nonzero
-
     cppclass Ahead:
         void restart(double)
         bool full()
@@ -73,14 +70,15 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         void copy_patch(const Patch&, Index, const T*, Index, Bounds, T*, Index)
         void product(Index, Index, Steps, const T*, Index, const T*, T*, Index, const T*, bool,
                      Ahead*)
-        void listed_product(Steps, Index, Steps, const T*, const T*, T*, const T*, Ahead*)
+        void listed_product(Steps, Index, Steps, const T*, const T*, T*, const T*, bool, Ahead*)
         void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index, Ahead*)
         void stencil(const Stencil&, const T*, const T*, T*, T, bool, Ahead*)
         void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
                               Index, Index, Ahead*)
         void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
                            Ahead*)
-        Magnitudes magnitudes(Index, const T*)
+        void add_magnitudes(Index, Index, const T*, Index, T*)
+        void largest_magnitudes(Index, Index, const T*, Index, T*)
         void transform_filters(Index, const T*, Index, T*, Index)
         void transform_inputs(Index, Index, const T*, Index, T*, Index, Index)
         void transform_outputs(Index, Index, const T*, Index, Index, const T*, T*)

@@ -53,10 +53,7 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
       x = tile.x + windows.x.before / S - HALO;
     }
 
-    Real sums[CHANNELS][ROWS][COLUMNS];
-    for_each_cell<CHANNELS, ROWS, COLUMNS>([&](int f, int r, int c) {
-      sums[f][r][c] = bias ? Real(bias[found.channel * CHANNELS + f]) : 0;
-    });
+    Real sums[CHANNELS][ROWS][COLUMNS] = {};
 #pragma unroll 1
     for (Index s = 0; s < groups.sources; ++s) {
       const T* plane = plane_of(source, found.first_source + s, source_size);
@@ -90,7 +87,8 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
       if (!(TRANSPOSED ? windows.has_input(cell) : windows.has_output(cell))) return;
       const Index at = TRANSPOSED ? windows.flat_input(cell) : windows.flat_output(cell);
       const Index size = TRANSPOSED ? windows.inputs : windows.outputs;
-      plane_of(target, block * CHANNELS + f, size)[at] = T(sums[f][r][c]);
+      const Real shift = bias ? Real(bias[found.channel * CHANNELS + f]) : 0;
+      plane_of(target, block * CHANNELS + f, size)[at] = T(sums[f][r][c] + shift);
     });
   }
 }

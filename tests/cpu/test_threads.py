@@ -14,6 +14,7 @@ from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.catalogue import catalogue
 from tests.operators.checks import gradients
+from tests.operators.real_data import with_data
 from tests.scripts import run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and affinity")
@@ -24,6 +25,7 @@ SHARED_OUT = [
     builders.pool("max_pool3d", (1, 3, 12, 50, 50), kernel_size=3, stride=1, padding=1),
     builders.pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1),
     builders.conv((1, 40, 15, 15), 100, (3, 3), padding=1),
+    with_data(builders.conv((2, 40, 15, 15), 100, (3, 3), padding=1), "badly scaled"),
     builders.conv((1, 300, 7, 7), 200, (1, 1)),
     builders.conv((2, 80, 15, 15), 320, (3, 3), stride=2),
     builders.conv((2, 8, 40, 64), 8, (3, 3), padding=1, groups=4),
@@ -112,6 +114,22 @@ def test_bad_thread_counts_are_refused(count, error):
 def test_default_follows_omp_num_threads(setting, count, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert threads.default_threads() == count
+
+
+@needs_openmp
+def test_threadpoolctl_limits_the_default_but_not_a_chosen_count():
+    script = """
+        import cupyops, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            assert cupyops.get_num_threads() == 1
+        assert cupyops.get_num_threads() == 3
+        with threadpoolctl.threadpool_limits(8):
+            assert cupyops.get_num_threads() == 3
+        cupyops.set_num_threads(2)
+        with threadpoolctl.threadpool_limits(1):
+            assert cupyops.get_num_threads() == 2
+    """
+    run_script(script, OMP_NUM_THREADS="3")
 
 
 @linux_only

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import cupyops
-from tests import references
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
@@ -128,9 +127,10 @@ def boxes():
         yield few.having(boxes=np.array(corners, np.float32))  # a crop for each box
 
 
-@pytest.mark.parametrize(
-    "call", [*convolutions(), *deformable_convolutions(), *poolings(), *boxes()], ids=repr
-)
+CALLS = [*convolutions(), *deformable_convolutions(), *poolings(), *boxes()]
+
+
+@pytest.mark.parametrize("call", CALLS, ids=repr)
 def test_values_and_gradients(call, cpu):
     """Hold float64 to the reference and to finite differences, and float32 to float64."""
     single = call.astype("float32")
@@ -164,16 +164,6 @@ def test_nms_looks_through_every_block(kept):
     assert_array_equal(cupyops.nms(boxes, -np.arange(2.0 * kept), 0.4), np.arange(kept))
 
 
-@pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e30, 1e6, 200])
-def test_one_outlier_spoils_no_neighbour_under_winograd(outlier):
-    x, w = (a.astype("float32") for a in (normal(1, 32, 24, 24), normal(32, 32, 3, 3) / 17))
-    expected = references.conv(x, w, padding=1)
-    x[0, 3, 9, 10] = outlier
-    y = cupyops.conv2d(x, w, padding=1)
-    y[..., 8:11, 9:12] = expected[..., 8:11, 9:12]
-    assert_allclose(y, expected, atol=2e-4)
-
-
 def test_nan_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
     call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48)
     call.inputs["input"][0, 5] = np.nan
@@ -189,6 +179,17 @@ def test_overflow_stays_in_its_group_where_deformable_groups_would_be_joined(cpu
     call.inputs["input"][0, 5] = call.inputs["mask"][0] = 1e30
     (y,) = call.run(cpu)
     assert np.argwhere(~np.isfinite(y).all(axis=(2, 3))).tolist() == [[0, 5]]
+
+
+@pytest.mark.parametrize("wild", [np.nan, 1e30])
+def test_one_image_changes_no_bit_of_another_where_deformable_groups_are_joined(cpu, wild):
+    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=16).astype("float32")
+    y, grads = gradients(call, cpu)
+    call.inputs["input"][0, 5, 3, 3] = wild
+    changed, changed_grads = gradients(call, cpu)
+    assert_array_equal(changed[1], y[1])
+    for key in ("input", "offset", "mask"):
+        assert_array_equal(changed_grads[key][1], grads[key][1])
 
 
 def test_transpose_costs_no_more_than_its_windows():

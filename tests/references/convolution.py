@@ -50,6 +50,23 @@ def conv_weight_grad(input, gy, kernel_size, stride=1, padding=0, dilation=1, gr
     return result
 
 
+def error_scale(source, weight, shape, transposed, stride=1, padding=0, dilation=1, groups=1):
+    """Return each filter's summed magnitudes times the largest magnitude in each output's window.
+
+    The outputs have this shape, and are a convolution of `source`, or its transpose.
+    """
+    (batch, _, *sizes), kernel = source.shape, weight.shape[2:]
+    axes = window_axes(shape[2:] if transposed else sizes, kernel, stride, padding, dilation)
+    pixels = np.abs(source).reshape(batch, groups, -1, *sizes).max(axis=2)
+    largest = np.zeros((batch, groups, *shape[2:]))
+    for _, *grids in _taps(axes):
+        read, written = grids[::-1] if transposed else grids
+        largest[..., *written] = np.maximum(largest[..., *written], pixels[..., *read])
+    pairs = np.abs(weight).reshape(groups, len(weight) // groups, weight.shape[1], -1)
+    sums = pairs.sum(axis=(1 if transposed else 2, 3), dtype=np.float64)
+    return (sums.reshape(*sums.shape, *[1] * len(kernel)) * largest[:, :, None]).reshape(shape)
+
+
 def mix_channels(pixels, matrix, groups):
     """Multiply each pixel of (N, C, ...) by an (M, C / groups) matrix, group by group."""
     (batch, _, *sizes), (filters, width) = pixels.shape, matrix.shape

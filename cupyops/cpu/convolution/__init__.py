@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cupyops.config import config
 from cupyops.cpu.convolution.methods import forward_plan, transpose_plan, weight_grad_plan
 from cupyops.cpu.runtime import as_dense, lanes_of, rounded_like
 from cupyops.geometry import Window, input_shape, output_shape
@@ -17,7 +18,8 @@ def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) ->
     source = as_dense(x)
     y = np.empty((len(x), len(w), *output_shape(window)), source.dtype)
     if y.size:
-        plan = forward_plan(window, groups, len(x), w.shape[:2], lanes_of(source))
+        exact = not config.winograd
+        plan = forward_plan(window, groups, len(x), w.shape[:2], lanes_of(source), exact)
         plan.correlate(source, as_dense(w), as_dense(bias), y)
     return rounded_like(y, x)
 
@@ -27,7 +29,8 @@ def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, gro
     source = as_dense(gy)
     gx = np.empty((len(gy), w.shape[1] * groups, *input_shape(window)), source.dtype)
     if gx.size:
-        plan = transpose_plan(window, groups, len(gy), w.shape[:2], lanes_of(source))
+        exact = not config.winograd
+        plan = transpose_plan(window, groups, len(gy), w.shape[:2], lanes_of(source), exact)
         plan.correlate(source, as_dense(w), as_dense(bias), gx)
     return rounded_like(gx, gy)
 

@@ -114,7 +114,8 @@ cdef class Plan:
     cdef void run(self, Team team, Job* job) except *:
         cdef Index inputs = self.group_block * self.channel_block * self.layout.channel_pitch
         cdef Index outputs = self.group_block * job.sizes.filters * self.phases.size()
-        job.inputs = team.scratch(inputs + self.stencil * STENCIL_OVERRUN * self.layout.shape[2])
+        inputs += self.stencil * STENCIL_OVERRUN * self.layout.shape[2]
+        job.inputs = team.lanes(inputs, True)
         job.outputs = team.scratch(0 if self.in_place else outputs * self.phase_pitch)
         if team.itemsize == sizeof(double):
             walk[double](doubles, <void*>self, job, team.threads, _visit[double])
@@ -157,7 +158,7 @@ cdef void _correlate_block(
     cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
     cdef real* w = <real*>job.w + first_weight(job, block)
     cdef Span planes = planes_out(job, block)
-    cdef real* bias = advanced(<real*>job.bias, planes.start) if block.first else NULL
+    cdef real* bias = advanced(<real*>job.bias, planes.start) if block.last else NULL
     cdef real* y = <real*>job.y + in_target(job.problem, block.tile.images.start, planes.start)
     cdef Outputs outputs = _outputs_of(plan, job, &block.tile, y)
     cdef Index g, filters = block.filters.count

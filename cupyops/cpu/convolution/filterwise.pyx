@@ -160,8 +160,8 @@ cdef void _correlate_block(
             result = result * results.x.count + phase.place[2]
             simd.listed_product(pixels, round_up(block.filters.count, simd.lanes), terms,
                                 patch + z * plan.layout.pitch[0], weights,
-                                outputs + result * plan.panel, &bias[0] if block.first else NULL,
-                                ahead)
+                                outputs + result * plan.panel, &bias[0] if block.last else NULL,
+                                not block.first, ahead)
     if block.last:
         _move_outputs(simd, plan, job, block, outputs)
 
@@ -185,7 +185,7 @@ cdef void _sum_weight_block(
         simd.listed_product(terms, round_up(block.filters.count, simd.lanes), pixels,
                             patch + z * plan.layout.pitch[0],
                             gy + z * outputs[1].count * outputs[2].count * plan.panel, sums, NULL,
-                            ahead)
+                            True, ahead)
     if block.last:
         simd.transpose(block.channels.count * job.problem.kernel_size, block.filters.count, sums,
                        plan.panel, <real*>job.w + first_weight(job, block),

@@ -23,21 +23,21 @@ _LARGEST_KERNEL = 1024  # of the methods that hold a vector of weights for each 
 
 @functools.lru_cache(_PLANS_KEPT)
 def forward_plan(
-    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int, exact: bool
 ) -> ExactPlan | winograd.Plan:
-    """Plan a convolution whose weights' shape begins with `filters`."""
-    return _fastest_plan(forward_correlation(window, groups, batch, *filters), lanes)
+    """Plan a convolution whose weights' shape begins with `filters`; directly if `exact`."""
+    return _fastest_plan(forward_correlation(window, groups, batch, *filters), lanes, exact)
 
 
 @functools.lru_cache(_PLANS_KEPT)
 def transpose_plan(
-    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int, exact: bool
 ) -> ExactPlan | winograd.Plan | scattering.Plan:
     """Plan its gradient in the input."""
     forward = forward_correlation(window, groups, batch, *filters)
     if scattering.suits(forward):
         return scattering.Plan(forward)
-    return _fastest_plan(transposed(forward), lanes)
+    return _fastest_plan(transposed(forward), lanes, exact)
 
 
 @functools.lru_cache(_PLANS_KEPT)
@@ -49,9 +49,11 @@ def weight_grad_plan(
     return _exact_plan(correlation, lanes, for_weight_grad=True)
 
 
-def _fastest_plan(correlation: Correlation, lanes: int) -> ExactPlan | winograd.Plan:
+def _fastest_plan(correlation: Correlation, lanes: int, exact: bool) -> ExactPlan | winograd.Plan:
     plan = _exact_plan(correlation, lanes, for_weight_grad=False)
-    return winograd.Plan(correlation, fallback=plan) if winograd.suits(correlation) else plan
+    if exact or not winograd.suits(correlation):
+        return plan
+    return winograd.Plan(correlation, fallback=plan)
 
 
 def _exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> ExactPlan:

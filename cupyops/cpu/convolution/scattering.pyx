@@ -50,7 +50,7 @@ cdef class Plan:
 
     def correlate(self, gy, w, bias, ndarray gx):
         """Write the transpose into `gx`."""
-        gx.reshape(len(gx), gx.shape[1], -1)[...] = 0 if bias is None else bias[:, None]
+        gx.fill(0)
         groups, filters = self.problem.groups, self.problem.filters
         by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
         by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
@@ -62,6 +62,9 @@ cdef class Plan:
                 _add_windows(&self.problem, windows, first, <double*>data(gx))
             else:
                 _add_windows(&self.problem, windows, first, <float*>data(gx))
+        if bias is not None:
+            with np.errstate(all="ignore"):
+                gx.reshape(len(gx), len(bias), -1)[...] += bias[:, None]
 
 
 cdef void _add_windows(Problem* problem, ndarray windows, Index first, real* gx) except *:

@@ -2,14 +2,14 @@
 
 Taps in depth count as further channels. Each task takes the same tiles of several slices, which
 share their transformed inputs. It transforms them and the filters just before it uses them, so
-nothing larger than the caches is ever built.
+nothing larger than the caches is ever built. Then the outputs that the transforms cannot give
+accurately are computed again; see winograd_mending.pxd.
 """
 
 import math
 
 cimport cython
 from cython.parallel cimport prange
-from libc.math cimport INFINITY
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.channels_last cimport Region, clear, load_pixels, store_pixels
@@ -21,6 +21,9 @@ from cupyops.cpu.convolution.tiles cimport (
     in_weights,
     read_problem,
 )
+from cupyops.cpu.convolution.winograd_limits cimport Limits, limits_of
+from cupyops.cpu.convolution.winograd_mending cimport mend_outputs, survey_pixels
+from cupyops.cpu.convolution.winograd_operands cimport Operands, Taps
 from cupyops.cpu.counting cimport (
     block_of,
     ceil_div,
@@ -32,7 +35,7 @@ from cupyops.cpu.counting cimport (
     take_block,
     take_digit,
 )
-from cupyops.cpu.loops cimport Index, Loops, Magnitudes, Span, Step, Steps, real
+from cupyops.cpu.loops cimport Index, Loops, Span, Step, Steps, real
 from cupyops.cpu.runtime cimport (
     Scratch,
     Team,
@@ -54,13 +57,6 @@ cdef enum:
     STRIP = 16  # tiles along a row that are copied at once
     CHANNEL_BLOCK = 64  # filter channels that are transformed at once
     FILTER_RUN = 8  # filter channels that are transposed at once
-    SCAN_BLOCK = 1 << 14
-
-    # A tile's rounding error follows its largest input, and a NaN would spoil all of it. These are
-    # the binary logarithms of the most that an input may exceed the geometric mean of the non-zero
-    # ones by, and of the largest input or weight, at which the transforms still cannot overflow.
-    WIDEST_SPREAD = 8
-    LARGEST = 40
 
 
 def suits(correlation):
@@ -78,22 +74,10 @@ def suits(correlation):
     return cost < 0.9 * 9 * slices * y.outputs * x.outputs
 
 
-cdef struct Operands:
-    const void* x
-    const void* w
-    const void* bias
-    void* y
-
-
-cdef struct Taps:
-    Index first, in_depth, in_row  # where the first weight lies in a filter, and the steps from it
-
-
 cdef struct Job:
     Problem* problem
-    Taps taps
     Operands operands
-    Index tiles, tiles_y, tiles_x  # in one slice of all the images
+    Index tiles  # in one slice of all the images
     Index tile_block, slice_block, channel_block
     Index panel, pieces  # the filters in one product, and the tasks that share a block's panels
     # The transformed inputs are [point][panel][slot][tile]. Slice z's tap is in slot z + tap * hop.
@@ -109,7 +93,7 @@ cdef struct Strip:
 
 @cython.final
 cdef class Plan:
-    """One correlation, and the direct plan that serves it where the data are unfit."""
+    """One correlation, and the direct plan that serves it where the filters are unfit."""
 
     cdef Problem problem
     cdef Taps taps
@@ -121,45 +105,40 @@ cdef class Plan:
         self.taps = Taps(z.start + y.start + x.start, z.step, x.step)
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
-        """Write this correlation's outputs into `y`."""
-        cdef Operands operands = Operands(data(x), data(w), data(bias), data(y))
-        cdef Team team = team_for(PyArray_SIZE(y) * self.problem.channels / 4.0, x)
-        if is_double(x) and _is_tame(doubles, x, w, team):
-            _correlate(doubles, self, operands, team)
-        elif not is_double(x) and _is_tame(floats, x, w, team):
-            _correlate(floats, self, operands, team)
+        """Write this correlation's outputs into `y`, and give the share of tiles that fell back."""
+        cdef Problem* problem = &self.problem
+        cdef Operands operands = Operands(
+            problem, self.taps, ceil_div(problem.axes[1].outputs, 4),
+            ceil_div(problem.axes[2].outputs, 4), data(x), data(w), data(bias), data(y),
+        )
+        cdef Team team = team_for(PyArray_SIZE(y) * problem.channels / 4.0, x)
+        cdef Limits limits
+        if is_double(x):
+            limits = limits_of(doubles, problem, <double*>operands.w, team)
         else:
+            limits = limits_of(floats, problem, <float*>operands.w, team)
+        if limits.spread == 0:
             self.fallback.correlate(x, w, bias, y)
+            return 1.0
+        if is_double(x):
+            return _correlate(doubles, &operands, limits, team)
+        return _correlate(floats, &operands, limits, team)
 
 
-cdef bint _is_tame(const Loops[real]* simd, ndarray x, ndarray w, Team team) except -1:
-    cdef double typical, largest_weight, largest
-    largest, typical = _log_magnitudes(simd, x, team)
-    largest_weight = _log_magnitudes(simd, w, team)[0]
-    return largest <= typical + WIDEST_SPREAD and max(largest, largest_weight) <= LARGEST
+cdef double _correlate(
+    const Loops[real]* simd, Operands* operands, Limits limits, Team team
+) except -1:
+    cdef real* magnitudes = survey_pixels(simd, operands.problem, <real*>operands.x, team)
+    _correlate_tiles(simd, operands, team)
+    return mend_outputs(simd, operands, limits, magnitudes, team)
 
 
-cdef (double, double) _log_magnitudes(const Loops[real]* simd, ndarray array, Team team) except *:
-    """Give the largest and the mean binary logarithm of the non-zero magnitudes."""
-    cdef const real* values = <const real*>data(array)
-    cdef Index i, size = PyArray_SIZE(array), blocks = ceil_div(size, SCAN_BLOCK)
-    cdef Magnitudes* found = <Magnitudes*>team.shared(blocks * sizeof(Magnitudes) // sizeof(real))
-    for i in prange(blocks, nogil=True, num_threads=team.threads):
-        found[i] = simd.magnitudes(block_of(i, SCAN_BLOCK, size).count, values + i * SCAN_BLOCK)
-    cdef double largest = -INFINITY, log_sum = 0, nonzero = 0
-    for i in range(blocks):
-        largest = max(largest, found[i].largest)
-        log_sum, nonzero = log_sum + found[i].log_sum, nonzero + found[i].nonzero
-    return largest, log_sum / max(nonzero, 1.0)
-
-
-cdef void _correlate(const Loops[real]* simd, Plan plan, Operands operands, Team team) except *:
-    cdef Problem* problem = &plan.problem
+cdef void _correlate_tiles(const Loops[real]* simd, Operands* operands, Team team) except *:
+    cdef Problem* problem = operands.problem
     cdef const Axis* axes = problem.axes
     cdef Job job
-    job.problem, job.taps, job.operands = problem, plan.taps, operands
-    job.tiles_y, job.tiles_x = ceil_div(axes[1].outputs, 4), ceil_div(axes[2].outputs, 4)
-    job.tiles = problem.batch * job.tiles_y * job.tiles_x
+    job.problem, job.operands = problem, operands[0]
+    job.tiles = problem.batch * operands.tiles_y * operands.tiles_x
     cdef bint shares = axes[0].taps > 1 and axes[0].stride == axes[0].dilation
     cdef Index sharing = min(axes[0].outputs, SHARING) if shares else 1
     job.tile_block = even_block(job.tiles, TILE_BLOCK // sharing)
@@ -177,7 +156,8 @@ cdef void _correlate(const Loops[real]* simd, Plan plan, Operands operands, Team
     for c in range(job.channel_block):
         steps[c] = Step((c - c % job.panel) * job.panel_tiles + c % job.panel, c * job.panel)
     job.steps = steps
-    job.pixels = team.scratch(max(6 * (4 * STRIP + 2), FILTER_RUN * 9) * job.panel)
+    cdef bint idle = problem.channels % simd.lanes or problem.filters % simd.lanes
+    job.pixels = team.lanes(max(6 * (4 * STRIP + 2), FILTER_RUN * 9) * job.panel, idle)
     job.inputs = team.scratch(POINTS * job.input_pitch)
     job.filters = team.scratch(POINTS * job.filter_pitch)
     job.outputs = team.scratch(POINTS * job.output_pitch)
@@ -256,8 +236,9 @@ cdef void _multiply(
 
 cdef Strip _strip_at(Job* job, Index tile, Index most) noexcept nogil:
     """The tiles from this one on that lie in one row."""
-    cdef Index column = take_digit(&tile, job.tiles_x), row = take_digit(&tile, job.tiles_y)
-    return Strip(tile, 4 * row, 4 * column, min(most, job.tiles_x - column, STRIP))
+    cdef Index across = job.operands.tiles_x, column = take_digit(&tile, across)
+    cdef Index row = take_digit(&tile, job.operands.tiles_y)
+    return Strip(tile, 4 * row, 4 * column, min(most, across - column, STRIP))
 
 
 cdef void _transform_inputs(
@@ -295,8 +276,9 @@ cdef void _transform_filters(
     cdef Problem* problem = job.problem
     cdef const real* w = <const real*>job.operands.w
     w += in_weights(problem, group, filters.start, channels.start)
-    cdef Index first = job.taps.first % 9
-    w += job.taps.first - first + tap * job.taps.in_depth
+    cdef Taps order = job.operands.taps
+    cdef Index first = order.first % 9
+    w += order.first - first + tap * order.in_depth
     cdef real* taps = <real*>mine(job.pixels)
     cdef Index i, c, together = FILTER_RUN if problem.channel_pitch == 9 else 1
     cdef Span run
@@ -306,7 +288,7 @@ cdef void _transform_filters(
                        problem.filter_pitch, taps, job.panel)
         for c in range(run.count):
             simd.transform_filters(filters.count, taps + (9 * c + first) * job.panel,
-                                   job.taps.in_row * job.panel,
+                                   order.in_row * job.panel,
                                    weights + (run.start + c) * job.panel, job.filter_pitch)
 
 

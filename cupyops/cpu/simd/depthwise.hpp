@@ -8,13 +8,14 @@ namespace cupyops {
 template <class T, int Pixels, int Stride>
 INLINE void lanewise_tile(Steps steps, const T* a, const T* b, const T* bias, T* c, Index c_step) {
   Vector<T> sum[Pixels];
-  UNROLL for (int j = 0; j < Pixels; ++j) sum[j] = load(bias);
+  UNROLL for (int j = 0; j < Pixels; ++j) sum[j] = Vector<T>{};
   for (const Step *step = steps.at, *end = step + steps.count; step != end; ++step) {
     const Vector<T> weight = load(a + step->a);
     const T* from = b + step->b;
     UNROLL for (int j = 0; j < Pixels; ++j) sum[j] += weight * load(from + j * Stride * kLanes<T>);
   }
-  UNROLL for (int j = 0; j < Pixels; ++j) store(c + j * c_step, sum[j]);
+  const Vector<T> shift = load(bias);
+  UNROLL for (int j = 0; j < Pixels; ++j) store(c + j * c_step, sum[j] + shift);
 }
 
 // c[i][j * c_step] = bias + the sum over steps of a[step.a] * b[i][step.b + j * stride], for stride

@@ -76,11 +76,6 @@ struct Bins {
   const void* ahead[2];  // null, or as much memory as the bins hold, to be fetched meanwhile
 };
 
-// Binary logarithms, rounded down. NaN counts as infinite, and subnormal numbers as zero.
-struct Magnitudes {
-  double largest, log_sum, nonzero;
-};
-
 template <class T>
 struct Loops {
   Index lanes;
@@ -98,7 +93,7 @@ struct Loops {
   void (*product)(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, const T* b,
                   T* c, Index c_pitch, const T* bias, bool accumulate, Ahead* ahead);
   void (*listed_product)(Steps rows, Index columns, Steps steps, const T* a, const T* b, T* c,
-                         const T* bias, Ahead* ahead);
+                         const T* bias, bool accumulate, Ahead* ahead);
   void (*dots)(Index rows, Index length, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
                Index c_pitch, Ahead* ahead);
 
@@ -113,8 +108,11 @@ struct Loops {
   void (*lanewise_dots)(Index rows, Index columns, Index stride, Steps steps, const T* a,
                         const T* b, Index b_pitch, T* c, Ahead* ahead);
 
+  // magnitudes.hpp
+  void (*add_magnitudes)(Index rows, Index columns, const T* x, Index pitch, T* sums);
+  void (*largest_magnitudes)(Index rows, Index columns, const T* x, Index pitch, T* largest);
+
   // winograd.hpp
-  Magnitudes (*magnitudes)(Index count, const T* x);
   void (*transform_filters)(Index channels, const T* from, Index tap_pitch, T* to,
                             Index point_pitch);
   void (*transform_inputs)(Index tiles, Index channels, const T* from, Index pixel_pitch, T* to,

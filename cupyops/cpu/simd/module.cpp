@@ -6,6 +6,7 @@
 #include "deformable.hpp"
 #include "depthwise.hpp"
 #include "layout.hpp"
+#include "magnitudes.hpp"
 #include "overlap.hpp"
 #include "pooling.hpp"
 #include "product.hpp"
@@ -28,7 +29,8 @@ constexpr Loops<T> make_loops() {
   loops.stencil = stencil<T>;
   loops.lanewise_product = lanewise_product<T>;
   loops.lanewise_dots = lanewise_dots<T>;
-  loops.magnitudes = magnitudes<T>;
+  loops.add_magnitudes = add_magnitudes<T>;
+  loops.largest_magnitudes = largest_magnitudes<T>;
   loops.transform_filters = transform_filters<T>;
   loops.transform_inputs = transform_inputs<T>;
   loops.transform_outputs = transform_outputs<T>;

@@ -21,9 +21,10 @@ constexpr int tile_vectors(int rows) { return min(6, (kRegisters - 1) / (rows + 
 // The most rows down a tile of this many vectors.
 constexpr int tile_rows(int vectors) { return min(8, (kRegisters - 1) / vectors - 1); }
 
-// What a product's sums start from: a value for each row or each column, the old result, or zero.
+// What joins a product's sums at the end: the old result, and a bias for each row or each column.
+// A sum that started from its bias would round each small term to the bias's precision.
 template <class T>
-struct Start {
+struct Addends {
   const T *by_row, *by_column;
   bool accumulate;
 };
@@ -31,7 +32,7 @@ struct Start {
 // Row i reads `a` from rows[i].a on, and writes `c` from rows[i].b on.
 template <class T, int Rows, int Vectors>
 __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Steps steps,
-                                            const T* a, const T* b, T* c, const Start<T>& start,
+                                            const T* a, const T* b, T* c, const Addends<T>& addends,
                                             Ahead* ahead) {
   constexpr int lanes = kLanes<T>;
   Vector<T> sum[Rows][Vectors];
@@ -39,10 +40,7 @@ __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Ste
   UNROLL for (int i = 0; i < Rows; ++i) {
     a_row[i] = opaque(a + rows[i].a);
     prefetch(c, rows[i].b, Vectors * lanes + 1);
-    const Vector<T> bias = splat<T>(start.by_row ? start.by_row[i] : 0);
-    UNROLL for (int j = 0; j < Vectors; ++j) {
-      sum[i][j] = start.by_column ? load(start.by_column + j * lanes) : bias;
-    }
+    UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] = Vector<T>{};
   }
   for (const Step *step = steps.at, *end = step + steps.count; step != end;) {
     const Index stretch = ahead && ahead->pending() ? min(end - step, kStretch) : end - step;
@@ -57,19 +55,21 @@ __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Ste
       }
     } while (++step != stop);
   }
-  const bool accumulate = start.accumulate;
+  const auto [by_row, by_column, accumulate] = addends;
   UNROLL for (int i = 0; i < Rows; ++i) {
     T* out = c + rows[i].b;
+    const Vector<T> row_bias = splat<T>(by_row ? by_row[i] : 0);
     UNROLL for (int j = 0; j < Vectors; ++j, out += lanes) {
       const Index count = j + 1 < Vectors ? lanes : columns - j * lanes;
-      store_up_to(out, accumulate ? sum[i][j] + load_up_to(out, count) : sum[i][j], count);
+      const Vector<T> total = accumulate ? sum[i][j] + load_up_to(out, count) : sum[i][j];
+      store_up_to(out, total + (by_column ? load(by_column + j * lanes) : row_bias), count);
     }
   }
 }
 
 template <class T, class RowAt>
 INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, const T* a,
-                          const T* b, T* c, Start<T> start, Ahead* ahead) {
+                          const T* b, T* c, Addends<T> addends, Ahead* ahead) {
   constexpr int lanes = kLanes<T>;
   const Index widest = rows <= 2                                    ? tile_vectors(2)
                        : rows <= 4                                  ? tile_vectors(4)
@@ -78,6 +78,7 @@ INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, 
   Index done = 0;
   do {
     const Steps part = {steps.at + done, next_piece(steps.count - done, kDepth)};
+    const bool last = done + part.count == steps.count;
     for (Index j = 0, vectors; j < columns; j += vectors * lanes) {
       vectors = next_piece(ceil_div(columns - j, lanes), widest);
       with_constant<tile_vectors(2)>(vectors, [&](auto vectors) INLINED {
@@ -86,15 +87,15 @@ INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, 
           height = next_piece(rows - i, tallest);
           Step buffer[tallest];
           const Step* tile = row_at(i, buffer);
-          const Start<T> here = {start.by_row ? start.by_row + i : nullptr,
-                                 start.by_column ? start.by_column + j : nullptr, start.accumulate};
+          const Addends<T> here = {last && addends.by_row ? addends.by_row + i : nullptr,
+                                   last && addends.by_column ? addends.by_column + j : nullptr,
+                                   addends.accumulate || done};
           with_constant<tallest>(height, [&](auto height) INLINED {
             product_tile<T, height, vectors>(tile, columns - j, part, a, b + j, c + j, here, ahead);
           });
         }
       });
     }
-    start = {nullptr, nullptr, true};
     done += part.count;
   } while (done < steps.count);
 }
@@ -111,13 +112,13 @@ void product(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, 
   product_tiles<T>(rows, row_at, columns, steps, a, b, c, {bias, nullptr, accumulate}, ahead);
 }
 
-// For each row, c[row.b + j] += the sum over steps of a[row.a + step.a] * b[step.b + j]. If there
-// is a `bias`, then bias[j] takes the place of the old c. `columns` must fill whole vectors.
+// For each row, c[row.b + j] = bias[j] + the sum over steps of a[row.a + step.a] * b[step.b + j],
+// added to c[row.b + j] if `accumulate`. `bias` may be null. `columns` must fill whole vectors.
 template <class T>
 void listed_product(Steps rows, Index columns, Steps steps, const T* a, const T* b, T* c,
-                    const T* bias, Ahead* ahead) {
+                    const T* bias, bool accumulate, Ahead* ahead) {
   const auto row_at = [&](Index i, auto&) INLINED { return rows.at + i; };
-  product_tiles<T>(rows.count, row_at, columns, steps, a, b, c, {nullptr, bias, !bias}, ahead);
+  product_tiles<T>(rows.count, row_at, columns, steps, a, b, c, {nullptr, bias, accumulate}, ahead);
 }
 
 // Adds the sum of the lanes of v[i] to to[i * pitch], for i < Count.

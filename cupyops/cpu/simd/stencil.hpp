@@ -14,7 +14,7 @@ __attribute__((noinline)) void stencil_band(const Stencil& s, Index rows, const 
   for (Index j = 0; j < s.columns; j += kLanes<T>) {
     if (ahead) ahead->fetch(Rows * Taps * s.steps.count * kLanes<T>);
     Vector<T> sum[Rows];
-    UNROLL for (int i = 0; i < Rows; ++i) sum[i] = splat(bias);
+    UNROLL for (int i = 0; i < Rows; ++i) sum[i] = Vector<T>{};
     for (const Step *step = s.steps.at, *end = step + s.steps.count; step != end; ++step) {
       Vector<T> weight[Taps];
       UNROLL for (int t = 0; t < Taps; ++t) weight[t] = splat(w[step->a + t * s.tap_pitch]);
@@ -32,7 +32,7 @@ __attribute__((noinline)) void stencil_band(const Stencil& s, Index rows, const 
     const Index count = s.columns - j, y_pitch = s.y_pitch;
     UNROLL for (int i = 0; i < Rows; ++i, out += y_pitch) {
       if (i == rows) break;
-      store_up_to(out, accumulate ? sum[i] + load_up_to(out, count) : sum[i], count);
+      store_up_to(out, (accumulate ? sum[i] + load_up_to(out, count) : sum[i]) + bias, count);
     }
   }
 }
@@ -48,12 +48,13 @@ void stencil(const Stencil& s, const T* w, const T* x, T* y, T bias, bool accumu
     Index done = 0;
     do {
       const Index taps = next_piece(s.taps - done, kMostTaps);
+      const bool last = done + taps == s.taps;
       with_constant<kMostTaps>(max(taps, 1), [&](auto taps) INLINED {
         with_constant<2>(s.stride, [&](auto stride) INLINED {
           const auto band =
               rows == 8 ? stencil_band<T, 8, taps, stride> : stencil_band<T, 7, taps, stride>;
           band(s, rows, w + done * s.tap_pitch, x + (i * stride + done) * s.x_pitch,
-               y + i * s.y_pitch, done ? 0 : bias, accumulate || done, ahead);
+               y + i * s.y_pitch, last ? bias : 0, accumulate || done, ahead);
         });
       });
       done += taps;

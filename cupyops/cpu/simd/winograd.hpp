@@ -1,4 +1,4 @@
-// The transforms of Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity.
+// The transforms of Winograd's F(4x4, 3x3), at the points 0, ±5/8, ±3/2 and infinity.
 //
 // Lanes are channels. A transformed tile has 36 points, each `point_pitch` from the last. Channel
 // counts are rounded up to whole vectors, for which the buffers must have room.
@@ -8,28 +8,9 @@
 
 namespace cupyops {
 
-// Surveys up to a million elements.
-template <class T>
-Magnitudes magnitudes(Index count, const T* x) {
-  constexpr int mantissa = std::numeric_limits<T>::digits - 1;
-  constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
-  Integers<T> top = {}, sum = {}, normal = {};
-  for (Index j = 0; j < count; j += kLanes<T>) {
-    const auto bits = (Integers<T>)load_up_to(x + j, count - j);
-    const Integers<T> exponent = (bits & std::numeric_limits<Integer<T>>::max()) >> mantissa;
-    top = exponent > top ? exponent : top;
-    sum += exponent;
-    normal -= exponent > 0;
-  }
-  Magnitudes found = {-kInfinity<double>, 0, 0};
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    const double log = top[lane] > 2 * bias ? kInfinity<double> : top[lane] - bias;
-    found.largest = log > found.largest ? log : found.largest;
-    found.log_sum += sum[lane] - double(bias) * normal[lane];
-    found.nonzero += normal[lane];
-  }
-  return found;
-}
+// These round four times less than the textbook's 1 and 2, and their powers are still exact.
+constexpr double kNear = 0.625, kFar = 1.5;
+constexpr double kNear2 = kNear * kNear, kFar2 = kFar * kFar;
 
 // Applies a transform of From values to To values down the columns of a square, then along its
 // rows.
@@ -54,13 +35,15 @@ void transform_filters(Index channels, const T* from, Index tap_pitch, T* to, In
     transform_square<T, 3, 6>(
         [&](int i, int j) INLINED { return load(from + (3 * i + j) * tap_pitch + c); },
         [](const Vector<T>* g, Vector<T>* u) INLINED {
-          const Vector<T> near = (g[0] + g[2]) * T(-1. / 6);
-          const Vector<T> far = g[0] * T(1. / 24) + g[2] * T(1. / 6);
-          u[0] = g[0] * T(0.25);
-          u[1] = near - g[1] * T(1. / 6);
-          u[2] = near + g[1] * T(1. / 6);
-          u[3] = far + g[1] * T(1. / 12);
-          u[4] = far - g[1] * T(1. / 12);
+          constexpr double near_scale = 1 / (2 * kNear2 * (kNear2 - kFar2));
+          constexpr double far_scale = 1 / (2 * kFar2 * (kFar2 - kNear2));
+          const Vector<T> near = g[0] * T(near_scale) + g[2] * T(near_scale * kNear2);
+          const Vector<T> far = g[0] * T(far_scale) + g[2] * T(far_scale * kFar2);
+          u[0] = g[0] * T(1 / (kNear2 * kFar2));
+          u[1] = near + g[1] * T(near_scale * kNear);
+          u[2] = near - g[1] * T(near_scale * kNear);
+          u[3] = far + g[1] * T(far_scale * kFar);
+          u[4] = far - g[1] * T(far_scale * kFar);
           u[5] = g[2];
         },
         [&](int i, int j, Vector<T> v) INLINED { store(to + (6 * i + j) * point_pitch + c, v); });
@@ -79,14 +62,14 @@ void transform_inputs(Index tiles, Index channels, const T* from, Index pixel_pi
       transform_square<T, 6, 6>(
           [&](int i, int j) INLINED { return load(in + i * row_pitch + j * pixel_pitch); },
           [](const Vector<T>* d, Vector<T>* v) INLINED {
-            const Vector<T> near_even = d[4] - T(4) * d[2], near_odd = d[3] - T(4) * d[1];
-            const Vector<T> far_even = d[4] - d[2], far_odd = d[3] - d[1];
-            v[0] = far_even + T(4) * (d[0] - d[2]);
-            v[1] = near_even + near_odd;
-            v[2] = near_even - near_odd;
-            v[3] = far_even + T(2) * far_odd;
-            v[4] = far_even - T(2) * far_odd;
-            v[5] = (d[5] - d[3]) - T(4) * far_odd;
+            const Vector<T> near_even = d[4] - T(kFar2) * d[2], near_odd = d[3] - T(kFar2) * d[1];
+            const Vector<T> far_even = d[4] - T(kNear2) * d[2], far_odd = d[3] - T(kNear2) * d[1];
+            v[0] = near_even - T(kNear2) * (d[2] - T(kFar2) * d[0]);
+            v[1] = near_even + T(kNear) * near_odd;
+            v[2] = near_even - T(kNear) * near_odd;
+            v[3] = far_even + T(kFar) * far_odd;
+            v[4] = far_even - T(kFar) * far_odd;
+            v[5] = (d[5] - T(kFar2) * d[3]) - T(kNear2) * near_odd;
           },
           [&](int, int, Vector<T> v) INLINED { store(out, v), out += point_pitch; });
     }
@@ -108,9 +91,9 @@ void transform_outputs(Index tiles, Index channels, const T* from, Index tile_pi
             const Vector<T> near_even = m[1] + m[2], near_odd = m[1] - m[2];
             const Vector<T> far_even = m[3] + m[4], far_odd = m[3] - m[4];
             y[0] = m[0] + near_even + far_even;
-            y[1] = near_odd + T(2) * far_odd;
-            y[2] = near_even + T(4) * far_even;
-            y[3] = near_odd + T(8) * far_odd + m[5];
+            y[1] = T(kNear) * near_odd + T(kFar) * far_odd;
+            y[2] = T(kNear2) * near_even + T(kFar2) * far_even;
+            y[3] = m[5] + T(kNear2 * kNear) * near_odd + T(kFar2 * kFar) * far_odd;
           },
           [&](int i, int j, Vector<T> v)
               INLINED { store(out + (4 * tiles * i + j) * tile_pitch, v + shift); });

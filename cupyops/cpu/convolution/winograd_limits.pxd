@@ -1,0 +1,100 @@
+# Which inputs Winograd's transforms can take within the error bound. That follows from the filters.
+
+from cython.parallel cimport prange
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, sqrt
+
+from cupyops.cpu.channels_last cimport clear
+from cupyops.cpu.convolution.tiles cimport Problem, in_weights
+from cupyops.cpu.counting cimport ceil_div, take_block
+from cupyops.cpu.loops cimport Index, Loops, Span, real
+from cupyops.cpu.runtime cimport Scratch, Team, mine
+
+
+cdef enum:
+    RUN = 16  # filters in a task, and channels that are summed side by side: whole vectors
+    HEADROOM = 1 << 16  # for the transforms, at each end of the dtype's range
+
+    # In millionths: the documented error bound less a margin, and the worst float32 error that each
+    # kind of tap causes, as a share of its summed magnitudes times the tile's largest input. The
+    # taps' errors add as independent ones do. benchmarks/winograd.py measures them.
+    ERROR_BUDGET = 80
+    CORNER_ERROR = 45
+    EDGE_ERROR = 18
+    CENTRE_ERROR = 7
+
+
+cdef struct Limits:
+    double spread  # a tile's largest input over a window's; 0 if no input will do
+    double lowest, highest  # of the inputs' magnitudes
+
+
+cdef inline Limits limits_of(
+    const Loops[real]* simd, Problem* problem, const real* w, Team team
+) except *:
+    """Give the limits that suit every filter."""
+    cdef Index task, tasks = problem.groups * ceil_div(problem.filters, RUN)
+    cdef Scratch sums = team.scratch(RUN * problem.kernel_size)
+    cdef Limits* found = <Limits*>team.shared(tasks * sizeof(Limits) // sizeof(real))
+    for task in prange(tasks, nogil=True, num_threads=team.threads):
+        found[task] = _limits_of_run(simd, problem, w, <real*>mine(sums), task)
+    for task in range(1, tasks):
+        found.spread = min(found.spread, found[task].spread)
+        found.highest = min(found.highest, found[task].highest)
+    return found[0]
+
+
+cdef inline Limits _limits_of_run(
+    const Loops[real]* simd, Problem* problem, const real* w, real* sums, Index task
+) noexcept nogil:
+    cdef Span filters = take_block(&task, RUN, problem.filters)
+    cdef Index m, c, t, taps = problem.kernel_size, runs = problem.channels // RUN
+    cdef Limits limits = _widest_limits(sums)
+    w += in_weights(problem, task, filters.start, 0)
+    if problem.channel_pitch != taps:  # a transpose, whose filters lie side by side
+        clear(sums, RUN * taps)
+        simd.add_magnitudes(problem.channels, filters.count * taps, w, problem.channel_pitch, sums)
+        for m in range(filters.count):
+            _tighten(&limits, sums + m * taps, taps)
+        return limits
+    cdef const real* weights
+    for m in range(filters.count):
+        weights = w + m * problem.filter_pitch
+        clear(sums, RUN * taps)
+        simd.add_magnitudes(runs, RUN * taps, weights, RUN * taps, sums)
+        simd.add_magnitudes(1, problem.channels % RUN * taps, weights + runs * RUN * taps, 0, sums)
+        for c in range(1, RUN):
+            for t in range(taps):
+                sums[t] += sums[c * taps + t]
+        _tighten(&limits, sums, taps)
+    return limits
+
+
+cdef inline Limits _widest_limits(real* like) noexcept nogil:
+    if real is float:
+        return Limits(INFINITY, FLT_MIN * HEADROOM, FLT_MAX / HEADROOM)
+    else:
+        return Limits(INFINITY, DBL_MIN * HEADROOM, DBL_MAX / HEADROOM)
+
+
+cdef inline void _tighten(Limits* limits, real* sums, Index taps) noexcept nogil:
+    """Fit the limits to one filter, given each tap's magnitudes summed over the channels."""
+    cdef Limits widest = _widest_limits(sums)
+    cdef double total = 0, faintest = INFINITY, variance = 0, share, error
+    cdef Index t, place, middles
+    for t in range(taps):
+        total, faintest = total + sums[t], min(faintest, <double>sums[t])
+    if total == 0:
+        return
+    # The transforms would let through some of what a tap of zeros is there to mask.
+    if faintest == 0 or not widest.lowest <= total <= widest.highest:
+        limits.spread = 0
+        return
+    for place in range(9):
+        share, middles = 0, (place // 3 == 1) + (place % 3 == 1)
+        for t in range(taps // 9):
+            share += sums[9 * t + place]
+        error = CORNER_ERROR if middles == 0 else EDGE_ERROR if middles == 1 else CENTRE_ERROR
+        variance += (error * (share / total)) ** 2
+    limits.spread = min(limits.spread, ERROR_BUDGET / sqrt(variance))
+    limits.highest = min(limits.highest, widest.highest / total)

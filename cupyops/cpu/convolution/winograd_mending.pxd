@@ -1,0 +1,327 @@
+# Holds each of Winograd's outputs to the accuracy of its own window.
+#
+# The transforms mix a tile's 6x6 pixels, so an output's rounding error follows the largest of them,
+# even if its own 3x3 window is all zeros. Such outputs are found from each pixel's largest
+# magnitude over the channels, and computed again directly. A verdict rests only on the filters and
+# on the output's own tile, so no image can change a bit of another.
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport uint16_t
+from libcpp.vector cimport vector
+
+from cupyops.cpu.convolution.tiles cimport (
+    Axis,
+    Problem,
+    in_source,
+    in_target,
+    in_weights,
+    taps_inside,
+)
+from cupyops.cpu.convolution.winograd_limits cimport Limits
+from cupyops.cpu.convolution.winograd_operands cimport Operands
+from cupyops.cpu.counting cimport (
+    block_of,
+    ceil_div,
+    even_block,
+    round_up,
+    share_of,
+    steps_inside,
+    take_block,
+    take_digit,
+    volume,
+)
+from cupyops.cpu.loops cimport Index, Loops, Span, Step, Steps, real
+from cupyops.cpu.runtime cimport Scratch, Team, advanced, mine
+
+
+cdef extern from * nogil:
+    int count_bits "__builtin_popcount"(unsigned)
+    int lowest_bit "__builtin_ctz"(unsigned)
+
+cdef enum:
+    PIXEL_BLOCK = 1024  # in a task of the survey
+    COLUMNS = 48  # outputs that are computed together
+    TERMS = 288  # of their sums that are gathered at once
+
+ctypedef uint16_t Marks  # bit 4 * i + j stands for a tile's output in row i and column j
+
+
+cdef struct Place:
+    Index group, image, z, y, x
+
+
+cdef struct Mending:
+    Operands* operands
+    Limits limits
+    void* magnitudes
+    Marks* marks  # of the outputs that are left to compute, for each tile
+    Index channel_block, pieces
+    const Step* steps
+    Scratch sources, columns, results
+
+
+cdef inline real* survey_pixels(
+    const Loops[real]* simd, Problem* problem, const real* x, Team team
+) except NULL:
+    """Give each pixel's largest magnitude, in one plane for each image and group."""
+    cdef Index planes = problem.batch * problem.groups
+    cdef real* magnitudes = <real*>team.shared(planes * _survey_pitch(problem))
+    cdef Index task, tasks = planes * ceil_div(volume(problem.size), PIXEL_BLOCK)
+    for task in prange(tasks, nogil=True, num_threads=team.threads):
+        _survey_block(simd, problem, x, magnitudes, task)
+    return magnitudes
+
+
+cdef inline Index _survey_pitch(Problem* problem) noexcept nogil:
+    return round_up(volume(problem.size), 16)
+
+
+cdef inline void _survey_block(
+    const Loops[real]* simd, Problem* problem, const real* x, real* magnitudes, Index task
+) noexcept nogil:
+    cdef Span pixels = take_block(&task, PIXEL_BLOCK, volume(problem.size))
+    x += in_source(problem, 0, task * problem.channels) + pixels.start
+    simd.largest_magnitudes(problem.channels, pixels.count, x, volume(problem.size),
+                            magnitudes + task * _survey_pitch(problem) + pixels.start)
+
+
+cdef inline double mend_outputs(
+    const Loops[real]* simd, Operands* operands, Limits limits, real* magnitudes, Team team
+) except -1:
+    """Replace the outputs that break the limits, and give the share of the tiles that had one."""
+    cdef Problem* problem = operands.problem
+    cdef Index row, rows = problem.groups * problem.batch * problem.axes[0].outputs
+    rows *= operands.tiles_y
+    cdef Index tiles = rows * operands.tiles_x, mended = 0
+    cdef Mending job
+    job.operands, job.limits, job.magnitudes = operands, limits, magnitudes
+    job.marks = <Marks*>team.shared(ceil_div(tiles * sizeof(Marks), sizeof(real)))
+    for row in prange(rows, nogil=True, num_threads=team.threads, schedule="guided"):
+        mended += _judge_row(simd, &job, row)
+    if mended:
+        _compute_marked(simd, &job, tiles, team)
+    return <double>mended / tiles
+
+
+cdef inline Place _tile_at(Operands* operands, Index number) noexcept nogil:
+    """Where a tile's first output lies. A group's tiles are consecutive."""
+    cdef Place tile
+    tile.x = 4 * take_digit(&number, operands.tiles_x)
+    tile.y = 4 * take_digit(&number, operands.tiles_y)
+    tile.z = take_digit(&number, operands.problem.axes[0].outputs)
+    tile.image = take_digit(&number, operands.problem.batch)
+    tile.group = number
+    return tile
+
+
+cdef inline Index _in_outputs(Problem* problem, Place output) noexcept nogil:
+    """Where the result of a group's first filter lies."""
+    cdef const Index* size = problem.target_size
+    cdef Index plane = in_target(problem, output.image, output.group * problem.filters)
+    return plane + (output.z * size[1] + output.y) * size[2] + output.x
+
+
+cdef inline Index _judge_row(const Loops[real]* simd, Mending* job, Index row) noexcept nogil:
+    """Mark a row of tiles, and count those with an output that is unfit."""
+    cdef Index i, count = 0, first = row * job.operands.tiles_x
+    cdef Place tile = _tile_at(job.operands, first)
+    cdef real pixels[6][6]
+    cdef real largest
+    for i in range(first, first + job.operands.tiles_x):
+        largest = _read_magnitudes(job.operands.problem, <real*>job.magnitudes, tile, pixels)
+        job.marks[i] = 0
+        # Every window holds one of the four middle pixels.
+        if not _is_fit(&job.limits, largest,
+                       min(pixels[2][2], pixels[2][3], pixels[3][2], pixels[3][3])):
+            count += _judge_outputs(job, tile, pixels, largest, job.marks + i)
+        tile.x += 4
+    return count
+
+
+cdef inline bint _is_fit(Limits* limits, double tile, double window) noexcept nogil:
+    """Judge an output by the largest magnitudes in its tile and in its window."""
+    if window < limits.lowest:
+        return tile == 0
+    return tile <= limits.highest and tile <= limits.spread * window
+
+
+cdef inline real _read_magnitudes(
+    Problem* problem, real* magnitudes, Place tile, real (*pixels)[6]
+) noexcept nogil:
+    """Find the largest magnitude at each of a tile's pixels, over its slices, and the largest."""
+    cdef const Axis* axes = problem.axes
+    cdef Span slices = taps_inside(axes, tile.z)
+    cdef Span rows = steps_inside(tile.y + axes[1].shift, 1, 6, axes[1].size)
+    cdef Span columns = steps_inside(tile.x + axes[2].shift, 1, 6, axes[2].size)
+    cdef Index tap, i, j, at, plane = tile.image * problem.groups + tile.group
+    cdef real largest[6]
+    for j in range(6):
+        largest[j] = 0
+        for i in range(6):
+            pixels[i][j] = 0
+    for tap in range(slices.start, slices.start + slices.count):
+        for i in range(rows.start, rows.start + rows.count):
+            at = tile.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift
+            at = (at * axes[1].size + tile.y + axes[1].shift + i) * axes[2].size
+            at += plane * _survey_pitch(problem) + tile.x + axes[2].shift
+            if columns.count == 6:
+                for j in range(6):
+                    pixels[i][j] = max(pixels[i][j], magnitudes[at + j])
+            else:
+                for j in range(columns.start, columns.start + columns.count):
+                    pixels[i][j] = max(pixels[i][j], magnitudes[at + j])
+    for i in range(6):
+        for j in range(6):
+            largest[j] = max(largest[j], pixels[i][j])
+    return max(largest[0], largest[1], largest[2], largest[3], largest[4], largest[5])
+
+
+cdef inline bint _judge_outputs(
+    Mending* job, Place tile, real (*pixels)[6], real largest, Marks* marks
+) noexcept nogil:
+    """Mark a tile's unfit outputs, or fill those that need no arithmetic. Say if there was one."""
+    cdef Problem* problem = job.operands.problem
+    cdef real* y = <real*>job.operands.y + _in_outputs(problem, tile)
+    cdef real* bias = advanced(<real*>job.operands.bias, tile.group * problem.filters)
+    cdef real window
+    cdef real tallest[6]
+    cdef Index i, j
+    cdef bint unfit = False
+    for i in range(min(4, problem.axes[1].outputs - tile.y)):
+        for j in range(6):
+            tallest[j] = max(pixels[i][j], pixels[i + 1][j], pixels[i + 2][j])
+        for j in range(min(4, problem.axes[2].outputs - tile.x)):
+            window = max(tallest[j], tallest[j + 1], tallest[j + 2])
+            if _is_fit(&job.limits, largest, window):
+                continue
+            unfit = True
+            if window == 0 or window == INFINITY:  # all zeros, or a NaN
+                _fill_output(problem, bias, <real>(NAN if window else 0),
+                             y + i * problem.target_size[2] + j)
+            else:
+                marks[0] |= 1 << (4 * i + j)
+    return unfit
+
+
+cdef inline void _fill_output(Problem* problem, real* bias, real total, real* y) noexcept nogil:
+    cdef Index m, pitch = volume(problem.target_size)
+    for m in range(problem.filters):
+        y[m * pitch] = total + bias[m] if bias else total
+
+
+cdef inline void _compute_marked(
+    const Loops[real]* simd, Mending* job, Index tiles, Team team
+) except *:
+    """Multiply the weights, where they lie, by a column of inputs for each marked output."""
+    cdef Problem* problem = job.operands.problem
+    cdef vector[Span] batches = _batches(job.marks, tiles, tiles // problem.groups)
+    if batches.empty():
+        return
+    cdef Index k, tap, taps = problem.kernel_size
+    job.channel_block = even_block(problem.channels, TERMS // taps)
+    cdef Index terms = job.channel_block * taps
+    cdef Step* steps = <Step*>team.shared(terms * sizeof(Step) // sizeof(real))
+    for k in range(terms):
+        tap = job.operands.taps.first + k % taps // 9 * job.operands.taps.in_depth
+        tap += k % 9 * job.operands.taps.in_row
+        steps[k] = Step(k // taps * problem.channel_pitch + tap, k * COLUMNS)
+    job.steps = steps
+    job.pieces = team.pieces(batches.size(), problem.filters // 32)
+    job.sources = team.scratch(taps * COLUMNS * sizeof(Index) // sizeof(real))
+    job.columns = team.scratch(terms * COLUMNS)
+    job.results = team.scratch(ceil_div(problem.filters, job.pieces) * COLUMNS)
+    cdef Index task, tasks = batches.size() * job.pieces
+    for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="dynamic"):
+        _compute_batch(simd, job, batches[task // job.pieces],
+                       share_of(task % job.pieces, job.pieces, problem.filters))
+
+
+cdef inline vector[Span] _batches(Marks* marks, Index tiles, Index group_tiles) except *:
+    """Cut the tiles into runs that lie in one group, and whose marks nearly fill the columns."""
+    cdef vector[Span] batches
+    cdef Index tile, room = 0, group_end = 0
+    for tile in range(tiles):
+        if not marks[tile]:
+            continue
+        if count_bits(marks[tile]) > room or tile >= group_end:
+            batches.push_back(Span(tile, 0))
+            room, group_end = COLUMNS, round_up(tile + 1, group_tiles)
+        batches.back().count = tile + 1 - batches.back().start
+        room -= count_bits(marks[tile])
+    return batches
+
+
+cdef inline void _compute_batch(
+    const Loops[real]* simd, Mending* job, Span tiles, Span filters
+) noexcept nogil:
+    cdef Problem* problem = job.operands.problem
+    cdef Place outputs[COLUMNS]
+    cdef Index targets[COLUMNS]
+    cdef Index* sources = <Index*>mine(job.sources)
+    cdef Index i, j, count = _list_marked(job, tiles, outputs)
+    cdef Index group = outputs[0].group, width = round_up(count, simd.lanes)
+    for j in range(width):  # idle lanes repeat the last output
+        _locate_window(problem, outputs[min(j, count - 1)], sources + j)
+        targets[j] = _in_outputs(problem, outputs[min(j, count - 1)])
+
+    cdef real* bias = advanced(<real*>job.operands.bias, group * problem.filters + filters.start)
+    cdef real* columns = <real*>mine(job.columns)
+    cdef real* results = <real*>mine(job.results)
+    cdef Index blocks = ceil_div(problem.channels, job.channel_block)
+    cdef Span channels
+    for i in range(blocks):
+        channels = block_of(i, job.channel_block, problem.channels)
+        _gather(problem, <real*>job.operands.x, channels, sources, width, columns)
+        simd.product(
+            filters.count, count, Steps(job.steps, channels.count * problem.kernel_size),
+            <real*>job.operands.w + in_weights(problem, group, filters.start, channels.start),
+            problem.filter_pitch, columns, results, COLUMNS, bias if i == blocks - 1 else NULL,
+            i > 0, NULL,
+        )
+    cdef real* y = <real*>job.operands.y + in_target(problem, 0, filters.start)
+    for i in range(filters.count):
+        for j in range(count):
+            y[i * volume(problem.target_size) + targets[j]] = results[i * COLUMNS + j]
+
+
+cdef inline Index _list_marked(Mending* job, Span tiles, Place* outputs) noexcept nogil:
+    cdef Index tile, count = 0
+    cdef Marks marks
+    for tile in range(tiles.start, tiles.start + tiles.count):
+        marks = job.marks[tile]
+        while marks:
+            outputs[count] = _tile_at(job.operands, tile)
+            outputs[count].y += lowest_bit(marks) // 4
+            outputs[count].x += lowest_bit(marks) % 4
+            marks &= marks - 1
+            count += 1
+    return count
+
+
+cdef inline void _locate_window(Problem* problem, Place output, Index* sources) noexcept nogil:
+    """Write a column of where each tap reads its group's first channel, or -1 for the padding."""
+    cdef const Axis* axes = problem.axes
+    cdef Index first = in_source(problem, output.image, output.group * problem.channels)
+    cdef Index tap, z, y, x
+    for tap in range(problem.kernel_size):
+        z = output.z * axes[0].stride + tap // 9 * axes[0].dilation + axes[0].shift
+        y, x = output.y + tap // 3 % 3 + axes[1].shift, output.x + tap % 3 + axes[2].shift
+        if 0 <= z < axes[0].size and 0 <= y < axes[1].size and 0 <= x < axes[2].size:
+            sources[tap * COLUMNS] = first + (z * axes[1].size + y) * axes[2].size + x
+        else:
+            sources[tap * COLUMNS] = -1
+
+
+cdef inline void _gather(
+    Problem* problem, real* x, Span channels, const Index* sources, Index width, real* columns
+) noexcept nogil:
+    cdef Index c, tap, j, at
+    cdef real* plane
+    for c in range(channels.start, channels.start + channels.count):
+        plane = x + in_source(problem, 0, c)
+        for tap in range(problem.kernel_size):
+            for j in range(width):
+                at = sources[tap * COLUMNS + j]
+                columns[j] = plane[at] if at >= 0 else 0
+            columns += COLUMNS
