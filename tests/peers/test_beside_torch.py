@@ -26,3 +26,14 @@ def test_torch_imported_after_us():
         convolve()
         in_child(convolve)
     """)
+
+
+def test_torch_lowers_our_default_but_not_a_chosen_count():
+    script = """
+        import torch, cupyops
+        torch.set_num_threads(1)
+        assert cupyops.get_num_threads() == 1
+        cupyops.set_num_threads(2)
+        assert (cupyops.get_num_threads(), torch.get_num_threads()) == (2, 1)
+    """
+    run_script(script, OMP_NUM_THREADS="2")
