@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint16_t
 from libcpp.vector cimport vector
 
+from cupyops.cpu.channels_last cimport clear
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -58,7 +59,7 @@ cdef struct Mending:
     Marks* marks  # of the outputs that are left to compute, for each tile
     Index channel_block, pieces
     const Step* steps
-    Scratch sources, columns, results
+    Scratch strip, sources, columns, results
 
 
 cdef inline real* survey_pixels(
@@ -97,6 +98,7 @@ cdef inline double mend_outputs(
     cdef Mending job
     job.operands, job.limits, job.magnitudes = operands, limits, magnitudes
     job.marks = <Marks*>team.shared(ceil_div(tiles * sizeof(Marks), sizeof(real)))
+    job.strip = team.scratch(7 * _strip_width(operands))
     for row in prange(rows, nogil=True, num_threads=team.threads, schedule="guided"):
         mended += _judge_row(simd, &job, row)
     if mended:
@@ -124,19 +126,31 @@ cdef inline Index _in_outputs(Problem* problem, Place output) noexcept nogil:
 
 cdef inline Index _judge_row(const Loops[real]* simd, Mending* job, Index row) noexcept nogil:
     """Mark a row of tiles, and count those with an output that is unfit."""
-    cdef Index i, count = 0, first = row * job.operands.tiles_x
-    cdef Place tile = _tile_at(job.operands, first)
-    cdef real pixels[6][6]
-    cdef real largest
-    for i in range(first, first + job.operands.tiles_x):
-        largest = _read_magnitudes(job.operands.problem, <real*>job.magnitudes, tile, pixels)
-        job.marks[i] = 0
-        # Every window holds one of the four middle pixels.
-        if not _is_fit(&job.limits, largest,
-                       min(pixels[2][2], pixels[2][3], pixels[3][2], pixels[3][3])):
-            count += _judge_outputs(job, tile, pixels, largest, job.marks + i)
-        tile.x += 4
+    cdef Index i, j, count = 0, across = job.operands.tiles_x, pitch = _strip_width(job.operands)
+    cdef Place tile = _tile_at(job.operands, row * across)
+    cdef Marks* marks = job.marks + row * across
+    cdef real* pixels = <real*>mine(job.strip)
+    cdef real* tallest = pixels + 6 * pitch
+    cdef real* middle = pixels + 2 * pitch + 2
+    cdef real largest, faintest
+    _read_strip(job, tile, pixels)
+    for j in range(pitch):
+        tallest[j] = max(pixels[j], pixels[pitch + j], pixels[2 * pitch + j],
+                         pixels[3 * pitch + j], pixels[4 * pitch + j], pixels[5 * pitch + j])
+    for i in range(across):
+        j, marks[i] = 4 * i, 0
+        largest = max(tallest[j], tallest[j + 1], tallest[j + 2],
+                      tallest[j + 3], tallest[j + 4], tallest[j + 5])
+        # Every window holds one of the tile's four middle pixels.
+        faintest = min(middle[j], middle[j + 1], middle[pitch + j], middle[pitch + j + 1])
+        if not _is_fit(&job.limits, largest, faintest):
+            tile.x = j
+            count += _judge_outputs(job, tile, pixels + j, largest, marks + i)
     return count
+
+
+cdef inline Index _strip_width(Operands* operands) noexcept nogil:
+    return 4 * operands.tiles_x + 4
 
 
 cdef inline bint _is_fit(Limits* limits, double tile, double window) noexcept nogil:
@@ -146,39 +160,31 @@ cdef inline bint _is_fit(Limits* limits, double tile, double window) noexcept no
     return tile <= limits.highest and tile <= limits.spread * window
 
 
-cdef inline real _read_magnitudes(
-    Problem* problem, real* magnitudes, Place tile, real (*pixels)[6]
-) noexcept nogil:
-    """Find the largest magnitude at each of a tile's pixels, over its slices, and the largest."""
+cdef inline void _read_strip(Mending* job, Place first, real* pixels) noexcept nogil:
+    """Find the largest magnitude, over the slices, in the six rows that a row of tiles reads."""
+    cdef Problem* problem = job.operands.problem
     cdef const Axis* axes = problem.axes
-    cdef Span slices = taps_inside(axes, tile.z)
-    cdef Span rows = steps_inside(tile.y + axes[1].shift, 1, 6, axes[1].size)
-    cdef Span columns = steps_inside(tile.x + axes[2].shift, 1, 6, axes[2].size)
-    cdef Index tap, i, j, at, plane = tile.image * problem.groups + tile.group
-    cdef real largest[6]
-    for j in range(6):
-        largest[j] = 0
-        for i in range(6):
-            pixels[i][j] = 0
-    for tap in range(slices.start, slices.start + slices.count):
+    cdef Index tap, i, j, z, pitch = _strip_width(job.operands)
+    cdef Span slices = taps_inside(axes, first.z)
+    cdef Span rows = steps_inside(first.y + axes[1].shift, 1, 6, axes[1].size)
+    cdef Span columns = steps_inside(axes[2].shift, 1, pitch, axes[2].size)
+    cdef real* plane = <real*>job.magnitudes
+    cdef real* source
+    cdef real* target
+    plane += (first.image * problem.groups + first.group) * _survey_pitch(problem)
+    clear(pixels, 6 * pitch)
+    for tap in range(slices.start, slices.start + slices.count if columns.count else 0):
+        z = first.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift
         for i in range(rows.start, rows.start + rows.count):
-            at = tile.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift
-            at = (at * axes[1].size + tile.y + axes[1].shift + i) * axes[2].size
-            at += plane * _survey_pitch(problem) + tile.x + axes[2].shift
-            if columns.count == 6:
-                for j in range(6):
-                    pixels[i][j] = max(pixels[i][j], magnitudes[at + j])
-            else:
-                for j in range(columns.start, columns.start + columns.count):
-                    pixels[i][j] = max(pixels[i][j], magnitudes[at + j])
-    for i in range(6):
-        for j in range(6):
-            largest[j] = max(largest[j], pixels[i][j])
-    return max(largest[0], largest[1], largest[2], largest[3], largest[4], largest[5])
+            source = plane + (z * axes[1].size + first.y + axes[1].shift + i) * axes[2].size
+            source += axes[2].shift + columns.start
+            target = pixels + i * pitch + columns.start
+            for j in range(columns.count):
+                target[j] = max(target[j], source[j])
 
 
 cdef inline bint _judge_outputs(
-    Mending* job, Place tile, real (*pixels)[6], real largest, Marks* marks
+    Mending* job, Place tile, real* pixels, real largest, Marks* marks
 ) noexcept nogil:
     """Mark a tile's unfit outputs, or fill those that need no arithmetic. Say if there was one."""
     cdef Problem* problem = job.operands.problem
@@ -186,11 +192,12 @@ cdef inline bint _judge_outputs(
     cdef real* bias = advanced(<real*>job.operands.bias, tile.group * problem.filters)
     cdef real window
     cdef real tallest[6]
-    cdef Index i, j
+    cdef Index i, j, pitch = _strip_width(job.operands)
     cdef bint unfit = False
     for i in range(min(4, problem.axes[1].outputs - tile.y)):
         for j in range(6):
-            tallest[j] = max(pixels[i][j], pixels[i + 1][j], pixels[i + 2][j])
+            tallest[j] = max(pixels[j], pixels[pitch + j], pixels[2 * pitch + j])
+        pixels += pitch
         for j in range(min(4, problem.axes[2].outputs - tile.x)):
             window = max(tallest[j], tallest[j + 1], tallest[j + 2])
             if _is_fit(&job.limits, largest, window):
