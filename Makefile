@@ -7,7 +7,8 @@ PYTEST := $(BIN)/python -m pytest -q
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
 ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
 # The tests whose outcome depends on how the CPU kernels were compiled.
-KERNEL_TESTS := -m "not cuda" $(patsubst %,tests/cpu/test_%.py,tiles convolution_methods winograd idle_lanes) \
+KERNEL_TESTS := -m "not cuda" \
+    $(patsubst %,tests/cpu/test_%.py,tiles convolution_methods winograd idle_lanes) \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
     $(patsubst %,tests/operators/test_%.py,values properties real_data pooling convolution \
         convolution_accuracy deformable roi long_sums)
