@@ -43,7 +43,7 @@ def layers():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("call", layers(), ids=repr)
+@pytest.mark.parametrize("call", list(layers()), ids=repr)
 def test_each_error_is_bounded_by_its_own_window(cpu, shares, call, kind):
     for dtype in ("float32", "float64"):
         assert_each_result_is_accurate(with_data(call.astype(dtype), kind), cpu, upstream=kind)
@@ -57,6 +57,29 @@ def test_the_bound_holds_where_every_channel_rounds_alike(shares, tap):
         y = cupyops.conv2d(x, weight)
         assert_within(y, call.expected()[0], 1e-4 * error_scale(x, weight, y.shape, False))
     assert shares()[0] == 0 < shares()[-1]
+
+
+def test_the_bound_holds_on_the_worst_tile_that_a_search_found(shares):
+    """Under a sharpening kernel, and with the first window just faint enough to matter."""
+    tile = [
+        [-1.8387773, -1.8360773, -1.8401456, -26.870262, 26.885736, -26.90716],
+        [-1.8372285, -1.8374593, 1.8404446, 26.917126, -26.923422, -26.877132],
+        [1.8372821, 1.8432922, 1.8438526, 26.923086, -26.879677, -26.840292],
+        [26.857769, 26.92939, -26.88066, -26.966406, 26.88389, -26.903166],
+        [-26.9505, 26.925, -26.935343, -26.966232, 26.954124, 26.930403],
+        [-26.83982, -26.95716, -26.871422, -26.871021, -26.866127, 26.850512],
+    ]
+    kernel = [
+        [0.06285755, -0.29589748, 0.06278564],
+        [0.29625964, -1.6326109, 0.29534245],
+        [0.06277178, -0.29522067, 0.06294487],
+    ]
+    x, weight = (np.tile(np.float32(values), (32, 128, 1, 1)) for values in (tile, kernel))
+    x[..., :3, :3] *= np.linspace(1, 2, 32, dtype="float32")[:, None, None, None]
+    (expected,) = Call.of("conv2d", input=x, weight=weight).expected()
+    allowed = 1e-4 * error_scale(x, weight, expected.shape, False)
+    assert_within(cupyops.conv2d(x, weight), expected, allowed)
+    assert 0 < shares()[0] < 1
 
 
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, -np.inf, 3e38, 1e30, 1e6, 200])

@@ -97,3 +97,11 @@ def test_offsets_that_all_lead_to_one_place(device, cpu, size):
         f"deform_conv{len(size)}d", input=normal(2, 1, *size), offset=offset, weight=weight
     )
     assert_crowded_gradient_is_right(call, device, cpu)
+
+
+@pytest.mark.parametrize("colour", [0, 1])
+def test_offsets_that_lead_half_a_chessboard_to_one_place(device, cpu, colour):
+    rows, columns = places = np.indices((200, 48))
+    offset = np.where((rows + columns) % 2 == colour, 2.3 - places, 1e5)[None]
+    arrays = {"input": normal(1, 1, 200, 48), "offset": offset, "weight": np.ones((1, 1, 1, 1))}
+    assert_crowded_gradient_is_right(Call.of("deform_conv2d", **arrays), device, cpu)

@@ -15,10 +15,11 @@ cdef enum:
     RUN = 16  # filters in a task, and channels that are summed side by side: whole vectors
     HEADROOM = 1 << 16  # for the transforms, at each end of the dtype's range
 
-    # In millionths: the documented error bound less a margin, and the worst float32 error that each
-    # kind of tap causes, as a share of its summed magnitudes times the tile's largest input. The
-    # taps' errors add as independent ones do. benchmarks/winograd.py measures them.
-    ERROR_BUDGET = 80
+    # In millionths: the worst float32 error that each kind of tap causes, as a share of its summed
+    # magnitudes times the tile's largest input. benchmarks/winograd.py measures them. The taps'
+    # errors are added as if independent. A search can beat that by a third, so the budget stays
+    # well below the documented 100.
+    ERROR_BUDGET = 60
     CORNER_ERROR = 45
     EDGE_ERROR = 18
     CENTRE_ERROR = 7

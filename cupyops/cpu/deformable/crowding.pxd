@@ -1,5 +1,6 @@
 # Offsets may send any number of samples to one pixel, whose gradient a float32 sum then gets wrong.
 
+from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from cupyops.cpu.deformable.layer cimport TILE, Block, Layer, Tile
@@ -32,7 +33,7 @@ cdef inline bint _is_crowded(Layer layer, Index image, Block block, unsigned cha
     cdef const float* offsets
     for number in range(layer.tiles_per_image()):
         layer.find_tile(image * layer.tiles_per_image() + number, &tile)
-        pixel = 29 * number % tile.pixels.count  # so that they form no column
+        pixel = _scrambled(number) % tile.pixels.count
         for tap in range(layer.taps):
             offsets = <float*>layer.offsets + layer.in_offsets(&tile, block, tap, layer.rank)
             cell = _cell_of(layer.tap_of(&tile, tap), pixel, offsets)
@@ -41,6 +42,13 @@ cdef inline bint _is_crowded(Layer layer, Index image, Block block, unsigned cha
                 if counts[cell] * TILE > MOST_SAMPLES:
                     return True
     return False
+
+
+cdef inline uint32_t _scrambled(uint32_t number) noexcept:
+    """A hash, so that no pattern in the offsets is in step with the pixels that are looked at."""
+    number *= 2654435761U
+    number = (number ^ number >> 15) * 2246822519U
+    return number >> 16
 
 
 cdef inline Index _cell_of(Tap tap, Index pixel, const float* offsets) noexcept:
