@@ -31,8 +31,9 @@ def layers():
     conv = builders.conv
     for n in around(32, 48):  # runs of channels and of filters, and the blocks that are gathered
         yield conv((2, n, 13, 18), 80 - n, (3, 3), padding=1)
-    for n in around(32):  # a block of the pixels' survey
-        yield conv((1, 32, 32, n), 32, (3, 3), padding=((0, 2), (2, 0)))
+    for n in around(32):  # a block of the pixels' survey, and a band of tiles
+        yield conv((1, 32, n, 32), 32, (3, 3), padding=((0, 2), (2, 0)))
+    yield conv((40, 39, 3, 4), 41, (3, 3), padding=((1, 2), (1, 1)))  # planes below a vector
     yield conv((1, 32, 20, 20), 130, (3, 3), bias=False)
     yield conv((1, 32, 9, 9), 32, (3, 3), padding=7)
     yield conv((3, 96, 12, 11), 96, (3, 3), padding=1, groups=3)

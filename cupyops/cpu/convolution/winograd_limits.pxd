@@ -49,7 +49,7 @@ cdef inline Limits _limits_of_run(
     const Loops[real]* simd, Problem* problem, const real* w, real* sums, Index task
 ) noexcept nogil:
     cdef Span filters = take_block(&task, RUN, problem.filters)
-    cdef Index m, c, t, taps = problem.kernel_size, runs = problem.channels // RUN
+    cdef Index m, half, taps = problem.kernel_size, runs = problem.channels // RUN
     cdef Limits limits = _widest_limits(sums)
     w += in_weights(problem, task, filters.start, 0)
     if problem.channel_pitch != taps:  # a transpose, whose filters lie side by side
@@ -64,9 +64,10 @@ cdef inline Limits _limits_of_run(
         clear(sums, RUN * taps)
         simd.add_magnitudes(runs, RUN * taps, weights, RUN * taps, sums)
         simd.add_magnitudes(1, problem.channels % RUN * taps, weights + runs * RUN * taps, 0, sums)
-        for c in range(1, RUN):
-            for t in range(taps):
-                sums[t] += sums[c * taps + t]
+        half = RUN // 2 * taps
+        while half >= taps:
+            simd.add_magnitudes(1, half, sums + half, 0, sums)
+            half //= 2
         _tighten(&limits, sums, taps)
     return limits
 
@@ -91,11 +92,13 @@ cdef inline void _tighten(Limits* limits, real* sums, Index taps) noexcept nogil
     if faintest == 0 or not widest.lowest <= total <= widest.highest:
         limits.spread = 0
         return
+    cdef double scale = 1 / total
     for place in range(9):
         share, middles = 0, (place // 3 == 1) + (place % 3 == 1)
         for t in range(taps // 9):
             share += sums[9 * t + place]
         error = CORNER_ERROR if middles == 0 else EDGE_ERROR if middles == 1 else CENTRE_ERROR
-        variance += (error * (share / total)) ** 2
+        error *= share * scale
+        variance += error * error
     limits.spread = min(limits.spread, ERROR_BUDGET / sqrt(variance))
-    limits.highest = min(limits.highest, widest.highest / total)
+    limits.highest = min(limits.highest, widest.highest * scale)

@@ -42,6 +42,7 @@ cdef extern from * nogil:
 
 cdef enum:
     PIXEL_BLOCK = 1024  # in a task of the survey
+    BAND = 8  # rows of tiles in a task of the judging
     COLUMNS = 48  # outputs that are computed together
     TERMS = 288  # of their sums that are gathered at once
 
@@ -59,7 +60,7 @@ cdef struct Mending:
     Marks* marks  # of the outputs that are left to compute, for each tile
     Index channel_block, pieces
     const Step* steps
-    Scratch strip, sources, columns, results
+    Scratch band, sources, columns, results
 
 
 cdef inline real* survey_pixels(
@@ -92,15 +93,15 @@ cdef inline double mend_outputs(
 ) except -1:
     """Replace the outputs that break the limits, and give the share of the tiles that had one."""
     cdef Problem* problem = operands.problem
-    cdef Index row, rows = problem.groups * problem.batch * problem.axes[0].outputs
-    rows *= operands.tiles_y
-    cdef Index tiles = rows * operands.tiles_x, mended = 0
+    cdef Index slices = problem.groups * problem.batch * problem.axes[0].outputs
+    cdef Index tiles = slices * operands.tiles_y * operands.tiles_x, mended = 0
+    cdef Index task, tasks = slices * ceil_div(operands.tiles_y, BAND)
     cdef Mending job
     job.operands, job.limits, job.magnitudes = operands, limits, magnitudes
     job.marks = <Marks*>team.shared(ceil_div(tiles * sizeof(Marks), sizeof(real)))
-    job.strip = team.scratch(7 * _strip_width(operands))
-    for row in prange(rows, nogil=True, num_threads=team.threads, schedule="guided"):
-        mended += _judge_row(simd, &job, row)
+    job.band = team.scratch((4 * BAND + 3) * _band_width(operands))
+    for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="guided"):
+        mended += _judge_band(simd, &job, task)
     if mended:
         _compute_marked(simd, &job, tiles, team)
     return <double>mended / tiles
@@ -124,20 +125,32 @@ cdef inline Index _in_outputs(Problem* problem, Place output) noexcept nogil:
     return plane + (output.z * size[1] + output.y) * size[2] + output.x
 
 
-cdef inline Index _judge_row(const Loops[real]* simd, Mending* job, Index row) noexcept nogil:
-    """Mark a row of tiles, and count those with an output that is unfit."""
-    cdef Index i, j, count = 0, across = job.operands.tiles_x, pitch = _strip_width(job.operands)
-    cdef Place tile = _tile_at(job.operands, row * across)
-    cdef Marks* marks = job.marks + row * across
-    cdef real* pixels = <real*>mine(job.strip)
-    cdef real* tallest = pixels + 6 * pitch
+cdef inline Index _judge_band(const Loops[real]* simd, Mending* job, Index task) noexcept nogil:
+    """Mark some rows of tiles, and count those with an output that is unfit."""
+    cdef Operands* operands = job.operands
+    cdef Span rows = take_block(&task, BAND, operands.tiles_y)
+    cdef Index i, count = 0, first = (task * operands.tiles_y + rows.start) * operands.tiles_x
+    cdef Place tile = _tile_at(operands, first)
+    cdef real* tallest = <real*>mine(job.band)
+    cdef real* pixels = tallest + _band_width(operands)
+    _read_band(job, tile, 4 * rows.count + 2, pixels)
+    for i in range(rows.count):
+        count += _judge_row(job, tile, pixels + 4 * i * _band_width(operands), tallest,
+                            job.marks + first + i * operands.tiles_x)
+        tile.y += 4
+    return count
+
+
+cdef inline Index _judge_row(
+    Mending* job, Place tile, real* pixels, real* tallest, Marks* marks
+) noexcept nogil:
+    cdef Index i, j, count = 0, pitch = _band_width(job.operands)
     cdef real* middle = pixels + 2 * pitch + 2
     cdef real largest, faintest
-    _read_strip(job, tile, pixels)
     for j in range(pitch):
         tallest[j] = max(pixels[j], pixels[pitch + j], pixels[2 * pitch + j],
                          pixels[3 * pitch + j], pixels[4 * pitch + j], pixels[5 * pitch + j])
-    for i in range(across):
+    for i in range(job.operands.tiles_x):
         j, marks[i] = 4 * i, 0
         largest = max(tallest[j], tallest[j + 1], tallest[j + 2],
                       tallest[j + 3], tallest[j + 4], tallest[j + 5])
@@ -149,7 +162,7 @@ cdef inline Index _judge_row(const Loops[real]* simd, Mending* job, Index row) n
     return count
 
 
-cdef inline Index _strip_width(Operands* operands) noexcept nogil:
+cdef inline Index _band_width(Operands* operands) noexcept nogil:
     return 4 * operands.tiles_x + 4
 
 
@@ -160,19 +173,19 @@ cdef inline bint _is_fit(Limits* limits, double tile, double window) noexcept no
     return tile <= limits.highest and tile <= limits.spread * window
 
 
-cdef inline void _read_strip(Mending* job, Place first, real* pixels) noexcept nogil:
-    """Find the largest magnitude, over the slices, in the six rows that a row of tiles reads."""
+cdef inline void _read_band(Mending* job, Place first, Index height, real* pixels) noexcept nogil:
+    """Find the largest magnitude, over the slices, in the padded rows that a band's tiles read."""
     cdef Problem* problem = job.operands.problem
     cdef const Axis* axes = problem.axes
-    cdef Index tap, i, j, z, pitch = _strip_width(job.operands)
+    cdef Index tap, i, j, z, pitch = _band_width(job.operands)
     cdef Span slices = taps_inside(axes, first.z)
-    cdef Span rows = steps_inside(first.y + axes[1].shift, 1, 6, axes[1].size)
+    cdef Span rows = steps_inside(first.y + axes[1].shift, 1, height, axes[1].size)
     cdef Span columns = steps_inside(axes[2].shift, 1, pitch, axes[2].size)
     cdef real* plane = <real*>job.magnitudes
     cdef real* source
     cdef real* target
     plane += (first.image * problem.groups + first.group) * _survey_pitch(problem)
-    clear(pixels, 6 * pitch)
+    clear(pixels, height * pitch)
     for tap in range(slices.start, slices.start + slices.count if columns.count else 0):
         z = first.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift
         for i in range(rows.start, rows.start + rows.count):
@@ -192,7 +205,7 @@ cdef inline bint _judge_outputs(
     cdef real* bias = advanced(<real*>job.operands.bias, tile.group * problem.filters)
     cdef real window
     cdef real tallest[6]
-    cdef Index i, j, pitch = _strip_width(job.operands)
+    cdef Index i, j, pitch = _band_width(job.operands)
     cdef bint unfit = False
     for i in range(min(4, problem.axes[1].outputs - tile.y)):
         for j in range(6):

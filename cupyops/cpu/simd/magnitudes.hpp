@@ -26,19 +26,25 @@ void add_magnitudes(Index rows, Index columns, const T* x, Index pitch, T* sums)
 // infinity becomes the largest finite number, and NaN becomes infinity.
 template <class T>
 void largest_magnitudes(Index rows, Index columns, const T* x, Index pitch, T* largest) {
-  constexpr Index together = 4;
-  const auto infinity = (Integers<T>)splat(kInfinity<T>);
+  constexpr Index together = 8, lanes = kLanes<T>;
+  for (Index j = 0; j < columns; j += lanes) store(largest + j, Vector<T>{});
   for (Index first = 0; first < rows; first += together) {
-    for (Index j = 0; j < columns; j += kLanes<T>) {
-      Integers<T> top = first ? (Integers<T>)load(largest + j) : Integers<T>{};
+    const T* row[together];
+    UNROLL for (Index i = 0; i < together; ++i) row[i] = x + min(first + i, rows - 1) * pitch;
+    for (Index next = 0; next < columns; next += lanes) {
+      const Index j = max(min(next, columns - lanes), 0);  // The last vector overlaps the others.
+      auto top = (Integers<T>)load(largest + j);
       UNROLL for (Index i = 0; i < together; ++i) {
-        const Integers<T> bits =
-            magnitude_bits(x + min(first + i, rows - 1) * pitch + j, columns - j);
+        const Integers<T> bits = magnitude_bits(row[i] + j, columns);
         top = bits > top ? bits : top;
       }
-      if (first + together >= rows) top = top > infinity ? infinity : top + (top == infinity);
       store(largest + j, (Vector<T>)top);
     }
+  }
+  const auto infinity = (Integers<T>)splat(kInfinity<T>);
+  for (Index j = 0; j < columns; j += lanes) {
+    const auto top = (Integers<T>)load(largest + j);
+    store(largest + j, (Vector<T>)(top > infinity ? infinity : top + (top == infinity)));
   }
 }
 
