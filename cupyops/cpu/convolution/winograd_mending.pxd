@@ -42,9 +42,11 @@ cdef extern from * nogil:
 
 cdef enum:
     PIXEL_BLOCK = 1024  # in a task of the survey
+    WIDEST_VECTOR = 16  # the survey writes whole vectors
     BAND = 8  # rows of tiles in a task of the judging
     COLUMNS = 48  # outputs that are computed together
     TERMS = 288  # of their sums that are gathered at once
+    FEWEST_FILTERS = 32  # in a task, since each task gathers the columns anew
 
 ctypedef uint16_t Marks  # bit 4 * i + j stands for a tile's output in row i and column j
 
@@ -76,7 +78,7 @@ cdef inline real* survey_pixels(
 
 
 cdef inline Index _survey_pitch(Problem* problem) noexcept nogil:
-    return round_up(volume(problem.size), 16)
+    return round_up(volume(problem.size), WIDEST_VECTOR)
 
 
 cdef inline void _survey_block(
@@ -247,7 +249,7 @@ cdef inline void _compute_marked(
         tap += k % 9 * job.operands.taps.in_row
         steps[k] = Step(k // taps * problem.channel_pitch + tap, k * COLUMNS)
     job.steps = steps
-    job.pieces = team.pieces(batches.size(), problem.filters // 32)
+    job.pieces = team.pieces(batches.size(), problem.filters // FEWEST_FILTERS)
     job.sources = team.scratch(taps * COLUMNS * sizeof(Index) // sizeof(real))
     job.columns = team.scratch(terms * COLUMNS)
     job.results = team.scratch(ceil_div(problem.filters, job.pieces) * COLUMNS)
@@ -283,7 +285,8 @@ cdef inline void _compute_batch(
     cdef Index group = outputs[0].group, width = round_up(count, simd.lanes)
     for j in range(width):  # idle lanes repeat the last output
         _locate_window(problem, outputs[min(j, count - 1)], sources + j)
-        targets[j] = _in_outputs(problem, outputs[min(j, count - 1)])
+    for j in range(count):
+        targets[j] = _in_outputs(problem, outputs[j])
 
     cdef real* bias = advanced(<real*>job.operands.bias, group * problem.filters + filters.start)
     cdef real* columns = <real*>mine(job.columns)
