@@ -2,7 +2,7 @@
 
 from cupyops import gradient_check as gradient_check
 from cupyops.autograd import FunctionNode, Variable, grad
-from cupyops.config import force_backprop_mode, no_backprop_mode, using_config
+from cupyops.core.settings import force_backprop_mode, no_backprop_mode, using_config
 from cupyops.cpu.threads import get_num_threads, set_num_threads
 from cupyops.functions.average_pooling import (
     adaptive_avg_pool1d,

@@ -2,14 +2,13 @@
 
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cupyops import cpu
-from cupyops.geometry import AdaptiveWindow, Average, BoxGrid, Shape, Window
-
-Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray; CuPy is optional and has no type stubs
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Average, BoxGrid, Shape, Window
 
 
 class Selection(NamedTuple):

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cupyops.arrays import namespace, on_device
 from cupyops.autograd import Variable, grad, unwrap
-from cupyops.backends import Array
-from cupyops.config import force_backprop_mode
+from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.settings import force_backprop_mode
 
 __all__ = ["check_backward", "check_double_backward", "numerical_grad"]
 

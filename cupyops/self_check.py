@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import cupyops
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.gradient_check import check_backward
 
 _TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5, np.float16: 2e-3}

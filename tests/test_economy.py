@@ -8,7 +8,7 @@ import pytest
 import cupyops
 from cupyops import Variable, cpu
 from cupyops.backends import Backend
-from cupyops.functions import arguments
+from cupyops.core import arguments
 
 X, W, BOXES = np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)), np.array([[0.0, 0, 0, 3, 3]])
 OFFSET, MASK = np.full((1, 18, 2, 2), 0.3), np.ones((1, 9, 2, 2))

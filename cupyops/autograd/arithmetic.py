@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, on_device, unstrided
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.reductions import sum_to
 from cupyops.autograd.shapes import cast, is_half, quietly, widened
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.backends import Array
-from cupyops.geometry import Shape
+from cupyops.core.arrays import Array, namespace, on_device, unstrided
+from cupyops.core.geometry import Shape
 
 SCALARS = (int, float, np.integer, np.floating, np.bool_)
 

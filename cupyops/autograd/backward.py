@@ -5,13 +5,12 @@ from operator import attrgetter
 
 import numpy as np
 
-from cupyops.arrays import namespace, on_device, type_name
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.node import FunctionNode
 from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Record, Variable, check_like, check_matches
-from cupyops.backends import Array
-from cupyops.config import Settings, using_config
+from cupyops.core.arrays import Array, namespace, on_device, type_name
+from cupyops.core.settings import Settings, using_config
 
 
 def grad(

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import on_device
 from cupyops.autograd.arithmetic import SCALARS, check_broadcast
 from cupyops.autograd.shapes import quietly
 from cupyops.autograd.variable import Mask, Variable, unwrap
-from cupyops.backends import Array
+from cupyops.core.arrays import Array, on_device
 
 _OPERATORS = {
     "<": operator.lt,

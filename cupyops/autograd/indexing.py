@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import is_array, namespace, native_dtype, on_device
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.shapes import quietly
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.backends import Array, Selection, backend_for
-from cupyops.geometry import Shape
+from cupyops.backends import Selection, backend_for
+from cupyops.core.arrays import Array, is_array, namespace, native_dtype, on_device
+from cupyops.core.geometry import Shape
 
 Key = tuple[Any, ...]
 _BASIC = (int, np.integer, slice, type(None), type(Ellipsis))

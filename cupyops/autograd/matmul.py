@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
-from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.arithmetic import Binary, check_broadcast, retain_factors
 from cupyops.autograd.node import call
 from cupyops.autograd.shapes import Reshape, quietly, reshape, transpose, widened
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.backends import Array, backend_for
+from cupyops.backends import backend_for
+from cupyops.core.arrays import Array, namespace, native_dtype
+from cupyops.core.dtypes import check_floats
 
 
 class MatMul(Binary):
@@ -75,21 +76,3 @@ def multiply_rows(rows: Any, matrix: Any, bias: Any = None) -> Any:
     *leading, depth = rows.shape
     y = multiply_rows(call(Reshape((math.prod(leading), depth)), rows), matrix, bias)
     return call(Reshape((*leading, matrix.shape[1])), y)
-
-
-def check_floats(function: str, **arrays: Array) -> None:
-    """Raise a TypeError unless the named arrays share one of the three floating-point dtypes."""
-    first = None
-    for name, array in arrays.items():
-        if first is None:
-            first_name, first = name, array
-            if first.dtype.char not in "efd":
-                raise TypeError(
-                    f"{function}: expected {name} to be float16, float32 or float64, "
-                    f"got {first.dtype}"
-                )
-        elif array.dtype.char != first.dtype.char:
-            raise TypeError(
-                f"{function}: expected {name} to have the dtype of {first_name}, "
-                f"{native_dtype(first)}, got {native_dtype(array)}"
-            )

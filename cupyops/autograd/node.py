@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cupyops.arrays import check_array, check_same_device, on_device, type_name
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.variable import Record, Variable
-from cupyops.backends import Array
-from cupyops.config import Settings, config
+from cupyops.core.arrays import Array, check_array, check_same_device, on_device, type_name
+from cupyops.core.settings import Settings, config
 
 Gradients: TypeAlias = Sequence[Variable | None]
 

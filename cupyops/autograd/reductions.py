@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, native_dtype
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
 from cupyops.autograd.variable import Operand, Record, Variable
-from cupyops.backends import Array
-from cupyops.geometry import Shape
+from cupyops.core.arrays import Array, namespace, native_dtype
+from cupyops.core.geometry import Shape
 
 
 class Sum(FunctionNode):

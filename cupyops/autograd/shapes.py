@@ -7,8 +7,8 @@ import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.variable import Operand, Variable
-from cupyops.backends import Array
-from cupyops.geometry import Shape
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Shape
 
 # Infinities and NaN are results like any other. Neither the kernels nor CuPy warn of them.
 quietly = np.errstate(all="ignore")

@@ -11,10 +11,16 @@ from numpy.typing import NDArray
 
 # The methods of Variable are nodes, and nodes make Variables, so their modules are looked up late.
 from cupyops import autograd
-from cupyops.arrays import check_array, check_same_device, native_dtype, on_device, type_name
 from cupyops.autograd.locking import graph_lock
-from cupyops.backends import Array
-from cupyops.geometry import Shape
+from cupyops.core.arrays import (
+    Array,
+    check_array,
+    check_same_device,
+    native_dtype,
+    on_device,
+    type_name,
+)
+from cupyops.core.geometry import Shape
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -1,3 +1,3 @@
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 
 def matmul(a: Array, b: Array) -> Array: ...

@@ -2,6 +2,7 @@ from numpy cimport ndarray
 
 from cupyops.cpu.loops cimport Index
 
+
 cdef enum:
     ENOUGH_TASKS = 48  # to keep a large machine's threads busy
 

@@ -5,6 +5,7 @@ from numpy cimport NPY_DOUBLE, PyArray_DATA, PyArray_NBYTES, PyArray_TYPE, ndarr
 
 from cupyops.cpu.loops cimport Bounds, Index, Loops, Steps, real
 
+
 cdef enum:
     # Adding more float32 terms than this to one element could break the error bound.
     LONGEST_SCATTER = 512

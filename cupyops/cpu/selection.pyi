@@ -1,4 +1,5 @@
-from cupyops.backends import Array, Selection
+from cupyops.backends import Selection
+from cupyops.core.arrays import Array
 
 def gather(x: Array, selection: Selection) -> Array: ...
 def scatter_add(gy: Array, selection: Selection) -> Array: ...

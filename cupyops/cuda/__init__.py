@@ -5,7 +5,7 @@ from types import ModuleType
 
 import cupy
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.cuda.convolution import conv, conv_input_grad, conv_weight_grad
 from cupyops.cuda.deformable import deform_conv, deform_conv_grads
 from cupyops.cuda.matmul import matmul

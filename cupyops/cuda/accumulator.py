@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from cupyops.backends import Array
-from cupyops.config import config
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Shape
+from cupyops.core.settings import config
 from cupyops.cuda.common import sum_type
 from cupyops.cuda.launch import Kernel, blocks_for, empty, variants, zeros
-from cupyops.geometry import Shape
 
 _READ_CELLS = Kernel(
     "read_cells",

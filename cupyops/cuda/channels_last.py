@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.cuda.common import WARP
 from cupyops.cuda.launch import Kernel, blocks_for, empty, is_aligned, variants
 

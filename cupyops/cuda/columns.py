@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
 from cupyops.cuda.common import WORKSPACE_BYTES, Divisor, divisor, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, empty, index_type, variants, zeros
 from cupyops.cuda.matmul import LONGEST_SUM, matmul
 from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
-from cupyops.geometry import Window, input_shape, kernel_shape, output_shape
 
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
 SHORTEST_SEGMENT = 512

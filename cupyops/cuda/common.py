@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
-from cupyops.geometry import Triple
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Triple
 
 WARP = 32
 # About as many threads as the largest cards hold at once. Work is split until it has this many.

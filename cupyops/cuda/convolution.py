@@ -3,10 +3,10 @@
 import functools
 import math
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window, kernel_shape
 from cupyops.cuda import columns, direct
 from cupyops.cuda.launch import contiguous, zeros
-from cupyops.geometry import Window, kernel_shape
 
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window, kernel_shape, output_shape
 from cupyops.cuda.accumulator import Accumulator
 from cupyops.cuda.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
 from cupyops.cuda.common import (
@@ -24,7 +25,6 @@ from cupyops.cuda.common import (
 )
 from cupyops.cuda.launch import Kernel, blocks_for, empty, index_type, variants, zeros
 from cupyops.cuda.matmul import matmul
-from cupyops.geometry import Window, kernel_shape, output_shape
 
 _BLOCK = 128
 

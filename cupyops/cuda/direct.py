@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
 from cupyops.cuda.common import FULL_CARD, WARP, Divisor, divisor, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, Variant, blocks_for, empty, variants
 from cupyops.cuda.matmul import LONGEST_SUM
@@ -21,7 +22,6 @@ from cupyops.cuda.windows import (
     prepare,
     square_window,
 )
-from cupyops.geometry import Window, input_shape, kernel_shape, output_shape
 
 # The side and stride of the tiled kernels' windows, by the channels that a thread takes.
 TILED_WINDOWS = {4: ((3, 1), (3, 2)), 1: ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))}

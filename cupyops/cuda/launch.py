@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, get_args, get_origin, get_type_hints
 import cupy
 import numpy as np
 
-from cupyops.backends import Array
-from cupyops.geometry import AdaptiveWindow, Shape, Window
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Shape, Window
 
 # What is fixed at compile time, by its name in the source: a dtype, an int or a bool.
 Variant: TypeAlias = dict[str, Any]

@@ -5,7 +5,7 @@ import math
 import cupy
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.cuda.common import sum_type
 
 # The most terms to add one after another in float32. Their error is then about 2e-6.

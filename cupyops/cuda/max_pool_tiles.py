@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.launch import Kernel, Variant, blocks_for
 from cupyops.cuda.maximum import element_types
 from cupyops.cuda.windows import (
@@ -15,7 +16,6 @@ from cupyops.cuda.windows import (
     prepare,
     square_window,
 )
-from cupyops.geometry import AdaptiveWindow, Window
 
 # Depth, side and stride. A window of depth one has a stride of one in depth.
 WINDOWS = ((1, 2, 2), (1, 3, 2), (1, 3, 1), (1, 5, 1), (2, 2, 2), (3, 3, 2), (3, 3, 1))

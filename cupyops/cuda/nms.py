@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.cuda.common import FULL_CARD, WARP
 from cupyops.cuda.launch import BLOCK, Kernel, blocks_for, contiguous, empty, variants, zeros
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Average, Shape, Window, input_shape, output_shape
 from cupyops.cuda import max_pool_tiles
 from cupyops.cuda.common import FULL_CARD, WARP, by_width, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, variants
 from cupyops.cuda.maximum import element_types
 from cupyops.cuda.windows import HEADERS, Axis, bundles, index_for, prepare
-from cupyops.geometry import AdaptiveWindow, Average, Shape, Window, input_shape, output_shape
 
 # Fewer taps than this to a thread would not pay for the shuffles that merge a team.
 _MIN_TAPS_PER_THREAD = 4

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
 from cupyops.cuda.accumulator import Accumulator
 from cupyops.cuda.channels_last import (
     TEAM,
@@ -19,7 +20,6 @@ from cupyops.cuda.common import Divisor, divisors, sum_type
 from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, index_type, variants
 from cupyops.cuda.maximum import element_types
 from cupyops.cuda.roi_bins import bin_spans, bin_taps, table_reach
-from cupyops.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
 
 _DEPTH = 8  # channels per thread, as in roi.cu
 _BLOCK = 128

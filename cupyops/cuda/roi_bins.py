@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import BoxGrid, Triple
 from cupyops.cuda.launch import Kernel, blocks_for, empty, variants
-from cupyops.geometry import BoxGrid, Triple
 
 MAX_TABLE_BYTES = 64 * 2**20
 _WHOLE_PIXELS = -1

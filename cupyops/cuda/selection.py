@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Array, Selection
+from cupyops.backends import Selection
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda import max_pool_tiles
 from cupyops.cuda.accumulator import Accumulator
 from cupyops.cuda.common import Divisor, by_width, divisor
@@ -20,7 +22,6 @@ from cupyops.cuda.launch import (
     zeros,
 )
 from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
-from cupyops.geometry import AdaptiveWindow, Window
 
 _MOVE_FILES = ("common.cuh", "selection.cuh", "selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)

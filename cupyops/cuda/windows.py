@@ -4,9 +4,9 @@ import functools
 import math
 from typing import Any, NamedTuple
 
+from cupyops.core.geometry import AdaptiveWindow, Triple, Window
 from cupyops.cuda.common import Divisor, divisor
 from cupyops.cuda.launch import blocks_for, index_type
-from cupyops.geometry import AdaptiveWindow, Triple, Window
 
 HEADERS = ("common.cuh", "windows.cuh")
 PLANES = 4

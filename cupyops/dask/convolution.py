@@ -5,16 +5,16 @@ from functools import partial
 
 import dask.array as da
 
-from cupyops.arrays import check_same_device, native_dtype
-from cupyops.autograd.matmul import check_floats
-from cupyops.backends import Array, backend_for
+from cupyops.backends import backend_for
+from cupyops.core.arguments import Int, Padding, Size
+from cupyops.core.arrays import Array, check_same_device, native_dtype
+from cupyops.core.dtypes import check_floats
+from cupyops.core.geometry import Window
 from cupyops.dask.graph import check_input, map_segments, sample
 from cupyops.dask.halo import Segment, joined, local_window, unchanged, windowed
-from cupyops.functions.arguments import Int, Padding, Size
 from cupyops.functions.convolution_checks import conv_geometry
-from cupyops.functions.convolution_nodes import as_batch, as_item
+from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain
-from cupyops.geometry import Window
 
 
 def conv1d(

@@ -15,7 +15,8 @@ from dask.array.utils import meta_from_array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from cupyops.arrays import (
+from cupyops.core.arrays import (
+    Array,
     check_array,
     check_same_device,
     namespace,
@@ -23,11 +24,10 @@ from cupyops.arrays import (
     on_device,
     type_name,
 )
-from cupyops.backends import Array
-from cupyops.config import Settings
+from cupyops.core.geometry import Shape
+from cupyops.core.settings import Settings
 from cupyops.cpu.threads import limit_threads
 from cupyops.dask.halo import Piece, Segment
-from cupyops.geometry import Shape
 
 # Takes the block's segment on each axis, the block, and any further operands. Gives a tuple.
 Kernel: TypeAlias = Callable[..., tuple[Array, ...]]

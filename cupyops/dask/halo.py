@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from cupyops import geometry
-from cupyops.geometry import Shape, Window
+from cupyops.core import geometry
+from cupyops.core.geometry import Shape, Window
 
 
 class Piece(NamedTuple):

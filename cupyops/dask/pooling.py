@@ -7,17 +7,16 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cupyops import geometry
-from cupyops.arrays import native_dtype
-from cupyops.autograd.matmul import check_floats
-from cupyops.backends import Array, backend_for
+from cupyops.backends import backend_for
+from cupyops.core import geometry
+from cupyops.core.arguments import Int, Padding, Size, flag
+from cupyops.core.arrays import Array, native_dtype
+from cupyops.core.dtypes import check_dtype, check_floats
+from cupyops.core.geometry import Average, Window
+from cupyops.core.window_arguments import pooling_window
 from cupyops.dask.graph import check_input, map_segments
 from cupyops.dask.halo import Segment, local_window, unchanged, windowed
-from cupyops.functions.arguments import Int, Padding, Size, flag
 from cupyops.functions.average_pooling import parse_average
-from cupyops.functions.operands import check_dtype
-from cupyops.functions.windows import pooling_window
-from cupyops.geometry import Average, Window
 
 
 def max_pool1d(

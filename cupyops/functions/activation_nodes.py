@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, native_dtype, unstrided
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
 from cupyops.autograd.arithmetic import scaled_product
 from cupyops.autograd.shapes import cast, is_half, quietly, widened
-from cupyops.backends import Array
+from cupyops.core.arrays import Array, namespace, native_dtype, unstrided
 
 _CACHED_ELEMENTS = 2**15
 

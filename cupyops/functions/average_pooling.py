@@ -1,12 +1,13 @@
 """Average pooling, over sliding and adaptive windows."""
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
-from cupyops.autograd.matmul import check_floats
-from cupyops.backends import Array, backend_for
-from cupyops.functions.arguments import Int, Padding, Size, flag, integer
+from cupyops.backends import backend_for
+from cupyops.core.arguments import Int, Padding, Size, flag, integer
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import check_floats
+from cupyops.core.geometry import MAX_ELEMENTS, Average, Window
+from cupyops.core.window_arguments import adaptive_window, pooling_window
 from cupyops.functions.signatures import OutputSize, Plain, V
-from cupyops.functions.windows import adaptive_window, pooling_window
-from cupyops.geometry import MAX_ELEMENTS, Average, Window
 
 
 class AveragePool(FunctionNode):

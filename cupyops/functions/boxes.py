@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace, on_device
 from cupyops.autograd import unwrap
-from cupyops.backends import Array, backend_for
-from cupyops.config import config
-from cupyops.functions.operands import check_dtype
-from cupyops.geometry import BoxGrid
+from cupyops.backends import backend_for
+from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.dtypes import check_dtype
+from cupyops.core.geometry import BoxGrid
+from cupyops.core.settings import config
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24

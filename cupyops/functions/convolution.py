@@ -1,9 +1,10 @@
 """Grouped convolution and its transpose."""
 
 from cupyops.autograd import call
-from cupyops.functions.arguments import Int, Padding, Size
+from cupyops.core.arguments import Int, Padding, Size
 from cupyops.functions.convolution_checks import conv_geometry, float_shapes, transposed_geometry
-from cupyops.functions.convolution_nodes import Conv, ConvInputGrad, as_batch, as_item
+from cupyops.functions.convolution_nodes import Conv, ConvInputGrad
+from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain, V
 
 

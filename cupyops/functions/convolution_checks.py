@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from cupyops import geometry
 from cupyops.autograd import unwrap
-from cupyops.autograd.matmul import check_floats
-from cupyops.functions.arguments import cached, check_result_size, integer, padding_pairs, sizes
-from cupyops.functions.windows import AXES, parse_window, spatial_shape
-from cupyops.geometry import MAX_SIZE, Shape, Window
+from cupyops.core import geometry
+from cupyops.core.arguments import cached, check_result_size, integer, padding_pairs, sizes
+from cupyops.core.dtypes import check_floats
+from cupyops.core.geometry import MAX_SIZE, Shape, Window
+from cupyops.core.window_arguments import AXES, parse_window, spatial_shape
 
 
 def float_shapes(function: str, **operands: Any) -> list[Any]:

@@ -1,11 +1,10 @@
 """The three partial derivatives of ``sum(gy * conv(x, w))``. Each one's own are the other two."""
 
-from typing import Any
-
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
 from cupyops.autograd.arithmetic import retain_factors
-from cupyops.backends import Array, backend_for
-from cupyops.geometry import Window
+from cupyops.backends import backend_for
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window
 
 
 class Bilinear(FunctionNode):
@@ -80,13 +79,3 @@ class ConvWeightGrad(Bilinear):
 def bias_gradient(gy: Variable) -> Variable:
     """Sum over every axis but the channels."""
     return gy.sum(axis=(0, *range(2, gy.ndim)))
-
-
-def as_batch(item: Any) -> Any:
-    """Give an array or Variable a leading axis of length one. None stays None."""
-    return None if item is None else item.reshape((1, *item.shape))
-
-
-def as_item(batch: Any) -> Any:
-    """Undo `as_batch`."""
-    return batch.reshape(batch.shape[1:])

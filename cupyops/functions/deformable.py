@@ -2,19 +2,19 @@
 
 import math
 
-from cupyops import geometry
 from cupyops.autograd import call
-from cupyops.functions.arguments import Padding, Size, cached
+from cupyops.core import geometry
+from cupyops.core.arguments import Padding, Size, cached
+from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Shape, Window
 from cupyops.functions.convolution_checks import (
     channel_mismatch,
     check_ranks,
     conv_geometry,
     float_shapes,
 )
-from cupyops.functions.convolution_nodes import as_batch, as_item
 from cupyops.functions.deformable_nodes import DeformConv
+from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain, V
-from cupyops.geometry import MAX_DEFORMABLE_SIZE, Shape, Window
 
 
 def deform_conv2d(

@@ -11,9 +11,10 @@ from typing import Any
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, call_all
 from cupyops.autograd.shapes import cast, widened
-from cupyops.backends import Array, backend_for
+from cupyops.backends import backend_for
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Window
 from cupyops.functions.convolution_nodes import bias_gradient
-from cupyops.geometry import Window
 
 # Both nodes take (x, offset, mask, w) first. The fifth input is the bias of one, gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)

@@ -4,11 +4,11 @@ import numpy as np
 
 from cupyops.autograd import FunctionNode, Operand, call, unwrap
 from cupyops.autograd.arithmetic import Log
-from cupyops.autograd.matmul import check_floats
 from cupyops.autograd.shapes import check_axes
-from cupyops.backends import Array
+from cupyops.core.arguments import Int, Real, integer, real
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import check_floats
 from cupyops.functions.activation_nodes import Exp, LeakyRelu, Relu, Sigmoid, Softplus, Sqrt, Tanh
-from cupyops.functions.arguments import Int, Real, integer, real
 from cupyops.functions.softmax_nodes import LogSoftmax
 
 

@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
-from cupyops.arrays import namespace, native_dtype, type_name
 from cupyops.autograd import FunctionNode, Gradients, Operand, Variable, call, reductions, unwrap
-from cupyops.autograd.matmul import check_floats, multiply_rows
+from cupyops.autograd.matmul import multiply_rows
 from cupyops.autograd.shapes import astype, cast, check_axes, check_integers
-from cupyops.backends import Array
-from cupyops.functions.arguments import Int, Size, check_result_size, flag, integer
+from cupyops.core.arguments import Int, Size, check_result_size, flag, integer
+from cupyops.core.arrays import Array, namespace, native_dtype, type_name
+from cupyops.core.dtypes import check_floats
 from cupyops.functions.signatures import Plain, V
 
 

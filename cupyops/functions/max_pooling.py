@@ -3,9 +3,12 @@
 import numpy as np
 
 from cupyops.autograd import Variable, call, call_all, unwrap
-from cupyops.backends import Array, Selection, backend_for
-from cupyops.functions.arguments import Padding, Size, flag
-from cupyops.functions.operands import check_dtype
+from cupyops.backends import Selection, backend_for
+from cupyops.core.arguments import Padding, Size, flag
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import check_dtype
+from cupyops.core.geometry import AdaptiveWindow, Window
+from cupyops.core.window_arguments import Describe, adaptive_window, pooling_window
 from cupyops.functions.selection import Selecting
 from cupyops.functions.signatures import (
     Indices,
@@ -15,8 +18,6 @@ from cupyops.functions.signatures import (
     typed_as_adaptive_max_pool,
     typed_as_max_pool,
 )
-from cupyops.functions.windows import Describe, adaptive_window, pooling_window
-from cupyops.geometry import AdaptiveWindow, Window
 
 
 class MaxPool(Selecting):

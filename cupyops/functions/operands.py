@@ -1,24 +1,8 @@
-"""The arguments that are arrays: their dtypes, and those that take no gradient."""
+"""Small adjustments to operands, on their way from a public function to a primitive."""
 
 from typing import Any
 
 from cupyops.autograd import Variable
-from cupyops.backends import Array
-
-
-def check_dtype(function: str, name: str, array: Array, kinds: str) -> None:
-    """Raise unless the dtype is of one of NumPy's `kinds`, and has at most 64 bits."""
-    if array.dtype.kind not in kinds or array.dtype.itemsize > 8:
-        raise TypeError(
-            f"{function}: expected {name} to have {_DTYPES[kinds]} dtype, got {array.dtype}"
-        )
-
-
-_DTYPES = {
-    "iu": "an integer",
-    "fiu": "a float16, float32, float64 or integer",
-    "fiub": "a float16, float32, float64, integer or bool",
-}
 
 
 def beside_constants(input: Any, *constants: object) -> Any:
@@ -28,3 +12,13 @@ def beside_constants(input: Any, *constants: object) -> Any:
             if isinstance(constant, Variable):
                 return Variable(input, requires_grad=False)
     return input
+
+
+def as_batch(item: Any) -> Any:
+    """Give an array or Variable a leading axis of length one. None stays None."""
+    return None if item is None else item.reshape((1, *item.shape))
+
+
+def as_item(batch: Any) -> Any:
+    """Undo `as_batch`."""
+    return batch.reshape(batch.shape[1:])

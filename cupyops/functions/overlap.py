@@ -1,12 +1,12 @@
 """Intersection over union, and non-maximum suppression."""
 
-from cupyops.arrays import on_device
 from cupyops.autograd import Variable, unwrap
-from cupyops.backends import Array, backend_for
-from cupyops.config import config
-from cupyops.functions.arguments import Real, check_result_size, real
+from cupyops.backends import backend_for
+from cupyops.core.arguments import Real, check_result_size, real
+from cupyops.core.arrays import Array, on_device
+from cupyops.core.dtypes import check_dtype
+from cupyops.core.settings import config
 from cupyops.functions.boxes import CORNERS, converted, geometry_dtype
-from cupyops.functions.operands import check_dtype
 from cupyops.functions.signatures import Indices, Plain
 
 # By the bytes in a coordinate, and the rank.

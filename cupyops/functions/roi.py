@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from cupyops import geometry
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
-from cupyops.autograd.matmul import check_floats
-from cupyops.backends import Array, Selection, backend_for
-from cupyops.functions.arguments import (
+from cupyops.backends import Selection, backend_for
+from cupyops.core import geometry
+from cupyops.core.arguments import (
     Int,
     Real,
     Size,
@@ -20,12 +19,14 @@ from cupyops.functions.arguments import (
     real,
     sizes,
 )
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import check_floats
+from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
+from cupyops.core.window_arguments import AXES, spatial_shape
 from cupyops.functions.boxes import box_rows
 from cupyops.functions.operands import beside_constants
 from cupyops.functions.selection import Selecting
 from cupyops.functions.signatures import Plain, V
-from cupyops.functions.windows import AXES, spatial_shape
-from cupyops.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
 
 Scale: TypeAlias = Real | Sequence[Real] | Plain
 

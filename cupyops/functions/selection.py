@@ -1,7 +1,8 @@
 """Gathering and scattering through fixed indices: each is the other's derivative."""
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
-from cupyops.backends import Array, Selection, backend_for
+from cupyops.backends import Selection, backend_for
+from cupyops.core.arrays import Array
 
 
 class Selecting(FunctionNode):

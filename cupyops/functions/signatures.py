@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cupyops.autograd import Variable
-from cupyops.functions.arguments import Int, Padding, Size
+from cupyops.core.arguments import Int, Padding, Size
 
 Plain: TypeAlias = NDArray[Any]  # CuPy has no type stubs, so its arrays pass as Any
 Indices: TypeAlias = NDArray[np.int64]

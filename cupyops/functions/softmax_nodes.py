@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cupyops.arrays import namespace
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
 from cupyops.autograd.reductions import precise_sum
 from cupyops.autograd.shapes import quietly
-from cupyops.backends import Array
+from cupyops.core.arrays import Array, namespace
 from cupyops.functions.activation_nodes import Exp, Gate, OutputActivation
 
 # A log-probability that is safely over log(1/2), so that at most one class of a row exceeds it.

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from cupyops import geometry
-from cupyops.arrays import namespace, on_device
 from cupyops.autograd import call, unwrap
-from cupyops.backends import Array, Selection, backend_for
-from cupyops.config import config
-from cupyops.functions.arguments import (
+from cupyops.backends import Selection, backend_for
+from cupyops.core import geometry
+from cupyops.core.arguments import (
     Padding,
     Size,
     cached,
@@ -19,11 +17,14 @@ from cupyops.functions.arguments import (
     padding_pairs,
     sizes,
 )
-from cupyops.functions.operands import beside_constants, check_dtype
+from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.dtypes import check_dtype
+from cupyops.core.geometry import Shape
+from cupyops.core.settings import config
+from cupyops.core.window_arguments import pooling_stride, spatial_shape
+from cupyops.functions.operands import beside_constants
 from cupyops.functions.selection import Placing
 from cupyops.functions.signatures import Plain, V
-from cupyops.functions.windows import pooling_stride, spatial_shape
-from cupyops.geometry import Shape
 
 
 class Unpool(Placing):

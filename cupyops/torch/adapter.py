@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from cupyops.arrays import type_name
+from cupyops.core.arrays import type_name
 from cupyops.torch import bridge, sharing, tracers
 from cupyops.torch.readability import check_readable, resolved
 

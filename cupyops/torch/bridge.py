@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 
-from cupyops.arrays import namespace
 from cupyops.autograd import Variable, grad
-from cupyops.config import Settings, force_backprop_mode
+from cupyops.core.arrays import namespace
+from cupyops.core.settings import Settings, force_backprop_mode
 from cupyops.torch import sharing, tracers
 from cupyops.torch.readability import check_readable
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn
 import torch
 
 import cupyops
-from cupyops.functions.arguments import Padding, Size, bounded, sizes
+from cupyops.core.arguments import Padding, Size, bounded, sizes
 from cupyops.torch import tracers
 from cupyops.torch.adapter import adapt
 

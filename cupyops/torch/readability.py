@@ -6,7 +6,7 @@ DLPack exports whatever a tensor points at, so one that keeps its values elsewhe
 import torch
 from torch._subclasses import FakeTensor
 
-from cupyops.arrays import type_name
+from cupyops.core.arrays import type_name
 
 _DTYPES = frozenset(
     {torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64}

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils import dlpack
 
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.torch.readability import resolved
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops import FunctionNode, Variable, grad, using_config
-from cupyops.config import config
+from cupyops.core.settings import config
 
 
 class Spy(FunctionNode):

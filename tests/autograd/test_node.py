@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops import FunctionNode, Variable, grad
-from cupyops.arrays import namespace
 from cupyops.autograd import call, call_all
+from cupyops.core.arrays import namespace
 from cupyops.gradient_check import check_backward
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops.core.geometry import sliding_window
 from cupyops.cpu.convolution import costs, depthwise, direct, filterwise, methods, scattering
 from cupyops.cpu.convolution.correlation import forward_correlation
-from cupyops.geometry import sliding_window
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.checks import assert_close, assert_matches_reference, gradients

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from cupyops.config import config
+from cupyops.core.settings import config
 from cupyops.cpu import has_openmp, threads
 from tests.operators import builders
 from tests.operators.builders import normal

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops
-from cupyops.geometry import box_grid
+from cupyops.core.geometry import box_grid
 from tests import references
 from tests.cuda.spying import cuda_module
 from tests.operators.builders import normal

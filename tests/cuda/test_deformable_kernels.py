@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from cupyops.geometry import sliding_window
+from cupyops.core.geometry import sliding_window
 from tests import references
 from tests.cuda.host.runner import shuffled
 from tests.cuda.spying import cuda_module

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from cupyops.geometry import AdaptiveWindow, Triple, Window
+from cupyops.core.geometry import AdaptiveWindow, Triple, Window
 
 
 class Inner(NamedTuple):

@@ -9,7 +9,7 @@ import pytest
 
 import cupyops
 import cupyops.dask
-from cupyops.config import Settings
+from cupyops.core.settings import Settings
 from tests.dask_adapter.chunking import chunked
 
 ONES = da.ones((2, 8, 8), chunks=(1, 4, 4))

@@ -9,7 +9,7 @@ import torch
 
 import cupyops
 import cupyops.torch as ops
-from cupyops.config import config
+from cupyops.core.settings import config
 from cupyops.torch import bridge
 from tests.devices import Device
 from tests.operators.checks import assert_close, derivative_values

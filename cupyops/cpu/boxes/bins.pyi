@@ -1,4 +1,4 @@
-from cupyops.backends import Array
-from cupyops.geometry import BoxGrid
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import BoxGrid
 
 def find_bad_box(boxes: Array, grid: BoxGrid, batch: int) -> int | None: ...

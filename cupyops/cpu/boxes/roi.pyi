@@ -1,5 +1,5 @@
-from cupyops.backends import Array
-from cupyops.geometry import BoxGrid
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import BoxGrid
 
 def roi_pool(x: Array, boxes: Array, grid: BoxGrid) -> Array: ...
 def roi_pool_argmax(x: Array, boxes: Array, grid: BoxGrid) -> tuple[Array, Array]: ...

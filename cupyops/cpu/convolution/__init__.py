@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cupyops.config import config
+from cupyops.core.geometry import Window, input_shape, output_shape
+from cupyops.core.settings import config
 from cupyops.cpu.convolution.methods import forward_plan, transpose_plan, weight_grad_plan
 from cupyops.cpu.runtime import as_dense, lanes_of, rounded_like
-from cupyops.geometry import Window, input_shape, output_shape
 
 Array = NDArray[Any]
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from cupyops.geometry import Window
+from cupyops.core.geometry import Window
 
 
 class Phase(NamedTuple):

@@ -1,4 +1,4 @@
-from cupyops.backends import Array
+from cupyops.core.arrays import Array
 from cupyops.cpu.convolution.correlation import Correlation
 from cupyops.cpu.convolution.tiling import Tiling
 

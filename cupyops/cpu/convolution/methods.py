@@ -3,6 +3,7 @@
 import functools
 from typing import TypeAlias
 
+from cupyops.core.geometry import Window
 from cupyops.cpu.convolution import (
     costs,
     depthwise,
@@ -13,7 +14,6 @@ from cupyops.cpu.convolution import (
     winograd,
 )
 from cupyops.cpu.convolution.correlation import Correlation, forward_correlation, transposed
-from cupyops.geometry import Window
 
 ExactPlan: TypeAlias = depthwise.Plan | direct.Plan | filterwise.Plan
 

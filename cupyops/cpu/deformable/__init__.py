@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cupyops.core.geometry import Window
 from cupyops.cpu.deformable import backward, forward
-from cupyops.geometry import Window
 
 Array = NDArray[Any]
 

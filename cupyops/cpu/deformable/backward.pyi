@@ -1,5 +1,5 @@
+from cupyops.core.geometry import Window
 from cupyops.cpu.deformable import Array
-from cupyops.geometry import Window
 
 def grads(
     gy: Array,

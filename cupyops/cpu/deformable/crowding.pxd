@@ -6,6 +6,7 @@ from libc.string cimport memset
 from cupyops.cpu.deformable.layer cimport TILE, Block, Layer, Tile
 from cupyops.cpu.loops cimport Index, Tap
 
+
 cdef enum:
     MOST_SAMPLES = 1024  # in one cell
 

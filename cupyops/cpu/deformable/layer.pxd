@@ -6,6 +6,7 @@ from cupyops.cpu.counting cimport ceil_div
 from cupyops.cpu.loops cimport Index, Loops, Span, Tap, real
 from cupyops.cpu.runtime cimport Scratch, Team
 
+
 cdef enum:
     TILE = 48  # output pixels
     WIDEST_BLOCK = 32  # channels

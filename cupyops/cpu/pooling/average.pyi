@@ -1,5 +1,5 @@
-from cupyops.backends import Array
-from cupyops.geometry import Average
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Average
 
 def avg_pool(x: Array, average: Average) -> Array: ...
 def avg_pool_transpose(gy: Array, average: Average) -> Array: ...

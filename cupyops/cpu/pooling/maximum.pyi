@@ -1,5 +1,5 @@
-from cupyops.backends import Array
-from cupyops.geometry import AdaptiveWindow, Window
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import AdaptiveWindow, Window
 
 def max_pool(x: Array, window: Window | AdaptiveWindow) -> Array: ...
 def max_pool_argmax(x: Array, window: Window | AdaptiveWindow) -> tuple[Array, Array]: ...

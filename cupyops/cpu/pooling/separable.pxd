@@ -3,6 +3,7 @@ from numpy cimport ndarray
 from cupyops.cpu.loops cimport Reduction
 from cupyops.cpu.pooling.axes cimport Axis
 
+
 cdef enum:
     LONGEST_TILE = 512  # outputs along one axis
     # Positions within a window must fit a lane, with room to spare.

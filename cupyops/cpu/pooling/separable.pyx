@@ -19,6 +19,7 @@ from cupyops.cpu.runtime cimport (
     team_for,
 )
 
+
 cdef enum:
     ROWS_BUDGET = 1 << 12  # elements between the x and y passes
     SLICES_BUDGET = 1 << 15  # elements between the y and z passes

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from cupyops import geometry
-from cupyops.functions.arguments import (
+from cupyops.core import geometry
+from cupyops.core.arguments import (
     bounded,
     cached,
     check_result_size,
@@ -14,7 +14,7 @@ from cupyops.functions.arguments import (
     per_axis,
     sizes,
 )
-from cupyops.geometry import MAX_SIZE, AdaptiveWindow, Shape, Window
+from cupyops.core.geometry import MAX_SIZE, AdaptiveWindow, Shape, Window
 
 Describe: TypeAlias = Callable[..., Window | AdaptiveWindow]  # pooling_window or adaptive_window
 AXES = {1: "L", 2: "H, W", 3: "D, H, W"}  # for messages

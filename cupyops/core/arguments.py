@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cupyops.geometry import MAX_ELEMENTS, MAX_SIZE, Pairs, Shape
+from cupyops.core.geometry import MAX_ELEMENTS, MAX_SIZE, Pairs, Shape
 
 Int: TypeAlias = int | np.integer[Any]
 Real: TypeAlias = float | np.floating[Any] | np.integer[Any]

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from cupyops.backends import Array, backend_for
+Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray; CuPy is optional and has no type stubs
 
 
 def is_array(value: object) -> bool:
@@ -71,7 +71,7 @@ def namespace(array: Array) -> ModuleType:
 
 def on_device(array: Array) -> AbstractContextManager[object]:
     """Make the array's device current, for the length of a ``with`` block."""
-    return nullcontext() if isinstance(array, np.ndarray) else backend_for(array).on_device(array)
+    return nullcontext() if isinstance(array, np.ndarray) else array.device
 
 
 def native_dtype(array: Array) -> np.dtype[Any]:

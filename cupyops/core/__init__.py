@@ -1,0 +1,1 @@
+"""What every layer shares: arrays, dtypes, geometry, argument checks and settings."""
