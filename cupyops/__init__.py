@@ -4,15 +4,9 @@ from cupyops import gradient_check as gradient_check
 from cupyops.autograd import FunctionNode, Variable, grad
 from cupyops.core.settings import force_backprop_mode, no_backprop_mode, using_config
 from cupyops.cpu.threads import get_num_threads, set_num_threads
-from cupyops.functions.average_pooling import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_avg_pool3d,
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-)
-from cupyops.functions.convolution import (
+from cupyops.functions.boxes.overlap import batched_nms, box_iou, nms
+from cupyops.functions.boxes.roi import ps_roi_align, ps_roi_pool, roi_align, roi_pool
+from cupyops.functions.convolution.convolve import (
     conv1d,
     conv2d,
     conv3d,
@@ -20,8 +14,9 @@ from cupyops.functions.convolution import (
     conv_transpose2d,
     conv_transpose3d,
 )
-from cupyops.functions.deformable import deform_conv2d, deform_conv3d
-from cupyops.functions.glue_activations import (
+from cupyops.functions.convolution.linear import linear
+from cupyops.functions.deformable.convolve import deform_conv2d, deform_conv3d
+from cupyops.functions.elementwise.activations import (
     exp,
     leaky_relu,
     log,
@@ -32,8 +27,17 @@ from cupyops.functions.glue_activations import (
     sqrt,
     tanh,
 )
-from cupyops.functions.glue_arrays import broadcast_to, concatenate, linear, mean, sum
-from cupyops.functions.max_pooling import (
+from cupyops.functions.elementwise.broadcasting import broadcast_to, mean, sum
+from cupyops.functions.elementwise.joining import concatenate
+from cupyops.functions.pooling.average import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+)
+from cupyops.functions.pooling.maximum import (
     adaptive_max_pool1d,
     adaptive_max_pool2d,
     adaptive_max_pool3d,
@@ -41,9 +45,7 @@ from cupyops.functions.max_pooling import (
     max_pool2d,
     max_pool3d,
 )
-from cupyops.functions.overlap import batched_nms, box_iou, nms
-from cupyops.functions.roi import ps_roi_align, ps_roi_pool, roi_align, roi_pool
-from cupyops.functions.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+from cupyops.functions.pooling.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
 
 __version__ = "0.1.0"
 

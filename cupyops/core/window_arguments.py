@@ -1,22 +1,13 @@
 """From the arguments of pooling and convolution to a checked window."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 from cupyops.core import geometry
 from cupyops.core.arguments import (
-    bounded,
-    cached,
-    check_result_size,
     flag,
-    is_sequence,
     padding_pairs,
-    per_axis,
     sizes,
 )
-from cupyops.core.geometry import MAX_SIZE, AdaptiveWindow, Shape, Window
+from cupyops.core.geometry import MAX_SIZE, Shape, Window
 
-Describe: TypeAlias = Callable[..., Window | AdaptiveWindow]  # pooling_window or adaptive_window
 AXES = {1: "L", 2: "H, W", 3: "D, H, W"}  # for messages
 
 
@@ -67,53 +58,3 @@ def parse_window(
             f"{geometry.padded_shape(input, pairs)}, got {kernel}{dilated}"
         )
     return geometry.sliding_window(input, output, kernel, steps, gaps, pairs)
-
-
-def pooling_stride(stride: object, kernel: Shape) -> object:
-    """Return the stride that pooling means: the kernel's size if it is None or empty."""
-    return kernel if stride is None or (is_sequence(stride) and len(stride) == 0) else stride
-
-
-@cached(trusted=3)
-def pooling_window(
-    function: str,
-    rank: int,
-    shape: Shape,
-    kernel_size: object,
-    stride: object,
-    padding: object,
-    dilation: object,
-    ceil_mode: object,
-) -> Window:
-    """Describe the pooling of an input of `shape`."""
-    input = spatial_shape(function, shape, rank)
-    kernel = sizes(function, "kernel_size", kernel_size, rank)
-    stride = pooling_stride(stride, kernel)
-    window = parse_window(function, input, kernel, stride, padding, dilation, ceil_mode)
-    span = geometry.spans(window.kernel, window.dilation)
-    if any(max(pair) >= n for n, *pair in zip(span, window.before, window.after, strict=True)):
-        raise ValueError(
-            f"{function}: expected padding to be less than the window's size {span[-rank:]}, "
-            f"got {padding!r}"
-        )
-    check_result_size(function, shape[:-rank] + geometry.output_shape(window))
-    return window
-
-
-@cached(trusted=3)
-def adaptive_window(
-    function: str, rank: int, shape: Shape, output_size: object
-) -> Window | AdaptiveWindow:
-    """Describe the adaptive pooling of an input of `shape`. A size of None keeps its axis."""
-    input = spatial_shape(function, shape, rank)
-    if output_size is None:
-        raise TypeError(
-            f"{function}: expected output_size to be an int or a sequence of ints, got None"
-        )
-    asked = per_axis(function, "output_size", output_size, rank)
-    output = tuple(
-        n if size is None else bounded(function, "output_size", output_size, [size])[0]
-        for n, size in zip(input, asked, strict=True)
-    )
-    check_result_size(function, shape[:-rank] + output)
-    return geometry.adaptive_window(input, output)

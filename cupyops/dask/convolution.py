@@ -12,7 +12,7 @@ from cupyops.core.dtypes import check_floats
 from cupyops.core.geometry import Window
 from cupyops.dask.graph import check_input, map_segments, sample
 from cupyops.dask.halo import Segment, joined, local_window, unchanged, windowed
-from cupyops.functions.convolution_checks import conv_geometry
+from cupyops.functions.convolution.checks import conv_geometry
 from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain
 

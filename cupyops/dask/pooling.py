@@ -13,10 +13,9 @@ from cupyops.core.arguments import Int, Padding, Size, flag
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.dtypes import check_dtype, check_floats
 from cupyops.core.geometry import Average, Window
-from cupyops.core.window_arguments import pooling_window
 from cupyops.dask.graph import check_input, map_segments
 from cupyops.dask.halo import Segment, local_window, unchanged, windowed
-from cupyops.functions.average_pooling import parse_average
+from cupyops.functions.pooling.checks import parse_average, pooling_window
 
 
 def max_pool1d(

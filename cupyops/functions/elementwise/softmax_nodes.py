@@ -8,7 +8,7 @@ from cupyops.autograd import FunctionNode, Gradients, Variable, call
 from cupyops.autograd.reductions import precise_sum
 from cupyops.autograd.shapes import quietly
 from cupyops.core.arrays import Array, namespace
-from cupyops.functions.activation_nodes import Exp, Gate, OutputActivation
+from cupyops.functions.elementwise.activation_nodes import Exp, Gate, OutputActivation
 
 # A log-probability that is safely over log(1/2), so that at most one class of a row exceeds it.
 _DOMINANT = -0.5

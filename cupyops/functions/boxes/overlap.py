@@ -6,7 +6,7 @@ from cupyops.core.arguments import Real, check_result_size, real
 from cupyops.core.arrays import Array, on_device
 from cupyops.core.dtypes import check_dtype
 from cupyops.core.settings import config
-from cupyops.functions.boxes import CORNERS, converted, geometry_dtype
+from cupyops.functions.boxes.rows import CORNERS, converted, geometry_dtype
 from cupyops.functions.signatures import Indices, Plain
 
 # By the bytes in a coordinate, and the rank.

@@ -23,9 +23,9 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import check_floats
 from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
 from cupyops.core.window_arguments import AXES, spatial_shape
-from cupyops.functions.boxes import box_rows
+from cupyops.functions.boxes.rows import box_rows
 from cupyops.functions.operands import beside_constants
-from cupyops.functions.selection import Selecting
+from cupyops.functions.pooling.primitives import Selecting
 from cupyops.functions.signatures import Plain, V
 
 Scale: TypeAlias = Real | Sequence[Real] | Plain

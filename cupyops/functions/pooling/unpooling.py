@@ -21,9 +21,10 @@ from cupyops.core.arrays import Array, namespace, on_device
 from cupyops.core.dtypes import check_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
-from cupyops.core.window_arguments import pooling_stride, spatial_shape
+from cupyops.core.window_arguments import spatial_shape
 from cupyops.functions.operands import beside_constants
-from cupyops.functions.selection import Placing
+from cupyops.functions.pooling.checks import pooling_stride
+from cupyops.functions.pooling.primitives import Placing
 from cupyops.functions.signatures import Plain, V
 
 

@@ -14,7 +14,7 @@ from cupyops.autograd.shapes import cast, widened
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window
-from cupyops.functions.convolution_nodes import bias_gradient
+from cupyops.functions.convolution.primitives import bias_gradient
 
 # Both nodes take (x, offset, mask, w) first. The fifth input is the bias of one, gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)

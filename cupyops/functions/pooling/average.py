@@ -2,11 +2,11 @@
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
 from cupyops.backends import backend_for
-from cupyops.core.arguments import Int, Padding, Size, flag, integer
+from cupyops.core.arguments import Int, Padding, Size
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import check_floats
-from cupyops.core.geometry import MAX_ELEMENTS, Average, Window
-from cupyops.core.window_arguments import adaptive_window, pooling_window
+from cupyops.core.geometry import Average
+from cupyops.functions.pooling.checks import adaptive_window, parse_average, pooling_window
 from cupyops.functions.signatures import OutputSize, Plain, V
 
 
@@ -162,22 +162,6 @@ def adaptive_avg_pool3d(input: V | Plain, output_size: OutputSize) -> V:
     (3, 5, 1, 1)
     """
     return _adaptive_avg_pool("adaptive_avg_pool3d", 3, input, output_size)
-
-
-def parse_average(
-    function: str, window: Window, count_include_pad: object, divisor_override: object
-) -> Average:
-    """Describe the averaging of each window."""
-    count_padding = flag(function, "count_include_pad", count_include_pad)
-    if divisor_override is None:
-        return Average(window, count_padding)
-    divisor = integer(function, "divisor_override", divisor_override)
-    if not 0 < abs(divisor) <= MAX_ELEMENTS:
-        raise ValueError(
-            f"{function}: expected divisor_override to be non-zero and of size at most "
-            f"{MAX_ELEMENTS}, got {divisor}"
-        )
-    return Average(window, count_padding, divisor)
 
 
 def _avg_pool(

@@ -8,8 +8,8 @@ from cupyops.core.arguments import Padding, Size, flag
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import check_dtype
 from cupyops.core.geometry import AdaptiveWindow, Window
-from cupyops.core.window_arguments import Describe, adaptive_window, pooling_window
-from cupyops.functions.selection import Selecting
+from cupyops.functions.pooling.checks import Describe, adaptive_window, pooling_window
+from cupyops.functions.pooling.primitives import Selecting
 from cupyops.functions.signatures import (
     Indices,
     OutputSize,

@@ -6,13 +6,13 @@ from cupyops.autograd import call
 from cupyops.core import geometry
 from cupyops.core.arguments import Padding, Size, cached
 from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Shape, Window
-from cupyops.functions.convolution_checks import (
+from cupyops.functions.convolution.checks import (
     channel_mismatch,
     check_ranks,
     conv_geometry,
     float_shapes,
 )
-from cupyops.functions.deformable_nodes import DeformConv
+from cupyops.functions.deformable.primitives import DeformConv
 from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain, V
 

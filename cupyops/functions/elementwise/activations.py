@@ -8,8 +8,16 @@ from cupyops.autograd.shapes import check_axes
 from cupyops.core.arguments import Int, Real, integer, real
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import check_floats
-from cupyops.functions.activation_nodes import Exp, LeakyRelu, Relu, Sigmoid, Softplus, Sqrt, Tanh
-from cupyops.functions.softmax_nodes import LogSoftmax
+from cupyops.functions.elementwise.activation_nodes import (
+    Exp,
+    LeakyRelu,
+    Relu,
+    Sigmoid,
+    Softplus,
+    Sqrt,
+    Tanh,
+)
+from cupyops.functions.elementwise.softmax_nodes import LogSoftmax
 
 
 def relu(input: Operand) -> Operand:

@@ -2,8 +2,8 @@
 
 from cupyops.autograd import call
 from cupyops.core.arguments import Int, Padding, Size
-from cupyops.functions.convolution_checks import conv_geometry, float_shapes, transposed_geometry
-from cupyops.functions.convolution_nodes import Conv, ConvInputGrad
+from cupyops.functions.convolution.checks import conv_geometry, float_shapes, transposed_geometry
+from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
 from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain, V
 

@@ -1,0 +1,1 @@
+"""Activations, and the joining, broadcasting and summing of arrays."""

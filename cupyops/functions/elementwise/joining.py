@@ -1,0 +1,58 @@
+"""Joining arrays."""
+
+import itertools
+from collections.abc import Sequence
+
+from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
+from cupyops.autograd.shapes import cast, check_axes
+from cupyops.core.arguments import Int, integer
+from cupyops.core.arrays import Array, namespace, type_name
+from cupyops.functions.signatures import Plain, V
+
+
+class Concatenate(FunctionNode):
+    """The inputs, one after another along an axis."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep nothing."""
+        return (namespace(inputs[0]).concatenate(inputs, axis=self.axis),)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Cut the gradient up."""
+        edges = [0, *itertools.accumulate(x.shape[self.axis] for x in self.inputs)]
+        leading = (slice(None),) * self.axis
+        return [
+            cast(gys[0][(*leading, slice(edges[i], edges[i + 1]))], self.inputs[i].dtype)
+            for i in targets
+        ]
+
+
+def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
+    """Join arrays or Variables along an axis. Their other axes must match.
+
+    Examples
+    --------
+    >>> cupyops.concatenate([np.zeros((1, 2)), np.ones((1, 1))], axis=1)
+    array([[0., 0., 1.]])
+    """
+    if not isinstance(inputs, tuple | list):
+        raise TypeError(
+            f"concatenate: expected inputs to be a list or tuple, got {type_name(inputs)}"
+        )
+    if not inputs:
+        raise ValueError("concatenate: expected inputs to hold at least one array, got none")
+    arrays = unwrap("concatenate", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
+    first = arrays[0].shape
+    (along,) = check_axes("concatenate", "axis", integer("concatenate", "axis", axis), len(first))
+    for i, array in enumerate(arrays):
+        shape = array.shape
+        if len(shape) != len(first) or shape != (*first[:along], shape[along], *first[along + 1 :]):
+            raise ValueError(
+                f"concatenate: expected inputs[{i}] to have the shape of inputs[0], {first}, "
+                f"except along axis {axis}, got {shape}"
+            )
+    y: V = call(Concatenate(along), *inputs)
+    return y
