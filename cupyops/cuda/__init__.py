@@ -6,14 +6,14 @@ from types import ModuleType
 import cupy
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.convolution import conv, conv_input_grad, conv_weight_grad
-from cupyops.cuda.deformable import deform_conv, deform_conv_grads
-from cupyops.cuda.matmul import matmul
-from cupyops.cuda.nms import box_iou, nms
-from cupyops.cuda.pooling import avg_pool, avg_pool_transpose, max_pool, max_pool_argmax
-from cupyops.cuda.roi import roi_average, roi_average_transpose, roi_pool, roi_pool_argmax
-from cupyops.cuda.roi_bins import find_bad_box
-from cupyops.cuda.selection import find_bad_index, gather, last_writers, scatter_add, unpool
+from cupyops.cuda.boxes.bins import find_bad_box
+from cupyops.cuda.boxes.overlap import box_iou, nms
+from cupyops.cuda.boxes.roi import roi_average, roi_average_transpose, roi_pool, roi_pool_argmax
+from cupyops.cuda.convolution.methods import conv, conv_input_grad, conv_weight_grad
+from cupyops.cuda.deformable.sampler import deform_conv, deform_conv_grads
+from cupyops.cuda.pooling.maximum import avg_pool, avg_pool_transpose, max_pool, max_pool_argmax
+from cupyops.cuda.pooling.selection import find_bad_index, gather, last_writers, scatter_add, unpool
+from cupyops.cuda.runtime.cublas import matmul
 
 __all__ = [
     "avg_pool",

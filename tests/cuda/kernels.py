@@ -11,7 +11,7 @@ from tests.cuda.runtime import load_cupy
 
 def launch_module():
     load_cupy()
-    return importlib.import_module("cupyops.cuda.launch")
+    return importlib.import_module("cupyops.cuda.runtime.launch")
 
 
 @functools.cache

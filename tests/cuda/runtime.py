@@ -30,7 +30,10 @@ def load_cupy():
     if why_no_gpu() is None:
         return sys.modules["cupy"]
     require_host_runner()
-    if getattr(sys.modules.get("cupyops.cuda.launch"), "cupy", standin.cupy) is not standin.cupy:
+    if (
+        getattr(sys.modules.get("cupyops.cuda.runtime.launch"), "cupy", standin.cupy)
+        is not standin.cupy
+    ):
         raise RuntimeError("cupyops.cuda was imported before load_cupy() was called")
     sys.modules["cupy"] = standin.cupy
     return standin.cupy

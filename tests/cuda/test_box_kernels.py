@@ -14,12 +14,12 @@ from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
 
 @pytest.fixture
 def roi(gpu):
-    return cuda_module("roi")
+    return cuda_module("boxes.roi")
 
 
 @pytest.fixture
 def nms(gpu):
-    return cuda_module("nms")
+    return cuda_module("boxes.overlap")
 
 
 def random_corners(count, sizes, dtype="float32", longest=1.0):
@@ -117,7 +117,7 @@ def test_a_grid_smaller_than_the_work(gpu, roi, launch, monkeypatch, channels):
 @pytest.mark.parametrize("name", ["roi_align", "ps_roi_align", "ps_roi_pool"])
 def test_boxes_around_a_table(gpu, monkeypatch, name, boxes_per_table, deterministic):
     box_bytes = (1 + 2 + 2) * 5 * 8
-    monkeypatch.setattr("cupyops.cuda.roi_bins.MAX_TABLE_BYTES", int(boxes_per_table * box_bytes))
+    monkeypatch.setattr("cupyops.cuda.boxes.bins.MAX_TABLE_BYTES", int(boxes_per_table * box_bytes))
     shape = (2, 32, 4, 5)
     with cupyops.using_config("deterministic", deterministic):
         check_averages(gpu, normal(*shape).astype("f"), random_boxes(5, shape), (2, 2), name)

@@ -13,7 +13,7 @@ from tests.operators import builders
 from tests.operators.checks import FLOATS, assert_close, gradients
 
 columns, direct, products = map(cuda_module, ("columns", "direct", "matmul"))
-PLANES = cuda_module("windows").PLANES
+PLANES = cuda_module("runtime.window_axes").PLANES
 TILED = {"conv_tiles", "input_grad_tiles", "weight_grad_tiles"}
 UNTILED = {"direct_conv", "direct_input_grad", "direct_weight_grad"}
 DENSE = {"unfold", "fold", "store_product"}

@@ -20,7 +20,7 @@ EVERYTHING = (True, True, True, True)
 
 @pytest.fixture
 def deformable(gpu):
-    return cuda_module("deformable")
+    return cuda_module("deformable.sampler")
 
 
 class Layer:

@@ -1,6 +1,5 @@
 """Every variant that can be launched compiles for a GPU, and keeps its values in registers."""
 
-import re
 from importlib import resources
 
 import numpy as np
@@ -38,8 +37,10 @@ def test_a_variant_compiles_and_stays_in_registers(source):
 
 
 def test_every_file_and_entry_is_declared():
-    files = [f for f in resources.files("cupyops.cuda").iterdir() if re.search(r"\.cuh?$", f.name)]
-    assert {file.name for file in files} == {name for kernel in KERNELS for name in kernel.files}
+    folder = resources.files("cupyops.cuda")
+    files = [*folder.rglob("*.cu"), *folder.rglob("*.cuh")]
+    names = {file.relative_to(folder).as_posix() for file in files}
+    assert names == {name for kernel in KERNELS for name in kernel.files}
     written = {entry for file in files for entry in entries(file.read_text())}
     assert written == {kernel.entry for kernel in KERNELS}
 

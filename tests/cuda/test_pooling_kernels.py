@@ -15,9 +15,9 @@ from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
 
-pooling, tiles = cuda_module("pooling"), cuda_module("max_pool_tiles")
-backend = cuda_module("selection")
-PLANES, ROWS = cuda_module("windows").PLANES, tiles.ROWS
+pooling, tiles = cuda_module("pooling.maximum"), cuda_module("pooling.maximum_tiles")
+backend = cuda_module("pooling.selection")
+PLANES, ROWS = cuda_module("runtime.window_axes").PLANES, tiles.ROWS
 TILE_KERNELS = {"max_pool_tiles", "argmax_tiles", "scatter_tiles"}
 
 

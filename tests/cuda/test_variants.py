@@ -37,11 +37,11 @@ class Case(NamedTuple):
 
 def tiled_calls():
     """Reach each window that is a compile-time constant."""
-    for depth, side, step in cuda_module("max_pool_tiles").WINDOWS:
+    for depth, side, step in cuda_module("pooling.maximum_tiles").WINDOWS:
         window = {"kernel_size": (depth, side, side), "stride": (min(depth, step), step, step)}
         for indices in (False, True):
             yield builders.pool("max_pool3d", (3, 5, 14, 23), return_indices=indices, **window)
-    for width, windows in cuda_module("direct").TILED_WINDOWS.items():
+    for width, windows in cuda_module("convolution.direct").TILED_WINDOWS.items():
         for side, step in windows:
             options = {"groups": 2, "stride": step, "padding": side // 2}
             yield builders.conv((2, 2 * width, 14, 23), 2 * width, (side, side), **options)

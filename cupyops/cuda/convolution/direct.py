@@ -10,10 +10,10 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.common import FULL_CARD, WARP, Divisor, divisor, sum_type
-from cupyops.cuda.launch import FLOATS, Kernel, Variant, blocks_for, empty, variants
-from cupyops.cuda.matmul import LONGEST_SUM
-from cupyops.cuda.windows import (
+from cupyops.cuda.runtime.common import FULL_CARD, WARP, Divisor, divisor, sum_type
+from cupyops.cuda.runtime.cublas import LONGEST_SUM
+from cupyops.cuda.runtime.launch import FLOATS, Kernel, Variant, blocks_for, empty, variants
+from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     bundles,
     index_for,
@@ -35,12 +35,12 @@ FEWEST_STEPS, MOST_STEPS = 4, 512
 _TILE_BLOCK = 128
 _TILED_DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
 
-_FILES = (*HEADERS, "direct.cuh", "direct.cu")
+_FILES = (*HEADERS, "convolution/direct.cuh", "convolution/direct.cu")
 _CONV = Kernel("direct_conv", _FILES, variants(T=FLOATS))
 _INPUT_GRAD = Kernel("direct_input_grad", _FILES, variants(T=FLOATS))
 _WEIGHT_GRAD = Kernel("direct_weight_grad", _FILES, variants(T=FLOATS))
 
-_TILE_FILES = (*HEADERS, "direct.cuh", "direct_tiles.cu")
+_TILE_FILES = (*HEADERS, "convolution/direct.cuh", "convolution/direct_tiles.cu")
 _TILE_VARIANTS = [
     {"T": dtype, "Index": np.int32, "CHANNELS": channels, "K": side, "S": stride}
     for dtype in _TILED_DTYPES

@@ -1,10 +1,10 @@
-"""The Python side of maximum.cuh."""
+"""The Python side of ordering.cuh."""
 
 from typing import Any
 
 import numpy as np
 
-from cupyops.cuda.launch import Variant
+from cupyops.cuda.runtime.launch import Variant
 
 
 def element_types(dtype: Any) -> Variant:

@@ -8,10 +8,10 @@ import numpy as np
 from cupyops.backends import Selection
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
-from cupyops.cuda import max_pool_tiles
-from cupyops.cuda.accumulator import Accumulator
-from cupyops.cuda.common import Divisor, by_width, divisor
-from cupyops.cuda.launch import (
+from cupyops.cuda.pooling import maximum_tiles
+from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.common import Divisor, by_width, divisor
+from cupyops.cuda.runtime.launch import (
     FLOATS,
     Kernel,
     blocks_for,
@@ -21,9 +21,9 @@ from cupyops.cuda.launch import (
     variants,
     zeros,
 )
-from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
+from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 
-_MOVE_FILES = ("common.cuh", "selection.cuh", "selection.cu")
+_MOVE_FILES = ("runtime/common.cuh", "pooling/selection.cuh", "pooling/selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)
 _GATHER = Kernel("gather", _MOVE_FILES, variants(T=_WIDTHS[1:]))  # only gradients are gathered
 _UNPOOL = Kernel("unpool", _MOVE_FILES, variants(T=_WIDTHS))
@@ -32,7 +32,12 @@ _LAST_WRITERS = Kernel("last_writers", _MOVE_FILES, variants(T=[np.uint32, np.ui
 _CLAIM = Kernel("claim", _MOVE_FILES, variants(T=[np.uint32]))
 _FIND_BAD_INDEX = Kernel("find_bad_index", _MOVE_FILES, variants(T=[np.uint32]))
 
-_SCATTER_FILES = (*HEADERS, "accumulator.cuh", "selection.cuh", "scatter.cu")
+_SCATTER_FILES = (
+    *HEADERS,
+    "runtime/accumulator.cuh",
+    "pooling/selection.cuh",
+    "pooling/scatter.cu",
+)
 _SCATTER_ANYWHERE = Kernel("scatter_anywhere", _SCATTER_FILES, variants(T=FLOATS))
 _SCATTER_IN_WINDOWS = Kernel("scatter_in_windows", _SCATTER_FILES, variants(T=FLOATS))
 
@@ -111,7 +116,7 @@ def find_bad_index(indices: Array, size: int) -> int | None:
 def _scatter_in_windows(gy: Array, selection: Selection, window: Window | AdaptiveWindow) -> Array:
     gx = empty(gy, selection.source)
     planes = math.prod(selection.source[: -selection.rank])
-    if not max_pool_tiles.try_scatter(gy, selection.indices, window, planes, gx):
+    if not maximum_tiles.try_scatter(gy, selection.indices, window, planes, gx):
         windows = prepare(window)
         count = bundles(planes) * windows.inputs
         inputs = (gy, *by_width(selection.indices), windows, planes, count)

@@ -7,12 +7,12 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
-from cupyops.cuda.common import sum_type
-from cupyops.cuda.launch import Kernel, blocks_for, empty, variants, zeros
+from cupyops.cuda.runtime.common import sum_type
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, variants, zeros
 
 _READ_CELLS = Kernel(
     "read_cells",
-    ("common.cuh", "accumulator.cuh", "accumulator.cu"),
+    ("runtime/common.cuh", "runtime/accumulator.cuh", "runtime/accumulator.cu"),
     variants(T=[np.float32, np.float64], Index=[np.int64]),
 )
 

@@ -11,17 +11,25 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.common import WORKSPACE_BYTES, Divisor, divisor, sum_type
-from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, empty, index_type, variants, zeros
-from cupyops.cuda.matmul import LONGEST_SUM, matmul
-from cupyops.cuda.windows import HEADERS, bundles, index_for, prepare
+from cupyops.cuda.runtime.common import WORKSPACE_BYTES, Divisor, divisor, sum_type
+from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
+from cupyops.cuda.runtime.launch import (
+    FLOATS,
+    Kernel,
+    blocks_for,
+    empty,
+    index_type,
+    variants,
+    zeros,
+)
+from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
 SHORTEST_SEGMENT = 512
 # Smaller images make products too thin to take one by one.
 _SMALLEST_IMAGE_AS_MATRIX = 64
 
-_FILES = (*HEADERS, "columns.cu")
+_FILES = (*HEADERS, "convolution/columns.cu")
 _UNFOLD = Kernel("unfold", _FILES, variants(T=FLOATS))
 _FOLD = Kernel("fold", _FILES, variants(T=FLOATS))
 _STORE_PRODUCT = Kernel("store_product", _FILES, variants(T=FLOATS))

@@ -12,9 +12,9 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window, kernel_shape, output_shape
-from cupyops.cuda.accumulator import Accumulator
-from cupyops.cuda.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
-from cupyops.cuda.common import (
+from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
+from cupyops.cuda.runtime.common import (
     FULL_CARD,
     WARP,
     WORKSPACE_BYTES,
@@ -23,12 +23,17 @@ from cupyops.cuda.common import (
     divisors,
     sum_type,
 )
-from cupyops.cuda.launch import Kernel, blocks_for, empty, index_type, variants, zeros
-from cupyops.cuda.matmul import matmul
+from cupyops.cuda.runtime.cublas import matmul
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, index_type, variants, zeros
 
 _BLOCK = 128
 
-_FILES = ("common.cuh", "accumulator.cuh", "channels_last.cuh", "deformable.cu")
+_FILES = (
+    "runtime/common.cuh",
+    "runtime/accumulator.cuh",
+    "runtime/channels_last.cuh",
+    "deformable/sampler.cu",
+)
 _SCALAR = variants(T=[np.float32, np.float64], RANK=[2, 3], VECTOR=[1])
 _VECTORISED = variants(T=[np.float32], RANK=[2, 3], VECTOR=[VECTOR], Index=[np.int32])
 _COLUMNS = Kernel("deform_columns", _FILES, _SCALAR + _VECTORISED)
@@ -37,7 +42,7 @@ _INPUT_GRAD = Kernel("deform_input_grad", _FILES, _SCALAR)
 
 
 class Sampling(NamedTuple):
-    """The struct of that name in deformable.cu."""
+    """The struct of that name in sampler.cu."""
 
     window: Window
     output: tuple[Divisor, Divisor, Divisor]

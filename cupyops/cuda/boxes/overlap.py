@@ -5,15 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.common import FULL_CARD, WARP
-from cupyops.cuda.launch import BLOCK, Kernel, blocks_for, contiguous, empty, variants, zeros
+from cupyops.cuda.runtime.common import FULL_CARD, WARP
+from cupyops.cuda.runtime.launch import (
+    BLOCK,
+    Kernel,
+    blocks_for,
+    contiguous,
+    empty,
+    variants,
+    zeros,
+)
 
 # The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
 SLAB = 4096
 SETTLING_BLOCK = 1024
 _IOU_ROWS_PER_THREAD = 4
 
-_FILES = ("common.cuh", "exact.cuh", "nms.cu")
+_FILES = ("runtime/common.cuh", "boxes/exact.cuh", "boxes/overlap.cu")
 _VARIANTS = variants(T=[np.float32, np.float64], RANK=[2, 3], Index=[np.int64])
 _BOX_IOU = Kernel("box_iou", _FILES, _VARIANTS)
 _COMPARE = Kernel("nms_compare", _FILES, _VARIANTS)
@@ -21,7 +29,7 @@ _SETTLE = Kernel("nms_settle", _FILES, _VARIANTS)
 
 
 class Slab(NamedTuple):
-    """The struct of that name in nms.cu."""
+    """The struct of that name in overlap.cu."""
 
     first: int
     size: int

@@ -1,14 +1,14 @@
-"""The Python side of windows.cuh."""
+"""The Python side of window_axes.cuh."""
 
 import functools
 import math
 from typing import Any, NamedTuple
 
 from cupyops.core.geometry import AdaptiveWindow, Triple, Window
-from cupyops.cuda.common import Divisor, divisor
-from cupyops.cuda.launch import blocks_for, index_type
+from cupyops.cuda.runtime.common import Divisor, divisor
+from cupyops.cuda.runtime.launch import blocks_for, index_type
 
-HEADERS = ("common.cuh", "windows.cuh")
+HEADERS = ("runtime/common.cuh", "runtime/window_axes.cuh")
 PLANES = 4
 
 

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.common import sum_type
+from cupyops.cuda.runtime.common import sum_type
 
 # The most terms to add one after another in float32. Their error is then about 2e-6.
 LONGEST_SUM = 2**14

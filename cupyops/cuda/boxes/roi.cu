@@ -1,4 +1,4 @@
-// Maxima and averages over the bins of boxes, from the tables that roi_bins.cu writes.
+// Maxima and averages over the bins of boxes, from the tables that bins.cu writes.
 //
 // A team (see channels_last.cuh) takes one bin of one box, and each of its threads takes DEPTH
 // channels. If the map's channels are not last, a team is one thread and a warp spans bins instead.

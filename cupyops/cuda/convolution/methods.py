@@ -5,8 +5,8 @@ import math
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window, kernel_shape
-from cupyops.cuda import columns, direct
-from cupyops.cuda.launch import contiguous, zeros
+from cupyops.cuda.convolution import columns, direct
+from cupyops.cuda.runtime.launch import contiguous, zeros
 
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4

@@ -8,25 +8,39 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
-from cupyops.cuda.accumulator import Accumulator
-from cupyops.cuda.channels_last import (
+from cupyops.cuda.boxes.bins import bin_spans, bin_taps, table_reach
+from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.channels_last import (
     TEAM,
     VECTOR,
     is_channels_last,
     to_channels_first,
     to_channels_last,
 )
-from cupyops.cuda.common import Divisor, divisors, sum_type
-from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, index_type, variants
-from cupyops.cuda.maximum import element_types
-from cupyops.cuda.roi_bins import bin_spans, bin_taps, table_reach
+from cupyops.cuda.runtime.common import Divisor, divisors, sum_type
+from cupyops.cuda.runtime.launch import (
+    FLOATS,
+    Kernel,
+    blocks_for,
+    contiguous,
+    empty,
+    index_type,
+    variants,
+)
+from cupyops.cuda.runtime.ordering import element_types
 
 _DEPTH = 8  # channels per thread, as in roi.cu
 _BLOCK = 128
 # A channels-last copy costs a pass over the map, which a few small boxes do not repay.
 _MOST_PIXELS_PER_BIN_TO_COPY = 4
 
-_FILES = ("common.cuh", "accumulator.cuh", "channels_last.cuh", "maximum.cuh", "roi.cu")
+_FILES = (
+    "runtime/common.cuh",
+    "runtime/accumulator.cuh",
+    "runtime/channels_last.cuh",
+    "runtime/ordering.cuh",
+    "boxes/roi.cu",
+)
 _VARIANTS = [
     layout | element_types(dtype)
     for layout in variants(CHANNELS_LAST=[False]) + variants(CHANNELS_LAST=[True], Index=[np.int32])

@@ -6,9 +6,9 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
-from cupyops.cuda.launch import Kernel, Variant, blocks_for
-from cupyops.cuda.maximum import element_types
-from cupyops.cuda.windows import (
+from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for
+from cupyops.cuda.runtime.ordering import element_types
+from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     index_for,
     input_tiles,
@@ -27,7 +27,7 @@ def _variant(dtype: Any, depth: int, side: int, stride: int) -> Variant:
     return {"Index": np.int32, "KZ": depth, "K": side, "S": stride, **element_types(dtype)}
 
 
-_FILES = (*HEADERS, "maximum.cuh", "max_pool_tiles.cu")
+_FILES = (*HEADERS, "runtime/ordering.cuh", "pooling/maximum_tiles.cu")
 _VARIANTS = [_variant(dtype, *window) for dtype in _DTYPES for window in WINDOWS]
 _MAX_POOL = Kernel("max_pool_tiles", _FILES, _VARIANTS)
 _ARGMAX = Kernel("argmax_tiles", _FILES, _VARIANTS)

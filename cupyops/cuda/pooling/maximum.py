@@ -7,17 +7,17 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Average, Shape, Window, input_shape, output_shape
-from cupyops.cuda import max_pool_tiles
-from cupyops.cuda.common import FULL_CARD, WARP, by_width, sum_type
-from cupyops.cuda.launch import FLOATS, Kernel, blocks_for, contiguous, empty, variants
-from cupyops.cuda.maximum import element_types
-from cupyops.cuda.windows import HEADERS, Axis, bundles, index_for, prepare
+from cupyops.cuda.pooling import maximum_tiles
+from cupyops.cuda.runtime.common import FULL_CARD, WARP, by_width, sum_type
+from cupyops.cuda.runtime.launch import FLOATS, Kernel, blocks_for, contiguous, empty, variants
+from cupyops.cuda.runtime.ordering import element_types
+from cupyops.cuda.runtime.window_axes import HEADERS, Axis, bundles, index_for, prepare
 
 # Fewer taps than this to a thread would not pay for the shuffles that merge a team.
 _MIN_TAPS_PER_THREAD = 4
 
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
-_MAX_FILES = (*HEADERS, "teams.cuh", "maximum.cuh", "max_pool.cu")
+_MAX_FILES = (*HEADERS, "pooling/teams.cuh", "runtime/ordering.cuh", "pooling/maximum.cu")
 _MAX_VARIANTS = [
     variant | element_types(variant["T"])
     for variant in variants(T=FLOATS) + variants(T=_INTEGERS, Index=[np.int64])
@@ -25,7 +25,7 @@ _MAX_VARIANTS = [
 _MAX_POOL = Kernel("max_pool", _MAX_FILES, _MAX_VARIANTS)
 _MERGE_MAXIMA = Kernel("merge_maxima", _MAX_FILES, _MAX_VARIANTS)
 
-_AVG_FILES = (*HEADERS, "teams.cuh", "avg_pool.cu")
+_AVG_FILES = (*HEADERS, "pooling/teams.cuh", "pooling/average.cu")
 _AVG_POOL = Kernel("avg_pool", _AVG_FILES, variants(T=FLOATS))
 _MERGE_AVERAGES = Kernel("merge_averages", _AVG_FILES, variants(T=FLOATS))
 _WINDOW_WEIGHTS = Kernel("window_weights", _AVG_FILES, variants(T=FLOATS))
@@ -96,7 +96,7 @@ def avg_pool_transpose(gy: Array, average: Average) -> Array:
 
 def _find_maxima(x: Array, window: Window | AdaptiveWindow, y: Array, argmax: Array | None) -> None:
     planes = math.prod(_leading(x, window))
-    if y.size == 0 or max_pool_tiles.try_pool(x, window, planes, y, argmax):
+    if y.size == 0 or maximum_tiles.try_pool(x, window, planes, y, argmax):
         return
     x = contiguous(x)
     if x.dtype == np.bool_:

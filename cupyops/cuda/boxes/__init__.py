@@ -1,0 +1,1 @@
+"""ROI operators, IoU and non-maximum suppression."""

@@ -1,0 +1,1 @@
+"""Grouped convolution, its transpose, and the fully connected layer."""

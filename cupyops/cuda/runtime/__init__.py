@@ -1,0 +1,1 @@
+"""What the CUDA kernels share: launching, the accumulator, layouts and cuBLAS."""
