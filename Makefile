@@ -5,7 +5,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
 # Test processes share the cores, so idle OpenMP threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
-ISA := $(BIN)/python -c 'from cupyops.cpu import isa; print
+ISA := $(BIN)/python -c 'from cupyops.cpu.runtime import isa; print
 # The tests whose outcome depends on how the CPU kernels were compiled.
 KERNEL_TESTS := -m "not cuda" \
     $(patsubst %,tests/cpu/test_%.py,tiles convolution_methods winograd idle_lanes) \

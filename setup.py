@@ -19,7 +19,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 CPU = Path("cupyops/cpu")
-HEADERS = sorted(map(str, CPU.glob("simd/*.hpp")))
+HEADERS = sorted(map(str, CPU.rglob("*.hpp")))
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 SANITIZED = os.environ.get("CUPYOPS_BUILD_SANITIZED") == "1"
 LINK_FLAGS = SANITIZERS if SANITIZED else []
@@ -37,6 +37,7 @@ def vector_loops() -> list[Extension]:
             f"cupyops.cpu.simd.{isa.name}",
             [str(CPU / "simd/module.cpp")],
             depends=HEADERS,
+            include_dirs=[str(CPU)],
             define_macros=[("INSTRUCTION_SET", isa.name), ("VECTOR_BYTES", str(isa.vector_bytes))],
             extra_compile_args=[
                 *FLAGS,
@@ -48,7 +49,7 @@ def vector_loops() -> list[Extension]:
             ],
             extra_link_args=LINK_FLAGS,
         )
-        for isa in runpy.run_path(str(CPU / "isa.py"))["INSTRUCTION_SETS"]
+        for isa in runpy.run_path(str(CPU / "runtime/isa.py"))["INSTRUCTION_SETS"]
         if on_x86 or not isa.features
         if (wanted in ("all", isa.name) if wanted else not isa.for_testing)
     ]

@@ -3,7 +3,7 @@
 from cupyops import gradient_check as gradient_check
 from cupyops.autograd import FunctionNode, Variable, grad
 from cupyops.core.settings import force_backprop_mode, no_backprop_mode, using_config
-from cupyops.cpu.threads import get_num_threads, set_num_threads
+from cupyops.cpu.runtime.threads import get_num_threads, set_num_threads
 from cupyops.functions.boxes.overlap import batched_nms, box_iou, nms
 from cupyops.functions.boxes.roi import ps_roi_align, ps_roi_pool, roi_align, roi_pool
 from cupyops.functions.convolution.convolve import (

@@ -8,23 +8,23 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as xp
 
 try:
-    from cupyops.cpu.platform import has_openmp
+    from cupyops.cpu.runtime.platform import has_openmp
 except ModuleNotFoundError as error:
     raise ImportError(
         f"cupyops was imported from a source tree whose kernels are not built ({__path__[0]}). "
         "Run `make build` there, or leave that folder to use an installed copy."
     ) from error
 
-from cupyops.cpu import isa
 from cupyops.cpu.boxes.bins import find_bad_box
-from cupyops.cpu.boxes.nms import box_iou, nms
+from cupyops.cpu.boxes.overlap import box_iou, nms
 from cupyops.cpu.boxes.roi import roi_average, roi_average_transpose, roi_pool, roi_pool_argmax
 from cupyops.cpu.convolution import conv, conv_input_grad, conv_weight_grad
+from cupyops.cpu.convolution.matmul import matmul
 from cupyops.cpu.deformable import deform_conv, deform_conv_grads
-from cupyops.cpu.matmul import matmul
 from cupyops.cpu.pooling.average import avg_pool, avg_pool_transpose
 from cupyops.cpu.pooling.maximum import max_pool, max_pool_argmax
-from cupyops.cpu.selection import find_bad_index, gather, last_writers, scatter_add, unpool
+from cupyops.cpu.pooling.selection import find_bad_index, gather, last_writers, scatter_add, unpool
+from cupyops.cpu.runtime import isa
 
 __all__ = [
     "avg_pool",

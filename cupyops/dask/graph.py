@@ -26,7 +26,7 @@ from cupyops.core.arrays import (
 )
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import Settings
-from cupyops.cpu.threads import limit_threads
+from cupyops.cpu.runtime.threads import limit_threads
 from cupyops.dask.halo import Piece, Segment
 
 # Takes the block's segment on each axis, the block, and any further operands. Gives a tuple.

@@ -1,11 +1,12 @@
 import pytest
 
-from cupyops.cpu import isa
+from cupyops.cpu.runtime import isa
 from tests.scripts import run_script
 
 REPORT = """
     import numpy as np
-    from cupyops.cpu import isa, runtime
+    from cupyops.cpu.runtime import team as runtime
+    from cupyops.cpu.runtime import isa
     print(isa.active(), 4 * runtime.lanes_of(np.ones(1, np.float32)))
 """
 

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops.core.settings import config
-from cupyops.cpu import has_openmp, threads
+from cupyops.cpu import has_openmp
+from cupyops.cpu.runtime import threads
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.catalogue import catalogue

@@ -2,8 +2,8 @@ cimport cython
 from libcpp.vector cimport vector
 
 from cupyops.cpu.boxes.images cimport ImageOrder
-from cupyops.cpu.channels_last cimport Region
-from cupyops.cpu.loops cimport Index, Span
+from cupyops.cpu.runtime.channels_last cimport Region
+from cupyops.cpu.simd.loops cimport Index, Span
 
 
 @cython.final

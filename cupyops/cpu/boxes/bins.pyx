@@ -10,10 +10,10 @@ from libc.string cimport memset
 from numpy cimport import_array, ndarray
 
 from cupyops.cpu.boxes.images cimport image_named
-from cupyops.cpu.channels_last cimport pixels_in
-from cupyops.cpu.counting cimport ceil_div
-from cupyops.cpu.loops cimport real
-from cupyops.cpu.runtime cimport data, dense, is_double
+from cupyops.cpu.runtime.channels_last cimport pixels_in
+from cupyops.cpu.runtime.counting cimport ceil_div
+from cupyops.cpu.runtime.team cimport data, dense, is_double
+from cupyops.cpu.simd.loops cimport real
 
 import_array()
 

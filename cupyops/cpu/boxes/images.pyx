@@ -4,7 +4,7 @@ import numpy as np
 
 from numpy cimport import_array
 
-from cupyops.cpu.runtime cimport data, dense, is_double
+from cupyops.cpu.runtime.team cimport data, dense, is_double
 
 import_array()
 

@@ -17,7 +17,7 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
 from cupyops.cpu.boxes.images cimport ImageOrder
-from cupyops.cpu.channels_last cimport (
+from cupyops.cpu.runtime.channels_last cimport (
     Region,
     block_width,
     clear,
@@ -25,9 +25,8 @@ from cupyops.cpu.channels_last cimport (
     pixels_in,
     store_pixels,
 )
-from cupyops.cpu.counting cimport share_of, take_digit, volume
-from cupyops.cpu.loops cimport Bins, Index, Loops, Span, real
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     Team,
     advanced,
@@ -42,6 +41,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, real
 
 cnp.import_array()
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cupyops.core.geometry import Window, input_shape, output_shape
 from cupyops.core.settings import config
 from cupyops.cpu.convolution.methods import forward_plan, transpose_plan, weight_grad_plan
-from cupyops.cpu.runtime import as_dense, lanes_of, rounded_like
+from cupyops.cpu.runtime.team import as_dense, lanes_of, rounded_like
 
 Array = NDArray[Any]
 

@@ -10,7 +10,6 @@ cimport cython
 from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
 
-from cupyops.cpu.channels_last cimport Region, clear, load_pixels, store_pixels
 from cupyops.cpu.convolution.blocks cimport (
     Block,
     Job,
@@ -30,10 +29,11 @@ from cupyops.cpu.convolution.tiles cimport (
     work_of,
 )
 from cupyops.cpu.convolution.walk cimport walk
-from cupyops.cpu.counting cimport steps_inside, volume
-from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Steps, real
-from cupyops.cpu.partials cimport total
-from cupyops.cpu.runtime cimport Team, doubles, floats, mine, team_for
+from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
+from cupyops.cpu.runtime.counting cimport steps_inside, volume
+from cupyops.cpu.runtime.partials cimport total
+from cupyops.cpu.runtime.team cimport Team, doubles, floats, mine, team_for
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Steps, real
 
 import_array()
 

@@ -11,7 +11,6 @@ cimport cython
 from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
 
-from cupyops.cpu.channels_last cimport Region, clear
 from cupyops.cpu.convolution.blocks cimport (
     Block,
     Job,
@@ -34,10 +33,11 @@ from cupyops.cpu.convolution.tiles cimport (
     work_of,
 )
 from cupyops.cpu.convolution.walk cimport walk
-from cupyops.cpu.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
-from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Stencil, Steps, real
-from cupyops.cpu.partials cimport total
-from cupyops.cpu.runtime cimport Team, advanced, doubles, floats, mine, team_for
+from cupyops.cpu.runtime.channels_last cimport Region, clear
+from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
+from cupyops.cpu.runtime.partials cimport total
+from cupyops.cpu.runtime.team cimport Team, advanced, doubles, floats, mine, team_for
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Stencil, Steps, real
 
 import_array()
 

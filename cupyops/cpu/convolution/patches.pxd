@@ -2,9 +2,9 @@
 
 from cupyops.cpu.convolution.blocks cimport Block, Job, planes_in
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, in_source
-from cupyops.cpu.counting cimport skewed, steps_inside, take_digit, volume
-from cupyops.cpu.loops cimport Index, Loops, Patch, Span, real
-from cupyops.cpu.runtime cimport mine
+from cupyops.cpu.runtime.counting cimport skewed, steps_inside, take_digit, volume
+from cupyops.cpu.runtime.team cimport mine
+from cupyops.cpu.simd.loops cimport Index, Loops, Patch, Span, real
 
 
 cdef struct Layout:

@@ -4,9 +4,9 @@ from libcpp.vector cimport vector
 from numpy cimport ndarray
 
 from cupyops.cpu.convolution.tiles cimport Axis
-from cupyops.cpu.counting cimport steps_inside
-from cupyops.cpu.loops cimport Index, Span, Step, Steps
-from cupyops.cpu.runtime cimport data
+from cupyops.cpu.runtime.counting cimport steps_inside
+from cupyops.cpu.runtime.team cimport data
+from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps
 
 
 cdef struct Phase:

@@ -9,16 +9,16 @@ import math
 import numpy as np
 
 from cupyops.cpu.convolution.correlation import transposed
-from cupyops.cpu.matmul import matmul
+from cupyops.cpu.convolution.matmul import matmul
 
 cimport cython
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, in_source, read_problem, taps_inside
-from cupyops.cpu.counting cimport take_digit
-from cupyops.cpu.loops cimport Index, Span, real
-from cupyops.cpu.runtime cimport data, is_double, team_for
+from cupyops.cpu.runtime.counting cimport take_digit
+from cupyops.cpu.runtime.team cimport data, is_double, team_for
+from cupyops.cpu.simd.loops cimport Index, Span, real
 
 import_array()
 

@@ -1,8 +1,8 @@
 # A Correlation (see correlation.py) and its tiles, as the kernels read them.
 
-from cupyops.cpu.channels_last cimport Region
-from cupyops.cpu.counting cimport block_of, ceil_div, steps_inside, take_block, volume
-from cupyops.cpu.loops cimport Index, Span
+from cupyops.cpu.runtime.channels_last cimport Region
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div, steps_inside, take_block, volume
+from cupyops.cpu.simd.loops cimport Index, Span
 
 
 cdef struct Axis:

@@ -2,7 +2,6 @@
 
 from cython.parallel cimport prange
 
-from cupyops.cpu.channels_last cimport Region
 from cupyops.cpu.convolution.blocks cimport (
     Block,
     Job,
@@ -12,8 +11,9 @@ from cupyops.cpu.convolution.blocks cimport (
     planes_out,
 )
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, results_of
-from cupyops.cpu.counting cimport steps_inside, volume
-from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, real
+from cupyops.cpu.runtime.channels_last cimport Region
+from cupyops.cpu.runtime.counting cimport steps_inside, volume
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, real
 
 
 cdef inline void walk(

@@ -12,7 +12,6 @@ cimport cython
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
-from cupyops.cpu.channels_last cimport Region, clear, load_pixels, store_pixels
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -24,7 +23,8 @@ from cupyops.cpu.convolution.tiles cimport (
 from cupyops.cpu.convolution.winograd_limits cimport Limits, limits_of
 from cupyops.cpu.convolution.winograd_mending cimport mend_outputs, survey_pixels
 from cupyops.cpu.convolution.winograd_operands cimport Operands, Taps
-from cupyops.cpu.counting cimport (
+from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
+from cupyops.cpu.runtime.counting cimport (
     block_of,
     ceil_div,
     even_block,
@@ -35,8 +35,7 @@ from cupyops.cpu.counting cimport (
     take_block,
     take_digit,
 )
-from cupyops.cpu.loops cimport Index, Loops, Span, Step, Steps, real
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     Team,
     advanced,
@@ -47,6 +46,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, Step, Steps, real
 
 import_array()
 

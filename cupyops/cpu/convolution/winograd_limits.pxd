@@ -4,11 +4,11 @@ from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, sqrt
 
-from cupyops.cpu.channels_last cimport clear
 from cupyops.cpu.convolution.tiles cimport Problem, in_weights
-from cupyops.cpu.counting cimport ceil_div, take_block
-from cupyops.cpu.loops cimport Index, Loops, Span, real
-from cupyops.cpu.runtime cimport Scratch, Team, mine
+from cupyops.cpu.runtime.channels_last cimport clear
+from cupyops.cpu.runtime.counting cimport ceil_div, take_block
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, real
 
 
 cdef enum:

@@ -10,7 +10,6 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint16_t
 from libcpp.vector cimport vector
 
-from cupyops.cpu.channels_last cimport clear
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -21,7 +20,8 @@ from cupyops.cpu.convolution.tiles cimport (
 )
 from cupyops.cpu.convolution.winograd_limits cimport Limits
 from cupyops.cpu.convolution.winograd_operands cimport Operands
-from cupyops.cpu.counting cimport (
+from cupyops.cpu.runtime.channels_last cimport clear
+from cupyops.cpu.runtime.counting cimport (
     block_of,
     ceil_div,
     even_block,
@@ -32,8 +32,8 @@ from cupyops.cpu.counting cimport (
     take_digit,
     volume,
 )
-from cupyops.cpu.loops cimport Index, Loops, Span, Step, Steps, real
-from cupyops.cpu.runtime cimport Scratch, Team, advanced, mine
+from cupyops.cpu.runtime.team cimport Scratch, Team, advanced, mine
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, Step, Steps, real
 
 
 cdef extern from * nogil:

@@ -1,7 +1,7 @@
 # One call of Winograd's method, as its transforms and its safeguards read it.
 
 from cupyops.cpu.convolution.tiles cimport Problem
-from cupyops.cpu.loops cimport Index
+from cupyops.cpu.simd.loops cimport Index
 
 
 cdef struct Taps:

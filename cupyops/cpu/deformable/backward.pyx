@@ -10,10 +10,8 @@ from cython.parallel cimport prange
 from libcpp.vector cimport vector
 from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array, ndarray
 
-from cupyops.cpu.channels_last cimport clear
-from cupyops.cpu.counting cimport ceil_div, share_of, take_digit
 from cupyops.cpu.deformable.crowding cimport crowded_images
-from cupyops.cpu.deformable.layer cimport (
+from cupyops.cpu.deformable.sampler cimport (
     TILE,
     WIDEST_BLOCK,
     Block,
@@ -24,9 +22,10 @@ from cupyops.cpu.deformable.layer cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.loops cimport Ahead, Index, Loops, Span, Steps, real
-from cupyops.cpu.partials cimport ENOUGH_TASKS, chunk_count, total
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.channels_last cimport clear
+from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
+from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, chunk_count, total
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     advanced,
     data,
@@ -38,6 +37,7 @@ from cupyops.cpu.runtime cimport (
     is_double,
     mine,
 )
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Steps, real
 
 import_array()
 

@@ -3,8 +3,8 @@
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from cupyops.cpu.deformable.layer cimport TILE, Block, Layer, Tile
-from cupyops.cpu.loops cimport Index, Tap
+from cupyops.cpu.deformable.sampler cimport TILE, Block, Layer, Tile
+from cupyops.cpu.simd.loops cimport Index, Tap
 
 
 cdef enum:

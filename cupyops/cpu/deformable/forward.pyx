@@ -3,8 +3,7 @@
 from cython.parallel cimport prange
 from numpy cimport NPY_DOUBLE, NPY_FLOAT, PyArray_SIZE, import_array, ndarray
 
-from cupyops.cpu.channels_last cimport clear
-from cupyops.cpu.deformable.layer cimport (
+from cupyops.cpu.deformable.sampler cimport (
     WIDEST_BLOCK,
     Block,
     Layer,
@@ -13,8 +12,9 @@ from cupyops.cpu.deformable.layer cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.loops cimport Ahead, Index, Loops, Steps, real
-from cupyops.cpu.runtime cimport data, dense, doubles, empty, finished, floats, is_double, mine
+from cupyops.cpu.runtime.channels_last cimport clear
+from cupyops.cpu.runtime.team cimport data, dense, doubles, empty, finished, floats, is_double, mine
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Steps, real
 
 import_array()
 

@@ -3,11 +3,10 @@
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array
 
-from cupyops.cpu.channels_last cimport block_width
-from cupyops.cpu.counting cimport block_of, ceil_div
-from cupyops.cpu.loops cimport Bins, Index, Loops, Span, real
 from cupyops.cpu.pooling.axes cimport SLIDING, window_at
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.channels_last cimport block_width
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     Team,
     data,
@@ -17,6 +16,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, real
 
 import_array()
 

@@ -7,8 +7,6 @@ from cython.parallel cimport prange
 from libcpp.algorithm cimport fill_n
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.counting cimport share_of, take_digit
-from cupyops.cpu.loops cimport Index, Reduction, Span, real
 from cupyops.cpu.pooling.axes cimport Axis, is_whole, reach, read_axes, transposed, window_at
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
@@ -16,7 +14,18 @@ from cupyops.cpu.pooling.separable cimport (
     join_whole_axes,
     pool,
 )
-from cupyops.cpu.runtime cimport Team, data, dense, dense_as, empty, finished, is_double, team_for
+from cupyops.cpu.runtime.counting cimport share_of, take_digit
+from cupyops.cpu.runtime.team cimport (
+    Team,
+    data,
+    dense,
+    dense_as,
+    empty,
+    finished,
+    is_double,
+    team_for,
+)
+from cupyops.cpu.simd.loops cimport Index, Reduction, Span, real
 
 cnp.import_array()
 

@@ -1,7 +1,7 @@
 # Where the windows lie along one axis. Nothing is tabulated, so an axis may be any length.
 
-from cupyops.cpu.counting cimport ceil_div, steps_inside
-from cupyops.cpu.loops cimport Index, Span
+from cupyops.cpu.runtime.counting cimport ceil_div, steps_inside
+from cupyops.cpu.simd.loops cimport Index, Span
 
 
 cdef enum Kind:

@@ -17,8 +17,6 @@ from libc.stdint cimport (
 )
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.counting cimport ceil_div, take_block, take_digit, volume
-from cupyops.cpu.loops cimport Index, Reduction, Span
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, window_at
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
@@ -26,8 +24,10 @@ from cupyops.cpu.pooling.separable cimport (
     join_whole_axes,
     pool,
 )
-from cupyops.cpu.runtime cimport data, dense, dense_as, empty, finished, is_double, team_for
-from cupyops.cpu.search cimport argmax_in, number
+from cupyops.cpu.runtime.counting cimport ceil_div, take_block, take_digit, volume
+from cupyops.cpu.runtime.search cimport argmax_in, number
+from cupyops.cpu.runtime.team cimport data, dense, dense_as, empty, finished, is_double, team_for
+from cupyops.cpu.simd.loops cimport Index, Reduction, Span
 
 cnp.import_array()
 

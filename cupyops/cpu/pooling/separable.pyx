@@ -3,11 +3,10 @@
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE
 
-from cupyops.cpu.counting cimport block_of, ceil_div, even_block, round_up, take_block
-from cupyops.cpu.loops cimport Bounds, Index, Loops, Span, Windows, real
 from cupyops.cpu.pooling cimport across_planes
 from cupyops.cpu.pooling.axes cimport SLIDING, is_whole, reach, window_at
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, take_block
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     Team,
     bounds_of,
@@ -18,6 +17,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Bounds, Index, Loops, Span, Windows, real
 
 
 cdef enum:

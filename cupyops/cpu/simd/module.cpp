@@ -3,15 +3,15 @@
 #include <Python.h>
 
 #include "bins.hpp"
-#include "deformable.hpp"
-#include "depthwise.hpp"
+#include "deformable/sampling.hpp"
+#include "convolution/depthwise.hpp"
 #include "layout.hpp"
-#include "magnitudes.hpp"
-#include "overlap.hpp"
-#include "pooling.hpp"
+#include "convolution/magnitudes.hpp"
+#include "boxes/overlap.hpp"
+#include "pooling/reducing.hpp"
 #include "product.hpp"
-#include "stencil.hpp"
-#include "winograd.hpp"
+#include "convolution/stencil.hpp"
+#include "convolution/winograd.hpp"
 
 namespace cupyops {
 

@@ -2,9 +2,9 @@ cimport cython
 from libcpp.vector cimport vector
 from numpy cimport ndarray
 
-from cupyops.cpu.counting cimport ceil_div
-from cupyops.cpu.loops cimport Index, Loops, Span, Tap, real
-from cupyops.cpu.runtime cimport Scratch, Team
+from cupyops.cpu.runtime.counting cimport ceil_div
+from cupyops.cpu.runtime.team cimport Scratch, Team
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, Tap, real
 
 
 cdef enum:

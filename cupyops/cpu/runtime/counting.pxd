@@ -1,6 +1,6 @@
 # Integer arithmetic for tiles and windows.
 
-from cupyops.cpu.loops cimport Index, Span
+from cupyops.cpu.simd.loops cimport Index, Span
 
 
 cdef inline Index ceil_div(Index a, Index b) noexcept nogil:

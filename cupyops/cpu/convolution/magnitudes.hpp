@@ -2,7 +2,7 @@
 // The row of results must have room for a whole number of vectors.
 #pragma once
 
-#include "vector.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

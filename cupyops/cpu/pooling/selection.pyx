@@ -9,9 +9,8 @@ from libc.string cimport memset
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.images cimport ImageOrder
-from cupyops.cpu.counting cimport ceil_div, take_block
-from cupyops.cpu.loops cimport Ahead, Index, Span, real
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.counting cimport ceil_div, take_block
+from cupyops.cpu.runtime.team cimport (
     LONGEST_SCATTER,
     Scratch,
     Team,
@@ -24,6 +23,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 cnp.import_array()
 

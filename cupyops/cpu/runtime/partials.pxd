@@ -1,6 +1,6 @@
 from numpy cimport ndarray
 
-from cupyops.cpu.loops cimport Index
+from cupyops.cpu.simd.loops cimport Index
 
 
 cdef enum:

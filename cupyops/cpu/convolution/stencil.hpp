@@ -1,7 +1,7 @@
 // Convolution with one filter, in which each row of inputs serves every output row that reads it.
 #pragma once
 
-#include "vector.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

@@ -3,7 +3,7 @@ from cython.parallel cimport threadid
 from libc.string cimport memset
 from numpy cimport NPY_DOUBLE, PyArray_DATA, PyArray_NBYTES, PyArray_TYPE, ndarray
 
-from cupyops.cpu.loops cimport Bounds, Index, Loops, Steps, real
+from cupyops.cpu.simd.loops cimport Bounds, Index, Loops, Steps, real
 
 
 cdef enum:

@@ -12,7 +12,7 @@ from libc.stdint cimport (
     uint64_t,
 )
 
-from cupyops.cpu.loops cimport Index, Span
+from cupyops.cpu.simd.loops cimport Index, Span
 
 ctypedef fused number:
     int8_t

@@ -2,7 +2,7 @@
 // coordinate, and one for the sizes. Rows must be readable up to a whole vector.
 #pragma once
 
-#include "vector.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

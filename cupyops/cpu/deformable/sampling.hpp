@@ -4,7 +4,7 @@
 // outside the image point there: it reads as zero, and what is added to it is thrown away.
 #pragma once
 
-#include "vector.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

@@ -4,7 +4,7 @@
 // counts are rounded up to whole vectors, for which the buffers must have room.
 #pragma once
 
-#include "vector.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

@@ -2,8 +2,8 @@
 
 from libc.string cimport memset
 
-from cupyops.cpu.counting cimport steps_inside, volume
-from cupyops.cpu.loops cimport Index, Loops, Span, real
+from cupyops.cpu.runtime.counting cimport steps_inside, volume
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, real
 
 
 cdef struct Region:

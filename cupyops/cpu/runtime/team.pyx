@@ -4,15 +4,15 @@ import importlib
 
 import numpy as np
 
-from cupyops.cpu import isa
-from cupyops.cpu.threads import get_num_threads
+from cupyops.cpu.runtime import isa
+from cupyops.cpu.runtime.threads import get_num_threads
 
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-from cupyops.cpu.counting cimport ceil_div, round_up
-from cupyops.cpu.loops cimport LoopTable, Step
+from cupyops.cpu.runtime.counting cimport ceil_div, round_up
+from cupyops.cpu.simd.loops cimport LoopTable, Step
 
 cnp.import_array()
 

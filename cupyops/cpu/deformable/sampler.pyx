@@ -9,9 +9,9 @@ cimport cython
 from cython.parallel cimport prange
 from numpy cimport import_array
 
-from cupyops.cpu.channels_last cimport block_width, clear
-from cupyops.cpu.counting cimport skewed, take_block, take_digit, volume
-from cupyops.cpu.runtime cimport advanced, data, dense, mine, team_for
+from cupyops.cpu.runtime.channels_last cimport block_width, clear
+from cupyops.cpu.runtime.counting cimport skewed, take_block, take_digit, volume
+from cupyops.cpu.runtime.team cimport advanced, data, dense, mine, team_for
 
 import_array()
 

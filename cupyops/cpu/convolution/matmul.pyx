@@ -5,9 +5,8 @@ from cython.parallel cimport prange
 from libc.string cimport memcpy
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.counting cimport block_of, ceil_div, even_block, take_block
-from cupyops.cpu.loops cimport Index, Loops, Span, Steps, real
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, take_block
+from cupyops.cpu.runtime.team cimport (
     Scratch,
     Team,
     data,
@@ -20,6 +19,7 @@ from cupyops.cpu.runtime cimport (
     mine,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, Steps, real
 
 cnp.import_array()
 

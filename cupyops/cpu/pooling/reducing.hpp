@@ -1,8 +1,8 @@
 // Pooling, one axis at a time. Columns go first, so that ties and NaNs resolve in row-major order.
 #pragma once
 
-#include "layout.hpp"
-#include "vector.hpp"
+#include "simd/layout.hpp"
+#include "simd/vector.hpp"
 
 namespace cupyops {
 

@@ -1,6 +1,6 @@
 """Intersection over union, and non-maximum suppression.
 
-Boxes are held as columns (see simd/overlap.hpp), so that one is compared with a vector of others.
+Boxes are held as columns (see overlap.hpp), so that one is compared with a vector of others.
 """
 
 cimport numpy as cnp
@@ -10,9 +10,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from numpy cimport PyArray_TYPE, ndarray
 
-from cupyops.cpu.counting cimport skewed
-from cupyops.cpu.loops cimport Index, Loops, real
-from cupyops.cpu.runtime cimport (
+from cupyops.cpu.runtime.counting cimport skewed
+from cupyops.cpu.runtime.team cimport (
     Team,
     data,
     dense,
@@ -23,6 +22,7 @@ from cupyops.cpu.runtime cimport (
     is_double,
     team_for,
 )
+from cupyops.cpu.simd.loops cimport Index, Loops, real
 
 cnp.import_array()
 
