@@ -61,7 +61,9 @@ def kernels() -> list[Extension]:
         Extension(
             ".".join(source.with_suffix("").parts),
             [str(source)],
-            depends=[str(CPU / "simd" / name) for name in ("loops.hpp", "ahead.hpp")],
+            depends=[
+                str(h) for folder in (CPU / "simd", source.parent) for h in folder.glob("*.hpp")
+            ],
             language="c++",
             include_dirs=[str(CPU), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],

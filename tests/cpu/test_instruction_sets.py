@@ -5,9 +5,9 @@ from tests.scripts import run_script
 
 REPORT = """
     import numpy as np
-    from cupyops.cpu.runtime import team as runtime
+    from cupyops.cpu.simd import loops
     from cupyops.cpu.runtime import isa
-    print(isa.active(), 4 * runtime.lanes_of(np.ones(1, np.float32)))
+    print(isa.active(), 4 * loops.lanes_of(np.ones(1, np.float32)))
 """
 
 

@@ -9,12 +9,9 @@ namespace cupyops {
 // Keeps a product from fusing with a later sum, so that every build keeps the same boxes.
 template <class V>
 INLINE V rounded(V v) {
-#if defined(__AVX512F__) || (defined(__x86_64__) && VECTOR_BYTES < 64)
-  return in_register(v);
-#else
+  if constexpr (kNamesRegisters) return in_register(v);
   asm("" : "+m"(v));
   return v;
-#endif
 }
 
 template <class T>

@@ -10,19 +10,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from numpy cimport PyArray_TYPE, ndarray
 
+from cupyops.cpu.boxes.loops cimport BoxLoops, doubles, floats
+from cupyops.cpu.runtime.boundary cimport data, empty, is_double, load, load_as
 from cupyops.cpu.runtime.counting cimport skewed
-from cupyops.cpu.runtime.team cimport (
-    Team,
-    data,
-    dense,
-    dense_as,
-    doubles,
-    empty,
-    floats,
-    is_double,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Index, Loops, real
+from cupyops.cpu.runtime.team cimport Team, team_for
+from cupyops.cpu.simd.loops cimport Index, real
 
 cnp.import_array()
 
@@ -54,7 +46,7 @@ cdef inline void _put(Columns columns, Index at, real* box) noexcept nogil:
 
 
 def box_iou(given1, given2):
-    cdef ndarray boxes1 = dense(given1), boxes2 = dense(given2)
+    cdef ndarray boxes1 = load(given1), boxes2 = load(given2)
     cdef ndarray iou = empty((len(boxes1), len(boxes2)), PyArray_TYPE(boxes1))
     if is_double(iou):
         _fill_iou(doubles, <double*>data(boxes1), len(boxes1), boxes2, <double*>data(iou))
@@ -64,7 +56,7 @@ def box_iou(given1, given2):
 
 
 cdef void _fill_iou(
-    const Loops[real]* simd, real* boxes, Index count, ndarray others, real* iou
+    const BoxLoops[real]* simd, real* boxes, Index count, ndarray others, real* iou
 ) except *:
     cdef Team team = team_for(count * len(others), others)
     cdef Columns columns = _columns_for(team, others)
@@ -78,8 +70,8 @@ cdef void _fill_iou(
 
 
 def nms(given, given_classes, double threshold):
-    cdef ndarray boxes = dense(given), keep = empty((len(given),), cnp.NPY_BOOL)
-    cdef ndarray classes = None if given_classes is None else dense_as(given_classes, cnp.NPY_INT64)
+    cdef ndarray boxes = load(given), keep = empty((len(given),), cnp.NPY_BOOL)
+    cdef ndarray classes = None if given_classes is None else load_as(given_classes, cnp.NPY_INT64)
     cdef Team team = team_for(0, boxes)
     cdef Columns kept = _columns_for(team, boxes)
     cdef const int64_t* labels = <int64_t*>data(classes)
@@ -95,7 +87,7 @@ def nms(given, given_classes, double threshold):
 
 
 cdef void _suppress(
-    const Loops[real]* simd, real* boxes, const int64_t* classes, real threshold, Columns kept,
+    const BoxLoops[real]* simd, real* boxes, const int64_t* classes, real threshold, Columns kept,
     char* keep,
 ) noexcept:
     cdef Index i, count = 0, width = 2 * kept.rank

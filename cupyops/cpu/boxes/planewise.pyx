@@ -8,10 +8,11 @@ from libc.stdint cimport int64_t
 from numpy cimport PyArray_SIZE, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
+from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport take_digit, volume
 from cupyops.cpu.runtime.search cimport argmax_in
-from cupyops.cpu.runtime.team cimport data, is_double, team_for
+from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 

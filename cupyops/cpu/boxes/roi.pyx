@@ -17,6 +17,15 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
 from cupyops.cpu.boxes.images cimport ImageOrder
+from cupyops.cpu.runtime.boundary cimport (
+    advanced,
+    data,
+    empty,
+    finished,
+    is_double,
+    load,
+    load_to_add,
+)
 from cupyops.cpu.runtime.channels_last cimport (
     Region,
     block_width,
@@ -26,22 +35,8 @@ from cupyops.cpu.runtime.channels_last cimport (
     store_pixels,
 )
 from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
-from cupyops.cpu.runtime.team cimport (
-    Scratch,
-    Team,
-    advanced,
-    data,
-    dense,
-    dense_to_add,
-    doubles,
-    empty,
-    finished,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, doubles, floats, real
 
 cnp.import_array()
 
@@ -71,20 +66,20 @@ def roi_average_transpose(given, boxes, grid, batch):
     cdef BinTable table = BinTable(boxes, grid, batch)
     # A position-sensitive plane has one bin of each box.
     cdef Index terms = table.images.most if grid.position_sensitive else table.most_terms()
-    cdef ndarray gy = dense_to_add(given, terms)
+    cdef ndarray gy = load_to_add(given, terms)
     channels = gy.shape[1] * (math.prod(grid.output) if grid.position_sensitive else 1)
     cdef ndarray gx = empty((batch, channels) + grid.input[-grid.rank :], PyArray_TYPE(gy))
     if PyArray_SIZE(gx) and grid.position_sensitive:
         planewise.spread(table, gy, gx)
     elif PyArray_SIZE(gx) and is_double(gx):
-        _run(doubles, Job(table, gx, gy, None, True))
+        _run(doubles, CropPooling(table, gx, gy, None, True))
     elif PyArray_SIZE(gx):
-        _run(floats, Job(table, gx, gy, None, True))
+        _run(floats, CropPooling(table, gx, gy, None, True))
     return finished(gx, given)
 
 
 cdef tuple _forward(given, boxes, grid, bint indexed):
-    cdef ndarray x = dense(given), argmax = None
+    cdef ndarray x = load(given), argmax = None
     channels = x.shape[1] // (math.prod(grid.output) if grid.position_sensitive else 1)
     cdef tuple shape = (len(boxes), channels) + grid.output[-grid.rank :]
     cdef ndarray y = empty(shape, PyArray_TYPE(x))
@@ -98,14 +93,14 @@ cdef tuple _forward(given, boxes, grid, bint indexed):
         elif outgrows_lanes:
             planewise.search(table, x, y, argmax)
         elif is_double(x):
-            _run(doubles, Job(table, x, y, argmax, False))
+            _run(doubles, CropPooling(table, x, y, argmax, False))
         else:
-            _run(floats, Job(table, x, y, argmax, False))
+            _run(floats, CropPooling(table, x, y, argmax, False))
     return finished(y, given), argmax
 
 
 @cython.final
-cdef class Job:
+cdef class CropPooling:
     """Moves values from the `images` to the `bins`, or back if `backward`."""
 
     cdef BinTable table
@@ -192,7 +187,7 @@ cdef Span _union(Span a, Span b) noexcept:
     return Span(start, max(a.start + a.count, b.start + b.count) - start)
 
 
-cdef void _run(const Loops[real]* simd, Job job) except *:
+cdef void _run(const Loops[real]* simd, CropPooling job) except *:
     cdef Index i, count = job.table.weights.size()
     job.weights = job.team.shared(count)
     for i in range(count):
@@ -206,7 +201,7 @@ cdef void _run(const Loops[real]* simd, Job job) except *:
             _pool_crop(simd, job, i)
 
 
-cdef void _pool_crop(const Loops[real]* simd, Job job, Index task) noexcept nogil:
+cdef void _pool_crop(const Loops[real]* simd, CropPooling job, Index task) noexcept nogil:
     cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
     cdef Crop crop = job.crops[task]
     cdef real* pixels = <real*>mine(job.pixels)
@@ -235,7 +230,7 @@ cdef void _pool_crop(const Loops[real]* simd, Job job, Index task) noexcept nogi
                            count)
 
 
-cdef void _spread_image(const Loops[real]* simd, Job job, Index task) noexcept nogil:
+cdef void _spread_image(const Loops[real]* simd, CropPooling job, Index task) noexcept nogil:
     cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
     cdef const Index* size = job.table.size
     cdef real* gx = <real*>job.images + (task * job.channels + block.start) * volume(size)

@@ -6,9 +6,10 @@
 from numpy cimport PyArray_NBYTES, PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.convolution.tiles cimport Problem, Tile, in_weights, tile_at, tile_count
+from cupyops.cpu.runtime.boundary cimport bounds_of, data, empty
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, share_of, take_block, take_digit
 from cupyops.cpu.runtime.partials cimport chunk_count
-from cupyops.cpu.runtime.team cimport Scratch, bounds_of, data, empty
+from cupyops.cpu.runtime.team cimport Scratch
 from cupyops.cpu.simd.loops cimport Bounds, Index, Span
 
 

@@ -1,6 +1,7 @@
 // Depthwise convolution on pixels of one vector each, so that every lane is a channel of its own.
 #pragma once
 
+#include "simd/product.hpp"
 #include "simd/vector.hpp"
 
 namespace cupyops {

@@ -18,6 +18,7 @@ from cupyops.cpu.convolution.blocks cimport (
     forward_job,
     start_weight_grad,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
 from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
@@ -32,8 +33,8 @@ from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
 from cupyops.cpu.runtime.counting cimport steps_inside, volume
 from cupyops.cpu.runtime.partials cimport total
-from cupyops.cpu.runtime.team cimport Team, doubles, floats, mine, team_for
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Steps, real
+from cupyops.cpu.runtime.team cimport Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
 
 import_array()
 
@@ -83,7 +84,7 @@ cdef class Plan:
 
 
 cdef void _visit(
-    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     if job.chunks:
         _sum_weight_block(simd, <Plan>plan, job, block, ahead)
@@ -92,7 +93,7 @@ cdef void _visit(
 
 
 cdef void _correlate_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes
@@ -127,7 +128,7 @@ cdef void _correlate_block(
 
 
 cdef void _sum_weight_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes
@@ -150,7 +151,9 @@ cdef void _sum_weight_block(
                        <real*>job.w + first_weight(job, block), problem.kernel_size)
 
 
-cdef real* _load_inputs(const Loops[real]* simd, Plan plan, Job* job, Block* block) noexcept nogil:
+cdef real* _load_inputs(
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
+) noexcept nogil:
     """Copy a tile's inputs, but for the slices of padding, which no step reads."""
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes

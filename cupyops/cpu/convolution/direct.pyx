@@ -20,6 +20,7 @@ from cupyops.cpu.convolution.blocks cimport (
     planes_out,
     start_weight_grad,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Stencil, doubles, floats
 from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
 from cupyops.cpu.convolution.phases cimport Phase, all_steps, read_phases, steps_of_slice
 from cupyops.cpu.convolution.tiles cimport (
@@ -33,11 +34,12 @@ from cupyops.cpu.convolution.tiles cimport (
     work_of,
 )
 from cupyops.cpu.convolution.walk cimport walk
+from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport Region, clear
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
 from cupyops.cpu.runtime.partials cimport total
-from cupyops.cpu.runtime.team cimport Team, advanced, doubles, floats, mine, team_for
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Stencil, Steps, real
+from cupyops.cpu.runtime.team cimport Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
 
 import_array()
 
@@ -144,7 +146,7 @@ cdef class Plan:
 
 
 cdef void _visit(
-    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     if job.chunks:
         _sum_weight_block(simd, <Plan>plan, job, block, ahead)
@@ -153,7 +155,7 @@ cdef void _visit(
 
 
 cdef void _correlate_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
     cdef real* w = <real*>job.w + first_weight(job, block)
@@ -172,7 +174,7 @@ cdef void _correlate_block(
 
 
 cdef void _multiply(
-    const Loops[real]* simd, Plan plan, Block* block, real* w, real* patch, real* bias,
+    const ConvolutionLoops[real]* simd, Plan plan, Block* block, real* w, real* patch, real* bias,
     Outputs* outputs, real* y, Ahead* ahead,
 ) noexcept nogil:
     cdef Index i, p, m, filter_pitch = plan.problem.filter_pitch
@@ -200,7 +202,7 @@ cdef void _multiply(
 
 
 cdef void _sum_weight_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
@@ -238,7 +240,8 @@ cdef inline Outputs _outputs_of(Plan plan, Job* job, Tile* tile, real* planes) n
 
 
 cdef void _store_outputs(
-    const Loops[real]* simd, Plan plan, Tile* tile, Index filters, Outputs* outputs, real* planes
+    const ConvolutionLoops[real]* simd, Plan plan, Tile* tile, Index filters, Outputs* outputs,
+    real* planes,
 ) noexcept nogil:
     """Weave a tile's phases together, into their planes."""
     cdef Problem* problem = &plan.problem

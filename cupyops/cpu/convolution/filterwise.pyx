@@ -21,6 +21,7 @@ from cupyops.cpu.convolution.blocks cimport (
     planes_out,
     start_weight_grad,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
 from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
 from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
 from cupyops.cpu.convolution.tiles cimport (
@@ -36,8 +37,8 @@ from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, volume
 from cupyops.cpu.runtime.partials cimport total
-from cupyops.cpu.runtime.team cimport Team, doubles, floats, mine, team_for
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Step, Steps, real
+from cupyops.cpu.runtime.team cimport Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Step, Steps, real
 
 import_array()
 
@@ -125,7 +126,7 @@ cdef class Plan:
 
 
 cdef void _visit(
-    const Loops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     if job.chunks:
         _sum_weight_block(simd, <Plan>plan, job, block, ahead)
@@ -134,7 +135,7 @@ cdef void _visit(
 
 
 cdef void _correlate_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef real* patch = _patch_of(simd, plan, job, block)
@@ -167,7 +168,7 @@ cdef void _correlate_block(
 
 
 cdef void _sum_weight_block(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
     cdef real* patch = _patch_of(simd, plan, job, block)
     cdef real* sums = <real*>mine(job.weights) + block.panel * plan.weights_pitch
@@ -193,14 +194,14 @@ cdef void _sum_weight_block(
 
 
 cdef inline real* _patch_of(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
 ) noexcept nogil:
     """The first panel copies the inputs for all."""
     return <real*>mine(job.inputs) if block.panel else copy_inputs(simd, job, &plan.layout, block)
 
 
 cdef real* _pack_weights(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
 ) noexcept nogil:
     """Give each tap of each channel a row of filters."""
     cdef Problem* problem = job.problem
@@ -220,7 +221,7 @@ cdef real* _pack_weights(
 
 
 cdef void _move_outputs(
-    const Loops[real]* simd, Plan plan, Job* job, Block* block, real* pixels
+    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, real* pixels
 ) noexcept nogil:
     """Store a block's results in their planes, or for the weight gradient, load them from there."""
     cdef Problem* problem = job.problem

@@ -5,21 +5,10 @@ from cython.parallel cimport prange
 from libc.string cimport memcpy
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
+from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, take_block
-from cupyops.cpu.runtime.team cimport (
-    Scratch,
-    Team,
-    data,
-    dense,
-    doubles,
-    empty,
-    finished,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Index, Loops, Span, Steps, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Index, Loops, Span, Steps, doubles, floats, real
 
 cnp.import_array()
 
@@ -30,7 +19,7 @@ cdef enum:
     DEPTH = 256
 
 
-cdef struct Job:
+cdef struct Product:
     Index batch, rows, depth, columns, row_block
     bint b_transposed
     Steps steps
@@ -41,11 +30,11 @@ cdef struct Job:
 
 
 def matmul(left, right):
-    cdef Job job
+    cdef Product job
     job.batch, job.rows, job.depth = left.shape
     job.columns = right.shape[2]
     job.b_transposed = right.strides[1] == right.itemsize and right.strides[2] != right.itemsize
-    cdef ndarray a = dense(left), b = dense(right.swapaxes(1, 2) if job.b_transposed else right)
+    cdef ndarray a = load(left), b = load(right.swapaxes(1, 2) if job.b_transposed else right)
     cdef ndarray c = empty((job.batch, job.rows, job.columns), PyArray_TYPE(a))
     if PyArray_SIZE(c) == 0:
         return finished(c, left)
@@ -62,14 +51,14 @@ def matmul(left, right):
     return finished(c, left)
 
 
-cdef void _multiply(const Loops[real]* simd, const Job* job, int threads) noexcept:
+cdef void _multiply(const Loops[real]* simd, const Product* job, int threads) noexcept:
     cdef Index task, tasks = job.batch * ceil_div(job.rows, job.row_block)
     tasks *= ceil_div(job.columns, COLUMNS)
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
         _multiply_block(simd, job, task)
 
 
-cdef void _multiply_block(const Loops[real]* simd, const Job* job, Index task) noexcept nogil:
+cdef void _multiply_block(const Loops[real]* simd, const Product* job, Index task) noexcept nogil:
     cdef Span columns = take_block(&task, COLUMNS, job.columns)
     cdef Span terms, rows = take_block(&task, job.row_block, job.rows)
     cdef const real* a = <const real*>job.a + (task * job.rows + rows.start) * job.depth

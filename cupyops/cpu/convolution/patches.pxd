@@ -1,10 +1,11 @@
 # A patch is a zero-padded copy of a tile's inputs, laid out as a Tiling says (see tiling.py).
 
 from cupyops.cpu.convolution.blocks cimport Block, Job, planes_in
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, in_source
 from cupyops.cpu.runtime.counting cimport skewed, steps_inside, take_digit, volume
 from cupyops.cpu.runtime.team cimport mine
-from cupyops.cpu.simd.loops cimport Index, Loops, Patch, Span, real
+from cupyops.cpu.simd.loops cimport Index, Patch, Span, real
 
 
 cdef struct Layout:
@@ -31,7 +32,7 @@ cdef inline Layout read_layout(tiling, Index lanes) except *:
 
 
 cdef inline real* copy_inputs(
-    const Loops[real]* simd, Job* job, Layout* layout, Block* block
+    const ConvolutionLoops[real]* simd, Job* job, Layout* layout, Block* block
 ) noexcept nogil:
     """Fill the patch in order, since each copy may spill into the place of the next."""
     cdef Problem* problem = job.problem

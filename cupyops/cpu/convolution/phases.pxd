@@ -4,8 +4,8 @@ from libcpp.vector cimport vector
 from numpy cimport ndarray
 
 from cupyops.cpu.convolution.tiles cimport Axis
+from cupyops.cpu.runtime.boundary cimport data
 from cupyops.cpu.runtime.counting cimport steps_inside
-from cupyops.cpu.runtime.team cimport data
 from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps
 
 

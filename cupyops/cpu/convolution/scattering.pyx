@@ -16,8 +16,9 @@ from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, in_source, read_problem, taps_inside
+from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.counting cimport take_digit
-from cupyops.cpu.runtime.team cimport data, is_double, team_for
+from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 import_array()

@@ -1,9 +1,19 @@
 // Convolution with one filter, in which each row of inputs serves every output row that reads it.
 #pragma once
 
+#include "simd/product.hpp"
 #include "simd/vector.hpp"
 
 namespace cupyops {
+
+// A rectangle of outputs of one filter. Each step stands for `taps` terms, on consecutive rows.
+struct Stencil {
+  Index rows, columns;
+  Index stride;  // between rows: 1 or 2
+  Steps steps;
+  Index taps, tap_pitch;
+  Index x_pitch, y_pitch;
+};
 
 // Taller filters are taken in pieces.
 constexpr int kMostTaps = 7;

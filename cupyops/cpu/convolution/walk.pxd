@@ -10,15 +10,16 @@ from cupyops.cpu.convolution.blocks cimport (
     planes_in,
     planes_out,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, results_of
 from cupyops.cpu.runtime.channels_last cimport Region
 from cupyops.cpu.runtime.counting cimport steps_inside, volume
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, real
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 
 cdef inline void walk(
-    const Loops[real]* simd, void* plan, Job* job, int threads,
-    void (*visit)(const Loops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
+    const ConvolutionLoops[real]* simd, void* plan, Job* job, int threads,
+    void (*visit)(const ConvolutionLoops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
 ) noexcept:
     cdef Index task
     for task in prange(job.tasks, nogil=True, num_threads=threads, schedule="guided"):
@@ -26,8 +27,8 @@ cdef inline void walk(
 
 
 cdef inline void _walk_task(
-    const Loops[real]* simd, void* plan, Job* job, Index task,
-    void (*visit)(const Loops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
+    const ConvolutionLoops[real]* simd, void* plan, Job* job, Index task,
+    void (*visit)(const ConvolutionLoops[real]*, void*, Job*, Block*, Ahead*) noexcept nogil,
 ) noexcept nogil:
     cdef bint fetches = job.fetches_x or job.fetches_w or job.fetches_y
     cdef Block block, following = block_at(job, task, 0)

@@ -12,6 +12,7 @@ cimport cython
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -23,6 +24,7 @@ from cupyops.cpu.convolution.tiles cimport (
 from cupyops.cpu.convolution.winograd_limits cimport Limits, limits_of
 from cupyops.cpu.convolution.winograd_mending cimport mend_outputs, survey_pixels
 from cupyops.cpu.convolution.winograd_operands cimport Operands, Taps
+from cupyops.cpu.runtime.boundary cimport advanced, data, is_double
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
 from cupyops.cpu.runtime.counting cimport (
     block_of,
@@ -35,18 +37,8 @@ from cupyops.cpu.runtime.counting cimport (
     take_block,
     take_digit,
 )
-from cupyops.cpu.runtime.team cimport (
-    Scratch,
-    Team,
-    advanced,
-    data,
-    doubles,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Index, Loops, Span, Step, Steps, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps, real
 
 import_array()
 
@@ -126,14 +118,16 @@ cdef class Plan:
 
 
 cdef double _correlate(
-    const Loops[real]* simd, Operands* operands, Limits limits, Team team
+    const ConvolutionLoops[real]* simd, Operands* operands, Limits limits, Team team
 ) except -1:
     cdef real* magnitudes = survey_pixels(simd, operands.problem, <real*>operands.x, team)
     _correlate_tiles(simd, operands, team)
     return mend_outputs(simd, operands, limits, magnitudes, team)
 
 
-cdef void _correlate_tiles(const Loops[real]* simd, Operands* operands, Team team) except *:
+cdef void _correlate_tiles(
+    const ConvolutionLoops[real]* simd, Operands* operands, Team team
+) except *:
     cdef Problem* problem = operands.problem
     cdef const Axis* axes = problem.axes
     cdef Job job
@@ -170,7 +164,7 @@ cdef void _correlate_tiles(const Loops[real]* simd, Operands* operands, Team tea
         _correlate_block(simd, &job, task)
 
 
-cdef void _correlate_block(const Loops[real]* simd, Job* job, Index task) noexcept nogil:
+cdef void _correlate_block(const ConvolutionLoops[real]* simd, Job* job, Index task) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef Span panels = share_of(take_digit(&task, job.pieces), job.pieces,
                                 ceil_div(problem.filters, job.panel))
@@ -216,7 +210,7 @@ cdef inline Span _slices_inside(const Axis* depth, Span slices, Index tap) noexc
 
 
 cdef void _multiply(
-    const Loops[real]* simd, Job* job, Index group, Span filters, Index tap, Index tiles,
+    const ConvolutionLoops[real]* simd, Job* job, Index group, Span filters, Index tap, Index tiles,
     real* inputs, real* outputs, bint accumulate,
 ) noexcept nogil:
     cdef real* weights = <real*>mine(job.filters)
@@ -242,7 +236,7 @@ cdef Strip _strip_at(Job* job, Index tile, Index most) noexcept nogil:
 
 
 cdef void _transform_inputs(
-    const Loops[real]* simd, Job* job, Index group, Span tiles, Index z, real* inputs
+    const ConvolutionLoops[real]* simd, Job* job, Index group, Span tiles, Index z, real* inputs
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const Axis* axes = problem.axes
@@ -270,8 +264,8 @@ cdef void _transform_inputs(
 
 
 cdef void _transform_filters(
-    const Loops[real]* simd, Job* job, Index group, Span filters, Span channels, Index tap,
-    real* weights,
+    const ConvolutionLoops[real]* simd, Job* job, Index group, Span filters, Span channels,
+    Index tap, real* weights,
 ) noexcept nogil:
     cdef Problem* problem = job.problem
     cdef const real* w = <const real*>job.operands.w
@@ -293,7 +287,7 @@ cdef void _transform_filters(
 
 
 cdef void _transform_outputs(
-    const Loops[real]* simd, Job* job, Index group, Span tiles, Index z, Span filters,
+    const ConvolutionLoops[real]* simd, Job* job, Index group, Span tiles, Index z, Span filters,
     real* outputs,
 ) noexcept nogil:
     cdef Problem* problem = job.problem

@@ -4,11 +4,12 @@ from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, sqrt
 
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.tiles cimport Problem, in_weights
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
-from cupyops.cpu.simd.loops cimport Index, Loops, Span, real
+from cupyops.cpu.simd.loops cimport Index, Span, real
 
 
 cdef enum:
@@ -31,7 +32,7 @@ cdef struct Limits:
 
 
 cdef inline Limits limits_of(
-    const Loops[real]* simd, Problem* problem, const real* w, Team team
+    const ConvolutionLoops[real]* simd, Problem* problem, const real* w, Team team
 ) except *:
     """Give the limits that suit every filter."""
     cdef Index task, tasks = problem.groups * ceil_div(problem.filters, RUN)
@@ -46,7 +47,7 @@ cdef inline Limits limits_of(
 
 
 cdef inline Limits _limits_of_run(
-    const Loops[real]* simd, Problem* problem, const real* w, real* sums, Index task
+    const ConvolutionLoops[real]* simd, Problem* problem, const real* w, real* sums, Index task
 ) noexcept nogil:
     cdef Span filters = take_block(&task, RUN, problem.filters)
     cdef Index m, half, taps = problem.kernel_size, runs = problem.channels // RUN

@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint16_t
 from libcpp.vector cimport vector
 
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.tiles cimport (
     Axis,
     Problem,
@@ -20,6 +21,7 @@ from cupyops.cpu.convolution.tiles cimport (
 )
 from cupyops.cpu.convolution.winograd_limits cimport Limits
 from cupyops.cpu.convolution.winograd_operands cimport Operands
+from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport (
     block_of,
@@ -32,8 +34,8 @@ from cupyops.cpu.runtime.counting cimport (
     take_digit,
     volume,
 )
-from cupyops.cpu.runtime.team cimport Scratch, Team, advanced, mine
-from cupyops.cpu.simd.loops cimport Index, Loops, Span, Step, Steps, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine
+from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps, real
 
 
 cdef extern from * nogil:
@@ -66,7 +68,7 @@ cdef struct Mending:
 
 
 cdef inline real* survey_pixels(
-    const Loops[real]* simd, Problem* problem, const real* x, Team team
+    const ConvolutionLoops[real]* simd, Problem* problem, const real* x, Team team
 ) except NULL:
     """Give each pixel's largest magnitude, in one plane for each image and group."""
     cdef Index planes = problem.batch * problem.groups
@@ -82,7 +84,8 @@ cdef inline Index _survey_pitch(Problem* problem) noexcept nogil:
 
 
 cdef inline void _survey_block(
-    const Loops[real]* simd, Problem* problem, const real* x, real* magnitudes, Index task
+    const ConvolutionLoops[real]* simd, Problem* problem, const real* x, real* magnitudes,
+    Index task,
 ) noexcept nogil:
     cdef Span pixels = take_block(&task, PIXEL_BLOCK, volume(problem.size))
     x += in_source(problem, 0, task * problem.channels) + pixels.start
@@ -91,7 +94,8 @@ cdef inline void _survey_block(
 
 
 cdef inline double mend_outputs(
-    const Loops[real]* simd, Operands* operands, Limits limits, real* magnitudes, Team team
+    const ConvolutionLoops[real]* simd, Operands* operands, Limits limits, real* magnitudes,
+    Team team,
 ) except -1:
     """Replace the outputs that break the limits, and give the share of the tiles that had one."""
     cdef Problem* problem = operands.problem
@@ -127,7 +131,9 @@ cdef inline Index _in_outputs(Problem* problem, Place output) noexcept nogil:
     return plane + (output.z * size[1] + output.y) * size[2] + output.x
 
 
-cdef inline Index _judge_band(const Loops[real]* simd, Mending* job, Index task) noexcept nogil:
+cdef inline Index _judge_band(
+    const ConvolutionLoops[real]* simd, Mending* job, Index task
+) noexcept nogil:
     """Mark some rows of tiles, and count those with an output that is unfit."""
     cdef Operands* operands = job.operands
     cdef Span rows = take_block(&task, BAND, operands.tiles_y)
@@ -233,7 +239,7 @@ cdef inline void _fill_output(Problem* problem, real* bias, real total, real* y)
 
 
 cdef inline void _compute_marked(
-    const Loops[real]* simd, Mending* job, Index tiles, Team team
+    const ConvolutionLoops[real]* simd, Mending* job, Index tiles, Team team
 ) except *:
     """Multiply the weights, where they lie, by a column of inputs for each marked output."""
     cdef Problem* problem = job.operands.problem
@@ -275,7 +281,7 @@ cdef inline vector[Span] _batches(Marks* marks, Index tiles, Index group_tiles) 
 
 
 cdef inline void _compute_batch(
-    const Loops[real]* simd, Mending* job, Span tiles, Span filters
+    const ConvolutionLoops[real]* simd, Mending* job, Span tiles, Span filters
 ) noexcept nogil:
     cdef Problem* problem = job.operands.problem
     cdef Place outputs[COLUMNS]

@@ -1,43 +1,46 @@
 # Offsets may send any number of samples to one pixel, whose gradient a float32 sum then gets wrong.
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
-from cupyops.cpu.deformable.sampler cimport TILE, Block, Layer, Tile
-from cupyops.cpu.simd.loops cimport Index, Tap
+from cupyops.cpu.deformable.loops cimport Tap
+from cupyops.cpu.deformable.sampler cimport TILE, Block, Sampler, Tile
+from cupyops.cpu.simd.loops cimport Index
 
 
 cdef enum:
     MOST_SAMPLES = 1024  # in one cell
 
 
-cdef inline list crowded_images(Layer layer):
-    """List the images of a float32 layer in which some cell gets too many samples."""
-    if layer.pixels * layer.taps <= MOST_SAMPLES:
+cdef inline list crowded_images(Sampler sampler):
+    """List the images of a float32 call in which some cell gets too many samples."""
+    if sampler.pixels * sampler.taps <= MOST_SAMPLES:
         return []
-    cdef unsigned char* counts = <unsigned char*>layer.team.shared(layer.plane // sizeof(float) + 1)
+    cdef uint8_t* counts = <uint8_t*>sampler.team.shared(sampler.plane // sizeof(float) + 1)
     cdef Index image, group
     cdef list crowded = []
-    for image in range(layer.batch):
-        for group in range(layer.offset_groups):
-            memset(counts, 0, layer.plane)
-            if _is_crowded(layer, image, Block(0, 0, 0, group), counts):
+    for image in range(sampler.batch):
+        for group in range(sampler.offset_groups):
+            memset(counts, 0, sampler.plane)
+            if _is_crowded(sampler, image, Block(0, 0, 0, group), counts):
                 crowded.append(image)
                 break
     return crowded
 
 
-cdef inline bint _is_crowded(Layer layer, Index image, Block block, unsigned char* counts) noexcept:
+cdef inline bint _is_crowded(
+    Sampler sampler, Index image, Block block, uint8_t* counts
+) noexcept:
     """Estimate the counts from one pixel of each tile."""
     cdef Index number, tap, pixel, cell
     cdef Tile tile
     cdef const float* offsets
-    for number in range(layer.tiles_per_image()):
-        layer.find_tile(image * layer.tiles_per_image() + number, &tile)
+    for number in range(sampler.tiles_per_image()):
+        sampler.find_tile(image * sampler.tiles_per_image() + number, &tile)
         pixel = _scrambled(number) % tile.pixels.count
-        for tap in range(layer.taps):
-            offsets = <float*>layer.offsets + layer.in_offsets(&tile, block, tap, layer.rank)
-            cell = _cell_of(layer.tap_of(&tile, tap), pixel, offsets)
+        for tap in range(sampler.taps):
+            offsets = <float*>sampler.offsets + sampler.in_offsets(&tile, block, tap, sampler.rank)
+            cell = _cell_of(sampler.tap_of(&tile, tap), pixel, offsets)
             if cell >= 0:
                 counts[cell] += 1
                 if counts[cell] * TILE > MOST_SAMPLES:

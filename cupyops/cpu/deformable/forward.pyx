@@ -3,18 +3,20 @@
 from cython.parallel cimport prange
 from numpy cimport NPY_DOUBLE, NPY_FLOAT, PyArray_SIZE, import_array, ndarray
 
+from cupyops.cpu.deformable.loops cimport DeformableLoops, doubles, floats
 from cupyops.cpu.deformable.sampler cimport (
     WIDEST_BLOCK,
     Block,
-    Layer,
+    Sampler,
     Tile,
     copy_images,
     sample_tile,
     weight_rows,
 )
+from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.team cimport data, dense, doubles, empty, finished, floats, is_double, mine
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Steps, real
+from cupyops.cpu.runtime.team cimport mine
+from cupyops.cpu.simd.loops cimport Ahead, Index, Steps, real
 
 import_array()
 
@@ -23,64 +25,67 @@ def convolve(x, offset, mask, w, bias, window, axes):
     cdef tuple shape = (len(x), len(w)) + window.output[-window.rank :]
     cdef ndarray y = empty(shape, NPY_DOUBLE if is_double(x) else NPY_FLOAT)
     if PyArray_SIZE(y):
-        layer = Layer(x, offset, mask, w, window, axes, WIDEST_BLOCK)
+        sampler = Sampler(x, offset, mask, w, window, axes, WIDEST_BLOCK)
         if is_double(y):
-            _convolve(doubles, layer, dense(bias), y)
+            _convolve(doubles, sampler, load(bias), y)
         else:
-            _convolve(floats, layer, dense(bias), y)
+            _convolve(floats, sampler, load(bias), y)
     return finished(y, x)
 
 
-cdef void _convolve(const Loops[real]* simd, Layer layer, ndarray bias, ndarray y) except *:
-    copy_images(simd, layer)
-    cdef real* weights = _weight_columns(simd, layer)
-    cdef Steps steps = layer.team.steps(layer.sample_pitch, 1, layer.filter_pitch)
+cdef void _convolve(
+    const DeformableLoops[real]* simd, Sampler sampler, ndarray bias, ndarray y
+) except *:
+    copy_images(simd, sampler)
+    cdef real* weights = _weight_columns(simd, sampler)
+    cdef Steps steps = sampler.team.steps(sampler.sample_pitch, 1, sampler.filter_pitch)
     cdef real* shifts = <real*>data(bias)
     cdef real* out = <real*>data(y)
-    cdef Index i, tiles = layer.batch * layer.tiles_per_image()
-    for i in prange(tiles, nogil=True, num_threads=layer.team.threads, schedule="guided"):
-        _convolve_tile(simd, layer, steps, weights, shifts, out, i)
+    cdef Index i, tiles = sampler.batch * sampler.tiles_per_image()
+    for i in prange(tiles, nogil=True, num_threads=sampler.team.threads, schedule="guided"):
+        _convolve_tile(simd, sampler, steps, weights, shifts, out, i)
 
 
-cdef real* _weight_columns(const Loops[real]* simd, Layer layer) except NULL:
-    cdef real* rows = weight_rows(simd, layer)
-    cdef real* columns = <real*>layer.team.shared(layer.channels * layer.taps * layer.filter_pitch)
-    cdef Index i, first, terms, count = layer.blocks.size()
-    for i in prange(count, nogil=True, num_threads=layer.team.threads):
-        first, terms = layer.blocks[i].channel * layer.taps, layer.blocks[i].width * layer.taps
-        if layer.filters % simd.lanes:  # the idle lanes are multiplied too
-            clear(columns + first * layer.filter_pitch, terms * layer.filter_pitch)
-        simd.transpose(layer.filters, terms, rows + first, layer.weight_pitch,
-                       columns + first * layer.filter_pitch, layer.filter_pitch)
+cdef real* _weight_columns(const DeformableLoops[real]* simd, Sampler sampler) except NULL:
+    cdef real* rows = weight_rows(simd, sampler)
+    cdef Index i, first, terms, taps = sampler.taps, count = sampler.blocks.size()
+    cdef real* columns = <real*>sampler.team.shared(sampler.channels * taps * sampler.filter_pitch)
+    for i in prange(count, nogil=True, num_threads=sampler.team.threads):
+        first, terms = sampler.blocks[i].channel * taps, sampler.blocks[i].width * taps
+        if sampler.filters % simd.lanes:  # the idle lanes are multiplied too
+            clear(columns + first * sampler.filter_pitch, terms * sampler.filter_pitch)
+        simd.transpose(sampler.filters, terms, rows + first, sampler.weight_pitch,
+                       columns + first * sampler.filter_pitch, sampler.filter_pitch)
     return columns
 
 
 cdef void _convolve_tile(
-    const Loops[real]* simd, Layer layer, Steps steps, real* weights, real* bias, real* y,
-    Index number,
+    const DeformableLoops[real]* simd, Sampler sampler, Steps steps, real* weights, real* bias,
+    real* y, Index number,
 ) noexcept nogil:
     cdef Tile tile
-    layer.find_tile(number, &tile)
-    cdef real* outputs = <real*>mine(layer.tile_outputs)
-    cdef Index i, j, m, pitch = layer.filter_pitch
+    sampler.find_tile(number, &tile)
+    cdef real* outputs = <real*>mine(sampler.tile_outputs)
+    cdef Index i, j, m, pitch = sampler.filter_pitch
     cdef Block block
     cdef Ahead ahead
     cdef bint last
-    for i in range(<Index>layer.blocks.size()):
-        block = layer.blocks[i]
-        last = (block.channel + block.width) % layer.group_channels == 0
+    for i in range(<Index>sampler.blocks.size()):
+        block = sampler.blocks[i]
+        last = (block.channel + block.width) % sampler.group_channels == 0
         if last:
-            ahead.restart(tile.pixels.count * layer.filters * layer.taps * block.width)
-            ahead.add(y + layer.in_outputs(&tile, block), tile.pixels.count, layer.filters,
-                      layer.pixels)
-        simd.product(tile.pixels.count, layer.filters, Steps(steps.at, layer.taps * block.width),
-                     sample_tile(simd, layer, &tile, block), layer.sample_pitch,
-                     weights + block.channel * layer.taps * pitch, outputs, pitch, NULL,
-                     block.channel % layer.group_channels > 0, &ahead if last else NULL)
+            ahead.restart(tile.pixels.count * sampler.filters * sampler.taps * block.width)
+            ahead.add(y + sampler.in_outputs(&tile, block), tile.pixels.count, sampler.filters,
+                      sampler.pixels)
+        simd.product(tile.pixels.count, sampler.filters,
+                     Steps(steps.at, sampler.taps * block.width),
+                     sample_tile(simd, sampler, &tile, block), sampler.sample_pitch,
+                     weights + block.channel * sampler.taps * pitch, outputs, pitch, NULL,
+                     block.channel % sampler.group_channels > 0, &ahead if last else NULL)
         if not last:
             continue
         for j in range(tile.pixels.count if bias else 0):
-            for m in range(layer.filters):
-                outputs[j * pitch + m] += bias[block.group * layer.filters + m]
-        simd.transpose(tile.pixels.count, layer.filters, outputs, pitch,
-                       y + layer.in_outputs(&tile, block), layer.pixels)
+            for m in range(sampler.filters):
+                outputs[j * pitch + m] += bias[block.group * sampler.filters + m]
+        simd.transpose(tile.pixels.count, sampler.filters, outputs, pitch,
+                       y + sampler.in_outputs(&tile, block), sampler.pixels)

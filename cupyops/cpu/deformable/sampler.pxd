@@ -2,9 +2,10 @@ cimport cython
 from libcpp.vector cimport vector
 from numpy cimport ndarray
 
+from cupyops.cpu.deformable.loops cimport DeformableLoops, Tap
 from cupyops.cpu.runtime.counting cimport ceil_div
 from cupyops.cpu.runtime.team cimport Scratch, Team
-from cupyops.cpu.simd.loops cimport Index, Loops, Span, Tap, real
+from cupyops.cpu.simd.loops cimport Index, Span, real
 
 
 cdef enum:
@@ -23,7 +24,7 @@ cdef struct Tile:
 
 
 @cython.final
-cdef class Layer:
+cdef class Sampler:
     cdef ndarray x, offset, mask, w
     cdef void* offsets
     cdef void* masks
@@ -64,9 +65,11 @@ cdef class Layer:
         return group * self.filters * self.pixels + tile.pixels.start
 
 
-cdef void copy_images(const Loops[real]* simd, Layer layer) except *
-cdef real* weight_rows(const Loops[real]* simd, Layer layer) except NULL
+cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *
+cdef real* weight_rows(const DeformableLoops[real]* simd, Sampler sampler) except NULL
 cdef void move_weights(
-    const Loops[real]* simd, Layer layer, real* w, real* rows, bint back
+    const DeformableLoops[real]* simd, Sampler sampler, real* w, real* rows, bint back
 ) noexcept
-cdef real* sample_tile(const Loops[real]* simd, Layer layer, Tile* tile, Block block) noexcept nogil
+cdef real* sample_tile(
+    const DeformableLoops[real]* simd, Sampler sampler, Tile* tile, Block block
+) noexcept nogil

@@ -9,9 +9,10 @@ cimport cython
 from cython.parallel cimport prange
 from numpy cimport import_array
 
+from cupyops.cpu.runtime.boundary cimport advanced, data, load
 from cupyops.cpu.runtime.channels_last cimport block_width, clear
 from cupyops.cpu.runtime.counting cimport skewed, take_block, take_digit, volume
-from cupyops.cpu.runtime.team cimport advanced, data, dense, mine, team_for
+from cupyops.cpu.runtime.team cimport mine, team_for
 
 import_array()
 
@@ -20,9 +21,9 @@ cdef enum:
 
 
 @cython.final
-cdef class Layer:
+cdef class Sampler:
     def __init__(self, x, offset, mask, w, window, axes, Index widest):
-        self.x, self.offset, self.mask, self.w = dense(x), dense(offset), dense(mask), dense(w)
+        self.x, self.offset, self.mask, self.w = load(x), load(offset), load(mask), load(w)
         self.offsets, self.masks = data(self.offset), data(self.mask)
         self.rank, self.size, self.outputs = window.rank, window.input, window.output
         self.kernel, self.stride = window.kernel, window.stride
@@ -78,49 +79,51 @@ cdef class Layer:
         return tap
 
 
-cdef void copy_images(const Loops[real]* simd, Layer layer) except *:
-    layer.images = layer.team.shared(layer.batch * layer.channels * (layer.plane + 1))
-    cdef real* x = <real*>data(layer.x)
-    cdef Index task, tasks = layer.batch * layer.blocks.size()
-    tasks *= ceil_div(layer.plane + 1, COPY_BLOCK)
-    for task in prange(tasks, nogil=True, num_threads=layer.team.threads):
-        _copy_block(simd, layer, x, task)
+cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *:
+    sampler.images = sampler.team.shared(sampler.batch * sampler.channels * (sampler.plane + 1))
+    cdef real* x = <real*>data(sampler.x)
+    cdef Index task, tasks = sampler.batch * sampler.blocks.size()
+    tasks *= ceil_div(sampler.plane + 1, COPY_BLOCK)
+    for task in prange(tasks, nogil=True, num_threads=sampler.team.threads):
+        _copy_block(simd, sampler, x, task)
 
 
-cdef void _copy_block(const Loops[real]* simd, Layer layer, real* x, Index task) noexcept nogil:
-    cdef Span pixels = take_block(&task, COPY_BLOCK, layer.plane + 1)
-    cdef Block block = layer.blocks[take_digit(&task, layer.blocks.size())]
-    cdef real* image = <real*>layer.images + layer.in_images(task, block)
-    if pixels.start + pixels.count > layer.plane:
-        clear(image + layer.plane * block.width, block.width)
+cdef void _copy_block(
+    const DeformableLoops[real]* simd, Sampler sampler, real* x, Index task
+) noexcept nogil:
+    cdef Span pixels = take_block(&task, COPY_BLOCK, sampler.plane + 1)
+    cdef Block block = sampler.blocks[take_digit(&task, sampler.blocks.size())]
+    cdef real* image = <real*>sampler.images + sampler.in_images(task, block)
+    if pixels.start + pixels.count > sampler.plane:
+        clear(image + sampler.plane * block.width, block.width)
         pixels.count -= 1
-    x += (task * layer.channels + block.channel) * layer.plane
-    simd.transpose(block.width, pixels.count, x + pixels.start, layer.plane,
+    x += (task * sampler.channels + block.channel) * sampler.plane
+    simd.transpose(block.width, pixels.count, x + pixels.start, sampler.plane,
                    image + pixels.start * block.width, block.width)
 
 
-cdef real* weight_rows(const Loops[real]* simd, Layer layer) except NULL:
+cdef real* weight_rows(const DeformableLoops[real]* simd, Sampler sampler) except NULL:
     """Copy the weights to one row per filter of a group, in which the groups lie side by side."""
-    cdef real* rows = <real*>layer.team.shared(layer.filters * layer.weight_pitch)
-    cdef Index m, length = layer.channels * layer.taps
-    for m in range(layer.filters):  # a product multiplies the rest of a row's last vector too
-        clear(rows + m * layer.weight_pitch + length, layer.weight_pitch - length)
-    clear(rows + layer.filters * layer.weight_pitch, simd.lanes)
-    move_weights(simd, layer, <real*>data(layer.w), rows, False)
+    cdef real* rows = <real*>sampler.team.shared(sampler.filters * sampler.weight_pitch)
+    cdef Index m, length = sampler.channels * sampler.taps
+    for m in range(sampler.filters):  # a product multiplies the rest of a row's last vector too
+        clear(rows + m * sampler.weight_pitch + length, sampler.weight_pitch - length)
+    clear(rows + sampler.filters * sampler.weight_pitch, simd.lanes)
+    move_weights(simd, sampler, <real*>data(sampler.w), rows, False)
     return rows
 
 
 cdef void move_weights(
-    const Loops[real]* simd, Layer layer, real* w, real* rows, bint back
+    const DeformableLoops[real]* simd, Sampler sampler, real* w, real* rows, bint back
 ) noexcept:
-    cdef Index i, m, first, taps = layer.taps, count = layer.blocks.size()
+    cdef Index i, m, first, taps = sampler.taps, filters = sampler.filters
     cdef Block block
     cdef real* row
-    for i in prange(count, nogil=True, num_threads=layer.team.threads):
-        block = layer.blocks[i]
-        for m in range(layer.filters):
-            first = (block.group * (layer.filters - 1) + m) * layer.group_channels + block.channel
-            row = rows + m * layer.weight_pitch + block.channel * taps
+    for i in prange(<Index>sampler.blocks.size(), nogil=True, num_threads=sampler.team.threads):
+        block = sampler.blocks[i]
+        for m in range(filters):
+            first = (block.group * (filters - 1) + m) * sampler.group_channels + block.channel
+            row = rows + m * sampler.weight_pitch + block.channel * taps
             if back:
                 simd.transpose(taps, block.width, row, block.width, w + first * taps, taps)
             else:
@@ -128,14 +131,14 @@ cdef void move_weights(
 
 
 cdef real* sample_tile(
-    const Loops[real]* simd, Layer layer, Tile* tile, Block block
+    const DeformableLoops[real]* simd, Sampler sampler, Tile* tile, Block block
 ) noexcept nogil:
-    cdef real* samples = <real*>mine(layer.samples)
+    cdef real* samples = <real*>mine(sampler.samples)
     cdef Index tap
-    for tap in range(layer.taps):
-        simd.sample(layer.tap_of(tile, tap), block.width,
-                    <real*>layer.offsets + layer.in_offsets(tile, block, tap, layer.rank),
-                    advanced(<real*>layer.masks, layer.in_offsets(tile, block, tap, 1)),
-                    <real*>layer.images + layer.in_images(tile.image, block),
-                    samples + tap * block.width, layer.sample_pitch)
+    for tap in range(sampler.taps):
+        simd.sample(sampler.tap_of(tile, tap), block.width,
+                    <real*>sampler.offsets + sampler.in_offsets(tile, block, tap, sampler.rank),
+                    advanced(<real*>sampler.masks, sampler.in_offsets(tile, block, tap, 1)),
+                    <real*>sampler.images + sampler.in_images(tile.image, block),
+                    samples + tap * block.width, sampler.sample_pitch)
     return samples

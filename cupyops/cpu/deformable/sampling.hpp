@@ -8,6 +8,16 @@
 
 namespace cupyops {
 
+// One tap of a deformable convolution, for a run of output pixels. Axes are in array order.
+struct Tap {
+  Index rank, pixels;
+  Index size[3];
+  const int* position[3];   // of each pixel's window, readable up to a whole vector
+  Index shift[3];           // of the tap within the window
+  Index offset_pitch;       // between the offset's axes
+  unsigned differentiated;  // one bit per axis
+};
+
 // The cells in which a vector of consecutive output pixels take their samples.
 template <class T, int Rank>
 struct Cells {

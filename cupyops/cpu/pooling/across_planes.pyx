@@ -4,19 +4,11 @@ from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array
 
 from cupyops.cpu.pooling.axes cimport SLIDING, window_at
+from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.channels_last cimport block_width
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div
-from cupyops.cpu.runtime.team cimport (
-    Scratch,
-    Team,
-    data,
-    doubles,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, doubles, floats, real
 
 import_array()
 
@@ -25,7 +17,7 @@ cdef enum:
     LARGEST_PLANE = 2048
 
 
-cdef struct Job:
+cdef struct PlanePooling:
     Bins bins
     Index planes, inputs, outputs
     const Index* pixels  # with `ones`, these make a weighted sum a plain one; NULL for a maximum
@@ -55,7 +47,7 @@ cdef void pool(
 ) except *:
     """Pool the planes of a dense `x` into `y`, and `argmax` if the reduction has one."""
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
-    cdef Job job
+    cdef PlanePooling job
     cdef Span* spans
     cdef Index axis, i
     job.inputs, job.outputs, job.bins.origin = 1, 1, 0
@@ -78,7 +70,7 @@ cdef void pool(
         _pool_blocks(floats, &job, team, reduction == Reduction.Sum)
 
 
-cdef void _pool_blocks(const Loops[real]* simd, Job* job, Team team, bint sums) except *:
+cdef void _pool_blocks(const Loops[real]* simd, PlanePooling* job, Team team, bint sums) except *:
     cdef Index* pixels = NULL
     cdef Index i, blocks = ceil_div(job.planes, PLANES)
     if sums:
@@ -91,7 +83,7 @@ cdef void _pool_blocks(const Loops[real]* simd, Job* job, Team team, bint sums) 
         _pool_block(simd, job, block_of(i, PLANES, job.planes))
 
 
-cdef void _pool_block(const Loops[real]* simd, Job* job, Span planes) noexcept nogil:
+cdef void _pool_block(const Loops[real]* simd, PlanePooling* job, Span planes) noexcept nogil:
     cdef real* x = <real*>mine(job.input_block)
     cdef real* y = <real*>mine(job.output_block)
     cdef real* indices = <real*>mine(job.index_block) if job.argmax else NULL

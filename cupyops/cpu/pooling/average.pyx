@@ -8,24 +8,17 @@ from libcpp.algorithm cimport fill_n
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.pooling.axes cimport Axis, is_whole, reach, read_axes, transposed, window_at
+from cupyops.cpu.pooling.loops cimport Reduction
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
     LONGEST_TILE,
     join_whole_axes,
     pool,
 )
+from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load, load_as
 from cupyops.cpu.runtime.counting cimport share_of, take_digit
-from cupyops.cpu.runtime.team cimport (
-    Team,
-    data,
-    dense,
-    dense_as,
-    empty,
-    finished,
-    is_double,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Index, Reduction, Span, real
+from cupyops.cpu.runtime.team cimport Team, team_for
+from cupyops.cpu.simd.loops cimport Index, Span, real
 
 cnp.import_array()
 
@@ -52,7 +45,7 @@ def avg_pool_transpose(gy, average):
     for i in range(3):
         is_global &= is_whole(axes + i)
         axes[i] = transposed(axes[i])
-    cdef ndarray source = dense(gy)
+    cdef ndarray source = load(gy)
     cdef ndarray shares = empty(gy.shape, PyArray_TYPE(source))
     _divide(source, average, shares)
     cdef tuple size = window.input[-window.rank :]
@@ -77,7 +70,7 @@ cdef void _fill_planes(real* values, Index planes, ndarray result) except *:
 cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
     cdef tuple shape = given.shape[: -len(outputs)] + outputs
     if given.size == 0 or 0 in outputs:
-        return np.zeros(shape, dense(given).dtype)
+        return np.zeros(shape, load(given).dtype)
     join_whole_axes(axes)
     # A window that is alone in its row is summed pairwise.
     cdef Index longest_x = LONGEST_FLOAT32_WINDOW if axes[2].outputs == 1 else LONGEST_RUN
@@ -86,7 +79,7 @@ cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
         or reach(axes + 2, 1) > longest_x
         or reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) > LONGEST_FLOAT32_WINDOW
     )
-    cdef ndarray x = dense_as(given, cnp.NPY_DOUBLE) if too_long else dense(given)
+    cdef ndarray x = load_as(given, cnp.NPY_DOUBLE) if too_long else load(given)
     cdef ndarray sums = empty(shape, PyArray_TYPE(x))
     pool(Reduction.Sum, axes, x, sums, None)
     return sums

@@ -18,16 +18,18 @@ from libc.stdint cimport (
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, window_at
+from cupyops.cpu.pooling.loops cimport Reduction
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
     LONGEST_TILE,
     join_whole_axes,
     pool,
 )
+from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load, load_as
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block, take_digit, volume
 from cupyops.cpu.runtime.search cimport argmax_in, number
-from cupyops.cpu.runtime.team cimport data, dense, dense_as, empty, finished, is_double, team_for
-from cupyops.cpu.simd.loops cimport Index, Reduction, Span
+from cupyops.cpu.runtime.team cimport team_for
+from cupyops.cpu.simd.loops cimport Index, Span
 
 cnp.import_array()
 
@@ -47,7 +49,7 @@ cdef tuple _max_pool(ndarray given, window, bint indexed):
     cdef Axis axes[3]
     read_axes(window, axes)
     cdef bint floating = cnp.PyArray_ISFLOAT(given)
-    cdef ndarray x = dense(given) if floating else dense_as(given, PyArray_TYPE(given))
+    cdef ndarray x = load(given) if floating else load_as(given, PyArray_TYPE(given))
     cdef tuple shape = (<object>x).shape[: -window.rank] + window.output[-window.rank :]
     cdef ndarray y = empty(shape, PyArray_TYPE(x))
 

@@ -6,6 +6,17 @@
 
 namespace cupyops {
 
+// Maximum and Argmax let NaN win. Argmax also writes indices, as integers of the values' width.
+enum class Reduction { Sum, Maximum, Argmax };
+
+// Consecutive pooling windows along one axis. Window i covers `spans[i]`, in steps of `dilation`.
+struct Windows {
+  Index count;
+  const Span* spans;
+  Index dilation;
+  Index kernel, stride, first;  // unclipped, if the windows slide evenly; otherwise stride is 0
+};
+
 // How far ahead in an array to prefetch.
 template <class T>
 constexpr Index kLead = 4096 / sizeof(T);
@@ -72,32 +83,32 @@ struct ColumnPooling {
 
   // Evenly sliding windows, by vector loads that may stray into the neighbouring rows.
   template <int Rows, class Reader>
-  INLINE void slide(Reader reader, Index row) const {
+  INLINE void slide(Index row) const {
     const Index dilation = windows.dilation, extent = (windows.kernel - 1) * dilation;
     const Index lead = max(2 * Rows * pitch, kLead<T>);
     for (Index j = 0; j < windows.count; j += lanes) {
-      const Index first = windows.first + j * reader.stride;
+      const Index first = windows.first + j * Reader::stride;
       const T* in = from + row * pitch + first;
-      Integers<T> at = reader.offsets() + Integer<T>(first);
+      Integers<T> at = Reader::offsets() + Integer<T>(first);
       Pool<T, Kind> pool[Rows];
-      UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, i * pitch + lead, lanes * reader.stride);
+      UNROLL for (int i = 0; i < Rows; ++i) prefetch(in, i * pitch + lead, lanes * Reader::stride);
       if (first >= 0 &&
-          first + (min(lanes, windows.count - j) - 1) * reader.stride + extent < width) {
-        UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {reader.read(in + i * pitch), at};
+          first + (min(lanes, windows.count - j) - 1) * Reader::stride + extent < width) {
+        UNROLL for (int i = 0; i < Rows; ++i) pool[i] = {Reader::read(in + i * pitch), at};
         for (Index tap = dilation; tap <= extent; tap += dilation) {
           at += Integer<T>(dilation);
-          UNROLL for (int i = 0; i < Rows; ++i) pool[i].add(reader.read(in + i * pitch + tap), at);
+          UNROLL for (int i = 0; i < Rows; ++i) pool[i].add(Reader::read(in + i * pitch + tap), at);
         }
       } else {
         for (Index tap = 0; tap <= extent; tap += dilation, at += Integer<T>(dilation)) {
           const Integers<T> valid = (at >= 0) & (at < Integer<T>(width));
           UNROLL for (int i = 0; i < Rows; ++i) {
-            pool[i].add_where(valid, reader.read(in + i * pitch + tap), at);
+            pool[i].add_where(valid, Reader::read(in + i * pitch + tap), at);
           }
         }
       }
       UNROLL for (int i = 0; i < Rows; ++i) {
-        write({reader.in_order(pool[i].value), reader.in_order(pool[i].index)}, row + i, j);
+        write({Reader::in_order(pool[i].value), Reader::in_order(pool[i].index)}, row + i, j);
       }
     }
   }
@@ -250,21 +261,21 @@ struct ColumnPooling {
   }
 
   template <class Reader>
-  void slide_rows(Reader reader, Index rows, Bounds bounds) const {
+  void slide_rows(Index rows, Bounds bounds) const {
     constexpr int together = 4;
     const ColumnPooling self = *this;  // a local copy, which the stores cannot alias
     const Index first = windows.first;
     const Index last =
-        first + (windows.count + lanes) * reader.stride + (windows.kernel - 1) * windows.dilation;
+        first + (windows.count + lanes) * Reader::stride + (windows.kernel - 1) * windows.dilation;
     const auto safe = [&](Index row, Index count) INLINED {
       return readable(bounds, self.from + row * self.pitch, first, (count - 1) * self.pitch + last);
     };
     for (Index row = 0; row < rows;) {
       if (row + together <= rows && safe(row, together)) {
-        self.template slide<together>(reader, row);
+        self.template slide<together, Reader>(row);
         row += together;
       } else {
-        safe(row, 1) ? self.template slide<1>(reader, row) : gather(row, row + 1);
+        safe(row, 1) ? self.template slide<1, Reader>(row) : gather(row, row + 1);
         row += 1;
       }
     }
@@ -275,11 +286,11 @@ struct ColumnPooling {
     const bool slides = windows.kernel <= min(lanes * windows.count, 2 * width + 1) &&
                         max(windows.first, -windows.first) < (1 << 29) &&
                         windows.kernel * windows.dilation < (1 << 29);
-    if (slides && windows.stride == 1) return slide_rows(Strided<T, 1>{}, rows, bounds);
-    if (slides && windows.stride == 2) return slide_rows(Strided<T, 2>{}, rows, bounds);
+    if (slides && windows.stride == 1) return slide_rows<Strided<T, 1>>(rows, bounds);
+    if (slides && windows.stride == 2) return slide_rows<Strided<T, 2>>(rows, bounds);
     if (all_long()) return reduce_long(rows);
-    if (slides && windows.stride == 3) return slide_rows(Strided<T, 3>{}, rows, bounds);
-    if (slides && windows.stride == 4) return slide_rows(Strided<T, 4>{}, rows, bounds);
+    if (slides && windows.stride == 3) return slide_rows<Strided<T, 3>>(rows, bounds);
+    if (slides && windows.stride == 4) return slide_rows<Strided<T, 4>>(rows, bounds);
     if (2 * rows >= lanes && width >= 2 * windows.count) {
       return across_rows(rows, bounds);
     }

@@ -9,20 +9,17 @@ from libc.string cimport memset
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.images cimport ImageOrder
-from cupyops.cpu.runtime.counting cimport ceil_div, take_block
-from cupyops.cpu.runtime.team cimport (
+from cupyops.cpu.runtime.boundary cimport (
     LONGEST_SCATTER,
-    Scratch,
-    Team,
     data,
-    dense_as,
-    dense_to_add,
     empty,
     finished,
     is_double,
-    mine,
-    team_for,
+    load_as,
+    load_to_add,
 )
+from cupyops.cpu.runtime.counting cimport ceil_div, take_block
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 cnp.import_array()
@@ -65,7 +62,7 @@ cdef class Layout:
 
 
 cdef ndarray _dense_indices(ndarray indices):
-    return dense_as(indices, cnp.NPY_INT32 if PyArray_ITEMSIZE(indices) == 4 else cnp.NPY_INT64)
+    return load_as(indices, cnp.NPY_INT32 if PyArray_ITEMSIZE(indices) == 4 else cnp.NPY_INT64)
 
 
 cdef inline Index _index_at(const void* indices, bint narrow, Index i) noexcept nogil:
@@ -87,7 +84,7 @@ def unpool(x, selection):
 
 cdef ndarray _move(ndarray given, selection, tuple shape, bint outward):
     """Move elements of any dtype, bit for bit."""
-    cdef ndarray x = dense_as(given, PyArray_TYPE(given)), y = empty(shape, PyArray_TYPE(given))
+    cdef ndarray x = load_as(given, PyArray_TYPE(given)), y = empty(shape, PyArray_TYPE(given))
     cdef Layout layout = Layout(selection)
     cdef Index itemsize = PyArray_ITEMSIZE(x)
     if itemsize == 1:
@@ -141,7 +138,7 @@ def scatter_add(given, selection):
     cdef Layout layout = Layout(selection)
     window = selection.window
     cdef Index terms = layout.picks // layout.size if window is None else _most_windows(window)
-    cdef ndarray gy = dense_to_add(given, terms), gx = empty(selection.source, PyArray_TYPE(gy))
+    cdef ndarray gy = load_to_add(given, terms), gx = empty(selection.source, PyArray_TYPE(gy))
     if PyArray_SIZE(gx) and is_double(gy):
         _scatter(layout, <double*>data(gy), <double*>data(gx))
     elif PyArray_SIZE(gx):

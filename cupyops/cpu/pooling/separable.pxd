@@ -1,7 +1,7 @@
 from numpy cimport ndarray
 
 from cupyops.cpu.pooling.axes cimport Axis
-from cupyops.cpu.simd.loops cimport Reduction
+from cupyops.cpu.pooling.loops cimport Reduction
 
 
 cdef enum:

@@ -5,19 +5,11 @@ from numpy cimport PyArray_SIZE
 
 from cupyops.cpu.pooling cimport across_planes
 from cupyops.cpu.pooling.axes cimport SLIDING, is_whole, reach, window_at
+from cupyops.cpu.pooling.loops cimport PoolingLoops, Windows, doubles, floats
+from cupyops.cpu.runtime.boundary cimport bounds_of, data, is_double
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, take_block
-from cupyops.cpu.runtime.team cimport (
-    Scratch,
-    Team,
-    bounds_of,
-    data,
-    doubles,
-    floats,
-    is_double,
-    mine,
-    team_for,
-)
-from cupyops.cpu.simd.loops cimport Bounds, Index, Loops, Span, Windows, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Bounds, Index, Span, real
 
 
 cdef enum:
@@ -28,7 +20,7 @@ cdef enum:
 cdef Axis UNPOOLED = Axis(SLIDING, 1, 1, 1, 1, 1, 0)
 
 
-cdef struct Job:
+cdef struct TilePooling:
     Reduction reduction
     Axis axes[3]
     Index tile[3]
@@ -73,7 +65,7 @@ cdef void pool(
         across_planes.pool(reduction, axes, x, y, argmax)
         return
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
-    cdef Job job
+    cdef TilePooling job
     job.reduction, job.bounds = reduction, bounds_of(x)
     job.x, job.y, job.argmax = data(x), data(y), data(argmax)
     job.axes[0], job.axes[1], job.axes[2] = axes[0], axes[1], axes[2]
@@ -100,7 +92,7 @@ cdef Index _tile_within(const Axis* axis, Index inputs) noexcept:
     return even_block(axis.outputs, tile)
 
 
-cdef void _choose_tiles(Job* job, Team team) except *:
+cdef void _choose_tiles(TilePooling* job, Team team) except *:
     cdef const Axis* axes = job.axes
     cdef Index lanes = doubles.lanes if team.itemsize == 8 else floats.lanes
     job.tile[2] = min(axes[2].outputs, LONGEST_TILE)
@@ -125,14 +117,14 @@ cdef void _choose_tiles(Job* job, Team team) except *:
     job.slice_indices = team.scratch(slice_space) if indexed else job.slices
 
 
-cdef void _pool_tiles(const Loops[real]* simd, Job* job, int threads) noexcept:
+cdef void _pool_tiles(const PoolingLoops[real]* simd, TilePooling* job, int threads) noexcept:
     cdef Index task, tasks = ceil_div(job.planes, job.planes_per_task)
     tasks *= job.tiles[0] * job.tiles[1] * job.tiles[2]
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
         _pool_task(simd, job, task)
 
 
-cdef void _pool_task(const Loops[real]* simd, Job* job, Index task) noexcept nogil:
+cdef void _pool_task(const PoolingLoops[real]* simd, TilePooling* job, Index task) noexcept nogil:
     cdef Span spans[3][LONGEST_TILE]
     cdef Tile tile
     cdef Index i, plane
@@ -169,7 +161,7 @@ cdef Span _find_windows(
 
 
 cdef void _pool_tile(
-    const Loops[real]* simd, Job* job, Tile* tile, Index plane
+    const PoolingLoops[real]* simd, TilePooling* job, Tile* tile, Index plane
 ) noexcept nogil:
     cdef const Axis* axes = job.axes
     cdef Index height = tile.outputs[1].count, width = tile.outputs[2].count

@@ -3,8 +3,9 @@
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array
 
+from cupyops.cpu.runtime.boundary cimport data, empty, is_double
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div
-from cupyops.cpu.runtime.team cimport data, empty, is_double, team_for
+from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Span, real
 
 import_array()

@@ -1,26 +1,15 @@
-"""What every kernel needs: the vector loops, dense operands, threads and scratch space."""
+"""The threads of one kernel call, and their scratch space."""
 
-import importlib
-
-import numpy as np
-
-from cupyops.cpu.runtime import isa
 from cupyops.cpu.runtime.threads import get_num_threads
 
 cimport cython
 cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_GetPointer
 
+from cupyops.cpu.runtime.boundary cimport data
 from cupyops.cpu.runtime.counting cimport ceil_div, round_up
-from cupyops.cpu.simd.loops cimport LoopTable, Step
+from cupyops.cpu.simd.loops cimport Step
 
 cnp.import_array()
-
-cdef LoopTable* table = <LoopTable*>PyCapsule_GetPointer(
-    importlib.import_module(f"cupyops.cpu.simd.{isa.active()}").table, "cupyops.loops"
-)
-floats = &table.float32
-doubles = &table.float64
 
 cdef enum:
     # Less work than this, in elements touched, is over before a second thread has woken.
@@ -85,53 +74,3 @@ cdef Team team_for(double work, ndarray like):
     team.itemsize = cnp.PyArray_ITEMSIZE(like)
     team.buffers = []
     return team
-
-
-cdef ndarray dense(array):
-    """Give a floating-point operand, or None, as the loops need it: float32 or float64."""
-    if array is None:
-        return None
-    return dense_as(array, NPY_DOUBLE if is_double(array) else cnp.NPY_FLOAT)
-
-
-cdef ndarray dense_to_add(array, Index terms):
-    """Give values of which about `terms` may be scattered to one place, in float64 if need be."""
-    return dense_as(array, NPY_DOUBLE) if terms > LONGEST_SCATTER else dense(array)
-
-
-cdef ndarray dense_as(array, int dtype):
-    """Give an array in C order, aligned and in native byte order, copying only if need be."""
-    if type(array) is ndarray and PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array):
-        return array
-    return cnp.PyArray_FROM_OTF(array, dtype, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_ENSUREARRAY)
-
-
-cdef ndarray empty(tuple shape, int dtype):
-    cdef cnp.npy_intp sizes[64]
-    cdef Index axis
-    for axis in range(min(len(shape), 64)):
-        sizes[axis] = shape[axis]
-    return cnp.PyArray_EMPTY(len(shape), sizes, dtype, False)
-
-
-cdef ndarray finished(ndarray result, ndarray like):
-    """Round a result, or None, to the precision of the caller's operand."""
-    if result is None or PyArray_TYPE(result) == PyArray_TYPE(like):
-        return result
-    with np.errstate(over="ignore"):
-        return result.astype(like.dtype.type)
-
-
-# For the parts of the back end that are written in Python.
-
-
-def as_dense(array):
-    return dense(array)
-
-
-def rounded_like(result, like):
-    return finished(result, like)
-
-
-def lanes_of(array):
-    return doubles.lanes if is_double(array) else floats.lanes

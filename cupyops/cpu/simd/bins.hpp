@@ -5,6 +5,15 @@
 
 namespace cupyops {
 
+// The bins of one box, over a channels-last copy of part of the image.
+struct Bins {
+  Index count[3];
+  const Span* spans[3];    // of pixels for a maximum, of weighted pixels for an average
+  Index origin, pitch[3];  // pixel p of the image is pixel origin + dot(p, pitch) of the copy
+  Index image_pitch[3];
+  const void* ahead[2];  // null, or as much memory as the bins hold, to be fetched meanwhile
+};
+
 template <class T, int Width, class Body>
 INLINE void for_each_bin(const Bins& bins, Body body) {
   Index bin = 0;

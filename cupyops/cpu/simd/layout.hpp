@@ -5,6 +5,13 @@
 
 namespace cupyops {
 
+// A strided rectangle of a plane. Cells outside `valid_rows` and `valid_columns` read as zero.
+struct Patch {
+  Index rows, columns;
+  Span valid_rows, valid_columns;
+  Index origin, row_step, column_step;  // cell (i, j) is at origin + i * row_step + j * column_step
+};
+
 // Within each group, interleaves the low halves of `a` and `b`, or the high ones.
 template <int Group, int High>
 struct Interleave {

@@ -1,4 +1,4 @@
-# The vector inner loops. simd/loops.hpp and the headers beside it say what each one does.
+# The vector loops that every family may use. The headers beside this file say what each one does.
 
 from libcpp cimport bool
 
@@ -28,27 +28,6 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         Span valid_rows, valid_columns
         Index origin, row_step, column_step
 
-    struct Stencil:
-        Index rows, columns, stride
-        Steps steps
-        Index taps, tap_pitch, x_pitch, y_pitch
-
-    enum class Reduction:
-        Sum, Maximum, Argmax
-
-    struct Windows:
-        Index count
-        const Span* spans
-        Index dilation, kernel, stride, first
-
-    struct Tap:
-        Index rank, pixels
-        Index size[3]
-        const int* position[3]
-        Index shift[3]
-        Index offset_pitch
-        unsigned differentiated
-
     struct Bins:
         Index count[3]
         const Span* spans[3]
@@ -72,28 +51,12 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
                      Ahead*)
         void listed_product(Steps, Index, Steps, const T*, const T*, T*, const T*, bool, Ahead*)
         void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index, Ahead*)
-        void stencil(const Stencil&, const T*, const T*, T*, T, bool, Ahead*)
-        void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
-                              Index, Index, Ahead*)
-        void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
-                           Ahead*)
-        void add_magnitudes(Index, Index, const T*, Index, T*)
-        void largest_magnitudes(Index, Index, const T*, Index, T*)
-        void transform_filters(Index, const T*, Index, T*, Index)
-        void transform_inputs(Index, Index, const T*, Index, T*, Index, Index)
-        void transform_outputs(Index, Index, const T*, Index, Index, const T*, T*)
-        void pool_columns(Reduction, const Windows&, Index, Index, const T*, Index, Bounds, Index,
-                          Index, T*, T*, Index)
-        void pool_rows(Reduction, const Windows&, Index, const T*, const T*, Index, T*, T*, Index)
-        void sample(const Tap&, Index, const T*, const T*, const T*, T*, Index)
-        void sample_grads(const Tap&, Index, const T*, const T*, const T*, const T*, Index, T*, T*,
-                          T*)
-        void ious(Index, const T*, T, const T*, Index, Index, T*)
-        bool any_iou_above(Index, const T*, T, const T*, Index, Index, T)
         void bin_maxima(const Bins&, Index, const T*, T*, T*)
         void bin_averages(const Bins&, Index, const Index*, const T*, const T*, T*)
         void spread_bins(const Bins&, Index, const Index*, const T*, const T*, T*)
 
-    struct LoopTable:
-        Loops[float] float32
-        Loops[double] float64
+
+cdef const Loops[float]* floats
+cdef const Loops[double]* doubles
+
+cdef const void* table_named(str name) except NULL

@@ -4,9 +4,20 @@
 // any order, with no copy into a matrix.
 #pragma once
 
+#include "ahead.hpp"
 #include "vector.hpp"
 
 namespace cupyops {
+
+// One term of a sum of products: where its two factors lie.
+struct Step {
+  Index a, b;
+};
+
+struct Steps {
+  const Step* at;
+  Index count;
+};
 
 // Terms summed in registers before they join the result. This bounds both the part of `b` that
 // must stay in the first-level cache and the rounding error of a long sum.

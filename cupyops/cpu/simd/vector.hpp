@@ -1,13 +1,17 @@
 // Portable vectors of VECTOR_BYTES, and the few operations that the compiler does not supply.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
 
-#include "loops.hpp"
+// The Cython kernels read the loops' declarations alone, so for them any width will do.
+#ifndef VECTOR_BYTES
+#define VECTOR_BYTES 16
+#endif
 
 // The sanitizer cannot see into masked loads and stores, so it checks their portable forms.
 #if defined(__AVX512F__) && !defined(__SANITIZE_ADDRESS__)
@@ -26,6 +30,17 @@
 #endif
 
 namespace cupyops {
+
+using Index = std::ptrdiff_t;
+
+struct Span {
+  Index start, count;
+};
+
+// The array around a loop's source. Vector loads may stray past a row, but never past this.
+struct Bounds {
+  const void *begin, *end;
+};
 
 // Sixteen-lane code is tiled for AVX-512's 32 registers even where it is only being tested.
 #if defined(__aarch64__) || VECTOR_BYTES == 64
@@ -88,12 +103,17 @@ INLINE void store(T* to, V v) {
   *reinterpret_cast<typename VectorOf<T, sizeof(V) / sizeof(T)>::unaligned*>(to) = v;
 }
 
+// Whether one register holds a whole vector, in a way that inline assembly can name.
+#if defined(__AVX512F__) || (defined(__x86_64__) && VECTOR_BYTES < 64)
+constexpr bool kNamesRegisters = true;
+#else
+constexpr bool kNamesRegisters = false;
+#endif
+
 // Keeps the compiler from loading `v` again at each use, when loads are the bottleneck.
 template <class V>
 INLINE V in_register(V v) {
-#if defined(__AVX512F__) || (defined(__x86_64__) && VECTOR_BYTES < 64)
-  asm("" : "+v"(v));
-#endif
+  if constexpr (kNamesRegisters) asm("" : "+v"(v));
   return v;
 }
 

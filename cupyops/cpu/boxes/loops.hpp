@@ -1,0 +1,15 @@
+// The table of vector loops for the box operators.
+#pragma once
+
+#include "overlap.hpp"
+#include "simd/loops.hpp"
+
+namespace cupyops {
+
+template <class T>
+struct BoxLoops : Loops<T> {
+  LOOP(ious);
+  LOOP(any_iou_above);
+};
+
+}  // namespace cupyops

@@ -1,0 +1,15 @@
+// The table of vector loops for pooling.
+#pragma once
+
+#include "reducing.hpp"
+#include "simd/loops.hpp"
+
+namespace cupyops {
+
+template <class T>
+struct PoolingLoops : Loops<T> {
+  LOOP(pool_columns);
+  LOOP(pool_rows);
+};
+
+}  // namespace cupyops

@@ -1,0 +1,77 @@
+"""The boundary between the caller's arrays and the loops, and the only code that converts them.
+
+Arrays come in any layout, byte order and dtype. The loops take plain ones: C-ordered, aligned,
+native and in the working dtype. So a kernel will `load` each operand, write to the `stage` of each
+result, and `store` that. Where an array is plain already, none of the three copies anything. An
+absent operand or result is None, and stays so.
+"""
+
+import numpy as np
+
+from cupyops.core.dtypes import TRAITS
+
+cimport numpy as cnp
+
+cnp.import_array()
+
+cdef int working[128]  # the type number of each dtype's working dtype, by its char
+for code, traits in TRAITS.items():
+    working[ord(code)] = traits.working.num
+
+
+cpdef ndarray load(ndarray operand):
+    """Give an operand's values in a plain array."""
+    return None if operand is None else load_as(operand, working[<int>operand.descr.type])
+
+
+cdef ndarray load_as(ndarray operand, int dtype):
+    if operand is None or _is_plain(operand, dtype):
+        return operand
+    return cnp.PyArray_FROM_OTF(operand, dtype, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+cdef ndarray load_to_add(ndarray operand, Index terms):
+    """Load values of which about `terms` may be scattered to one place, in float64 if need be."""
+    return load_as(operand, NPY_DOUBLE) if terms > LONGEST_SCATTER else load(operand)
+
+
+cpdef ndarray stage(ndarray result):
+    """Give a plain array in which to build a result."""
+    return None if result is None else stage_as(result, working[<int>result.descr.type])
+
+
+cdef ndarray stage_as(ndarray result, int dtype):
+    if result is None or _is_plain(result, dtype):
+        return result
+    return cnp.PyArray_EMPTY(result.ndim, result.shape, dtype, False)
+
+
+cpdef store(ndarray values, ndarray result):
+    """Round finished values into a result, unless they were built there."""
+    if values is not result:
+        with np.errstate(over="ignore"):
+            result[...] = values
+
+
+cdef inline bint _is_plain(ndarray array, int dtype) noexcept:
+    return PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array)
+
+
+cdef ndarray empty(tuple shape, int dtype):
+    """Allocate a plain array for a kernel's own use."""
+    cdef cnp.npy_intp sizes[64]
+    cdef Index axis
+    for axis in range(min(len(shape), 64)):
+        sizes[axis] = shape[axis]
+    return cnp.PyArray_EMPTY(len(shape), sizes, dtype, False)
+
+
+cdef ndarray finished(ndarray result, ndarray like):
+    if result is None or PyArray_TYPE(result) == PyArray_TYPE(like):
+        return result
+    with np.errstate(over="ignore"):
+        return result.astype(like.dtype.type)
+
+
+def rounded_like(result, like):
+    return finished(result, like)

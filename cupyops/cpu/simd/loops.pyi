@@ -1,0 +1,3 @@
+from cupyops.core.arrays import Array
+
+def lanes_of(array: Array) -> int: ...
