@@ -6,12 +6,13 @@ PYTEST := $(BIN)/python -m pytest -q
 # Test processes share the cores, so idle OpenMP threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
 ISA := $(BIN)/python -c 'from cupyops.cpu.runtime import isa; print
+FAMILY_TESTS := $(patsubst %/reference.py,%,$(wildcard tests/*/reference.py))
 # The tests whose outcome depends on how the CPU kernels were compiled.
-KERNEL_TESTS := -m "not cuda" \
-    $(patsubst %,tests/cpu/test_%.py,tiles convolution_methods winograd idle_lanes) \
+KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
+    $(filter-out tests/elementwise,$(FAMILY_TESTS)) \
+    $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes) \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
-    $(patsubst %,tests/operators/test_%.py,values properties real_data pooling convolution \
-        convolution_accuracy deformable roi long_sums)
+    $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums)
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.
 CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
@@ -37,7 +38,7 @@ test: build $(VENV)/with-test $(VENV)/with-cupy
 	done
 
 test-cuda: build $(VENV)/with-test $(VENV)/with-cupy
-	$(PARALLEL_PYTEST) tests/autograd tests/operators tests/cuda -m "not cpu"
+	$(PARALLEL_PYTEST) tests/autograd tests/operators $(FAMILY_TESTS) tests/cuda -m "not cpu"
 
 test-peers: build $(VENV)/with-test $(VENV)/with-peers $(VENV)/with-cupy
 	$(PARALLEL_PYTEST) tests/peers
@@ -56,7 +57,7 @@ test-sanitize: build $(VENV)/with-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(PARALLEL_PYTEST) --capture sys $(KERNEL_TESTS) \
-	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes boxes)
+	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes)
 
 # Installs the wheel built from the sdist into an empty environment outside the checkout. Every
 # instruction set has the same sources, so one will do.

@@ -1,8 +1,11 @@
-"""The `device` fixture, which runs one test body on both back ends."""
+"""The fixtures that every folder shares. `device` runs one test body on both back ends."""
 
 import pytest
 
+import cupyops
+from tests.cuda.runtime import why_no_gpu
 from tests.devices import Device
+from tests.operators.checks import FLOATS
 
 
 def pytest_configure(config):
@@ -19,3 +22,33 @@ def pytest_configure(config):
 )
 def device(request):
     return Device.named(request.param)
+
+
+@pytest.fixture
+def cpu():
+    return Device.named("cpu")
+
+
+@pytest.fixture
+def gpu():
+    """A real GPU if there is one, and otherwise the stand-in."""
+    return Device.named("cuda")
+
+
+@pytest.fixture
+def simulated_gpu(gpu):
+    if why_no_gpu() is None:
+        pytest.skip("only the stand-in counts traffic and chooses the order of threads")
+    return gpu
+
+
+@pytest.fixture(params=FLOATS)
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def set_threads():
+    previous = cupyops.get_num_threads()
+    yield cupyops.set_num_threads
+    cupyops.set_num_threads(previous)

@@ -7,10 +7,10 @@ from numpy.testing import assert_array_equal
 import cupyops
 from benchmarks.winograd import recording_fallbacks
 from examples import samples
-from tests import references
+from tests.convolution import reference as references
+from tests.convolution.reference import conv_weight_grad
 from tests.operators.builders import normal
 from tests.operators.checks import assert_close
-from tests.references.convolution import conv_weight_grad
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

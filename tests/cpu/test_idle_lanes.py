@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.convolution.test_cpu_methods import method, random_call  # noqa: F401
 from tests.cpu import test_tiles
-from tests.cpu.test_convolution_methods import method, random_call  # noqa: F401
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.calls import Call

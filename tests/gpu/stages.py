@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.cuda.runtime import why_no_gpu
+from tests.families import FAMILIES
 
 ROOT = Path(__file__).parents[2]
 LOGS = ROOT / "build" / "gpu-tests"
@@ -62,7 +63,7 @@ class Stage:
 
 
 def suite():
-    paths = [f"tests/{folder}" for folder in ("autograd", "operators", "cuda", "gpu")]
+    paths = [f"tests/{folder}" for folder in ("autograd", "operators", *FAMILIES, "cuda", "gpu")]
     ignored = [f"--ignore=tests/cuda/test_{name}.py" for name in HOST_ONLY]
     return Stage((*paths, *_adapter_tests(), *ignored), most_workers=16)
 

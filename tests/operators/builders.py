@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tests.operators.calls import Call
-from tests.references.windows import pad_pairs, per_axis, window_axes
+from tests.operators.window_axes import pad_pairs, per_axis, window_axes
 
 
 def normal(*shape, seed=0):

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 import cupyops
-from tests import references
-from tests.references.glue import GLUE
+from tests.families import of_each_family
 
 INPUTS = ("input", "weight", "bias", "offset", "mask")
 CONSTANTS = ("indices", "boxes", "boxes1", "boxes2", "scores", "idxs")
@@ -86,7 +85,8 @@ class Call:
         count = 2 if arguments.pop("return_indices", False) else 1
         if "pool" in self.family and self.family != self.name:
             arguments["rank"] = self.rank
-        reference = GLUE.get(self.name) or getattr(references, self.family)
+        modules = of_each_family("reference")
+        reference = next(getattr(m, self.family) for m in modules if hasattr(m, self.family))
         with np.errstate(invalid="ignore", over="ignore"):
             return _as_tuple(reference(**arguments))[:count]
 

@@ -1,6 +1,6 @@
 """Small calls of every public operator, for the tests that hold for all of them.
 
-To cover a new operator, add a call here and a function of the same name to `tests.references`.
+To cover a new operator, add a call here and a function of the same name to its family's reference.
 """
 
 from dataclasses import replace
@@ -21,7 +21,11 @@ BINS = (2, 2, 3)
 
 def catalogue(batch):
     by_rank = [call for rank in (1, 2, 3) for call in _with_windows(batch, rank)]
-    return by_rank + [call for rank in (2, 3) for call in _with_boxes(batch, rank)] + _glue(batch)
+    return (
+        by_rank
+        + [call for rank in (2, 3) for call in _with_boxes(batch, rank)]
+        + _elementwise(batch)
+    )
 
 
 def select(*families, calls=None):
@@ -89,7 +93,7 @@ def _with_boxes(batch, rank):
     return [*calls, _labelled("aligned", aligned), *sensitive]
 
 
-def _glue(batch):
+def _elementwise(batch):
     x = normal(batch, 3, 5)
     return [
         *(Call(name, {"input": x}) for name in ("relu", "sigmoid", "tanh", "softplus", "exp")),

@@ -8,7 +8,7 @@ import math
 from hypothesis import strategies as st
 
 from tests.operators import builders
-from tests.references.windows import pad_pairs, per_axis
+from tests.operators.window_axes import pad_pairs, per_axis
 
 WIDEST = 70
 seeds = st.integers(0, 2**16)

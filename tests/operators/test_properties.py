@@ -7,6 +7,7 @@ pytest.importorskip("hypothesis")
 
 from numpy.testing import assert_array_equal
 
+from tests.convolution.reference import add_bias
 from tests.devices import Device
 from tests.operators.builders import normal
 from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, SELECTING
@@ -18,7 +19,6 @@ from tests.operators.checks import (
     gradients,
 )
 from tests.operators.random_calls import for_all
-from tests.references.convolution import add_bias
 
 DIFFERENTIABLE = (*POOLING, *CONVOLUTION, *ROI)
 FAMILIES = (*DIFFERENTIABLE, "box_iou", *NMS)

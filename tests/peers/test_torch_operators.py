@@ -8,11 +8,11 @@ import pytest
 import torch
 import torchvision
 
+from tests.elementwise import reference as elementwise
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import assert_close, derivative_values, gradients
-from tests.references.glue import GLUE
 
 
 def windowed(rank):
@@ -88,7 +88,8 @@ def in_dtype(call, dtype):
 
 
 FROM_TORCH = [call for rank in (1, 2, 3) for call in windowed(rank)]
-FROM_TORCH += [call for call in CATALOGUE if call.name in GLUE]
+FROM_TORCH += [call for call in CATALOGUE if hasattr(elementwise, call.name)]
+FROM_TORCH += [call for call in CATALOGUE if call.name == "linear"]
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

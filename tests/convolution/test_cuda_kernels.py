@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests import references
+from tests.convolution import reference as references
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators import builders
 from tests.operators.checks import FLOATS, assert_close, gradients

@@ -1,4 +1,4 @@
-"""The glue functions at their extremes. The operator catalogue covers ordinary values."""
+"""The elementwise functions at their extremes. The operator catalogue covers ordinary values."""
 
 import numpy as np
 import pytest

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops
 from cupyops import Variable, grad
+from tests.elementwise.exact import EXACT, exact_derivative
 from tests.operators.checks import FLOATS
-from tests.references.glue import EXACT, exact_derivative
 
 ORDERS = range(5)
 MAGNITUDES = [2.0**-20, 2.0**-10, 0.25, 4, 6, 10, 17, 37.5, 80, 300]

@@ -14,6 +14,8 @@ from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 
+pytestmark = pytest.mark.cpu
+
 PLANNERS = methods.forward_plan, methods.transpose_plan, methods.weight_grad_plan
 PLANS = {"runs": direct, "stencil": direct, "filterwise": filterwise, "depthwise": depthwise}
 

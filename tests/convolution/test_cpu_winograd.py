@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from benchmarks.winograd import hardest_layer, recording_fallbacks
+from tests.convolution.reference import error_scale
 from tests.cpu.test_tiles import around
 from tests.operators import builders
 from tests.operators.builders import normal
@@ -16,7 +17,8 @@ from tests.operators.real_data import (
     assert_within,
     with_data,
 )
-from tests.references.convolution import error_scale
+
+pytestmark = pytest.mark.cpu
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.references.windows import ceil_div, pad_pairs, per_axis, window_axes
+from tests.operators.window_axes import ceil_div, pad_pairs, per_axis, window_axes
 
 
 def max_pool(rank, input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False):

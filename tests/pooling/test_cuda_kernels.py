@@ -9,11 +9,11 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops.backends import Selection
-from tests import references
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.pooling import reference as references
 
 pooling, tiles = cuda_module("pooling.maximum"), cuda_module("pooling.maximum_tiles")
 backend = cuda_module("pooling.selection")

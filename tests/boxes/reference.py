@@ -1,12 +1,14 @@
-"""Pooling over boxes. Their geometry is rounded as torchvision rounds it, in the boxes' dtype."""
+"""Pooling over boxes, their overlaps, and greedy suppression.
+
+Geometry is rounded as torchvision rounds it, in the boxes' dtype.
+"""
 
 import math
 
 import numpy as np
 
-from tests.references.boxes import as_geometry
-from tests.references.pooling import max_over_bins, mean_over_bins
-from tests.references.windows import per_axis
+from tests.operators.window_axes import per_axis
+from tests.pooling.reference import max_over_bins, mean_over_bins
 
 
 def roi_pool(input, boxes, output_size, spatial_scale=1.0):
@@ -40,10 +42,37 @@ def ps_roi_align(input, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1
     return _own_channel_of_each_bin(means)
 
 
+def _as_geometry(boxes):
+    return boxes.astype(np.float64 if boxes.dtype.type is np.float64 else np.float32)
+
+
+def box_iou(boxes1, boxes2):
+    boxes1, boxes2 = _as_geometry(boxes1), _as_geometry(boxes2)
+    dtype = np.result_type(boxes1, boxes2)
+    start1, end1 = np.split(boxes1.astype(dtype)[:, None], 2, axis=-1)
+    start2, end2 = np.split(boxes2.astype(dtype)[None], 2, axis=-1)
+    shared = (np.minimum(end1, end2) - np.maximum(start1, start2)).clip(min=0).prod(-1)
+    union = (end1 - start1).prod(-1) + (end2 - start2).prod(-1) - shared
+    return np.divide(shared, union, out=np.zeros_like(shared), where=union != 0)
+
+
+def nms(boxes, scores, iou_threshold):
+    return batched_nms(boxes, scores, np.zeros(len(boxes)), iou_threshold)
+
+
+def batched_nms(boxes, scores, idxs, iou_threshold):
+    clashes = (box_iou(boxes, boxes).astype(np.float64) > iou_threshold) & (idxs[:, None] == idxs)
+    kept = []
+    for i in sorted(range(len(boxes)), key=lambda i: -scores[i].item()):
+        if not clashes[i, kept].any():
+            kept.append(i)
+    return np.array(kept, np.int64)
+
+
 def _rows(boxes):
     if isinstance(boxes, np.ndarray):
-        return as_geometry(boxes)
-    return np.concatenate([np.insert(as_geometry(b), 0, i, axis=1) for i, b in enumerate(boxes)])
+        return _as_geometry(boxes)
+    return np.concatenate([np.insert(_as_geometry(b), 0, i, axis=1) for i, b in enumerate(boxes)])
 
 
 def _zeros(input, boxes, output_size):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests import references
+from tests.convolution import reference as references
 from tests.operators import builders
 from tests.operators.builders import normal
 from tests.operators.calls import Call

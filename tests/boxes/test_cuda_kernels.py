@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops
 from cupyops.core.geometry import box_grid
-from tests import references
+from tests.boxes import reference as references
 from tests.cuda.spying import cuda_module
 from tests.operators.builders import normal
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from tests.references.convolution import add_bias, mix_channels
-from tests.references.windows import window_axes
+from tests.convolution.reference import add_bias, mix_channels
+from tests.operators.window_axes import window_axes
 
 FAR_OUTSIDE = 2.0**40
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops.core.geometry import sliding_window
-from tests import references
 from tests.cuda.host.runner import shuffled
 from tests.cuda.spying import cuda_module
+from tests.deformable import reference as references
 from tests.operators.builders import normal
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.references.windows import Axis, pad_pairs, per_axis, window_axes
+from tests.operators.window_axes import Axis, pad_pairs, per_axis, window_axes
 
 
 def conv(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
@@ -36,6 +36,10 @@ def conv_transpose(
         matrix = np.concatenate([block.T for block in np.split(weight[..., *tap], groups)])
         result[..., *pixels] += mix_channels(input[..., *outputs], matrix, groups)
     return add_bias(result, bias)
+
+
+def linear(input, weight, bias=0):
+    return input @ weight.T + bias
 
 
 def conv_weight_grad(input, gy, kernel_size, stride=1, padding=0, dilation=1, groups=1):
