@@ -12,7 +12,9 @@ from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators import builders
 from tests.operators.checks import FLOATS, assert_close, gradients
 
-columns, direct, products = map(cuda_module, ("columns", "direct", "matmul"))
+columns, direct, products = map(
+    cuda_module, ("convolution.columns", "convolution.direct", "runtime.cublas")
+)
 PLANES = cuda_module("runtime.window_axes").PLANES
 TILED = {"conv_tiles", "input_grad_tiles", "weight_grad_tiles"}
 UNTILED = {"direct_conv", "direct_input_grad", "direct_weight_grad"}
