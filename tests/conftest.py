@@ -3,6 +3,7 @@
 import pytest
 
 import cupyops
+from tests.cuda.kernels import launch_module
 from tests.cuda.runtime import why_no_gpu
 from tests.devices import Device
 from tests.operators.checks import FLOATS
@@ -40,6 +41,11 @@ def simulated_gpu(gpu):
     if why_no_gpu() is None:
         pytest.skip("only the stand-in counts traffic and chooses the order of threads")
     return gpu
+
+
+@pytest.fixture
+def launch():
+    return launch_module()
 
 
 @pytest.fixture(params=FLOATS)
