@@ -9,8 +9,8 @@ from benchmarks.winograd import recording_fallbacks
 from examples import samples
 from tests.convolution import reference as references
 from tests.convolution.reference import conv_weight_grad
-from tests.operators.builders import normal
 from tests.operators.checks import assert_close
+from tests.operators.seeded import normal
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cupyops import Variable, grad
 from cupyops.gradient_check import check_backward
-from tests.operators.builders import normal
 from tests.operators.checks import FLOATS, assert_close
+from tests.operators.seeded import normal
 
 BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
 

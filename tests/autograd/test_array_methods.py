@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 from cupyops import Variable, grad
 from cupyops.gradient_check import check_backward
-from tests.operators.builders import normal
 from tests.operators.checks import assert_close
+from tests.operators.seeded import normal
 
 METHODS = {
     "sum": lambda x, put: x.sum(),

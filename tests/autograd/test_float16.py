@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import cupyops
 from cupyops import Variable, grad
-from tests.operators import builders
+from tests.deformable.builders import deform_conv
 from tests.operators.catalogue import DIFFERENTIABLE
 from tests.operators.checks import derivative_values
 
@@ -85,7 +85,7 @@ def test_every_operator_and_gradient(device, call, order):
 
 @pytest.mark.parametrize("rank", [2, 3])
 def test_second_deformable_derivatives(device, rank):
-    call = builders.deform_conv((2, 2, *(3,) * rank), 2, (2,) * rank, bias=False)
+    call = deform_conv((2, 2, *(3,) * rank), 2, (2,) * rank, bias=False)
     assert_follows_float64(device, call, order=2)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cupyops import FunctionNode, Variable, concatenate
 from cupyops.gradient_check import check_backward, check_double_backward, numerical_grad
-from tests.operators.builders import normal
+from tests.operators.seeded import normal
 
 
 class Exp(FunctionNode):

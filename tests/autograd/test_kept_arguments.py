@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops import Variable, grad
-from tests.operators.builders import normal
+from tests.operators.seeded import normal
 
 BOX = [1.0, 0, 1, 3, 3]
 

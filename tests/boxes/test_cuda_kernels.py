@@ -8,8 +8,8 @@ import cupyops
 from cupyops.core.geometry import box_grid
 from tests.boxes import reference as references
 from tests.cuda.spying import cuda_module
-from tests.operators.builders import normal
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
+from tests.operators.seeded import normal
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
+from tests.boxes import builders
 from tests.operators.calls import Call
 from tests.operators.catalogue import NMS, select
 from tests.operators.checks import assert_matches_reference

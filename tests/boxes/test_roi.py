@@ -8,10 +8,10 @@ from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.catalogue import ROI, select
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
 
 RAMP = np.arange(16).reshape(4, 4)
 every_roi_operator = pytest.mark.parametrize("call", select(*ROI), ids=str)
@@ -197,7 +197,7 @@ def test_each_position_sensitive_bin_reads_its_own_channel(device, name):
 @pytest.mark.parametrize("wild", [nan, inf, 1e30])
 @pytest.mark.parametrize("name", ROI)
 def test_pixels_away_from_a_box_do_not_reach_it(device, name, wild):
-    image = builders.normal(9, 9)
+    image = normal(9, 9)
     call = one_box(name, image, [3.2, 3.2, 4.8, 4.8])
     framed = np.pad(image[2:7, 2:7], 2, constant_values=wild)
     assert_close(call.having(input=framed[None, None]).run(device)[0], call.expected()[0])

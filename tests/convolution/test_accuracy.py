@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.convolution import builders
 from tests.operators.calls import Call
+from tests.operators.seeded import normal
 
 ONES = np.ones((64, 64, 3, 3))
 WIDE = ["float32", "float64"]

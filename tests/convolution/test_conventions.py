@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from tests.convolution import builders
 from tests.convolution import reference as references
-from tests.operators import builders
-from tests.operators.builders import normal
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
 
 
 def test_the_kernel_is_not_flipped(device, dtype):

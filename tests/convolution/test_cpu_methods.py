@@ -10,9 +10,9 @@ import cupyops
 from cupyops.core.geometry import sliding_window
 from cupyops.cpu.convolution import costs, depthwise, direct, filterwise, methods, scattering
 from cupyops.cpu.convolution.correlation import forward_correlation
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.convolution import builders
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
 
 pytestmark = pytest.mark.cpu
 

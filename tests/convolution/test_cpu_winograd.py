@@ -6,10 +6,9 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from benchmarks.winograd import hardest_layer, recording_fallbacks
+from tests.convolution import builders
 from tests.convolution.reference import error_scale
 from tests.cpu.test_tiles import around
-from tests.operators import builders
-from tests.operators.builders import normal
 from tests.operators.calls import Call
 from tests.operators.real_data import (
     KINDS,
@@ -17,6 +16,7 @@ from tests.operators.real_data import (
     assert_within,
     with_data,
 )
+from tests.operators.seeded import normal
 
 pytestmark = pytest.mark.cpu
 

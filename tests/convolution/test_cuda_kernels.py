@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from tests.convolution import builders
 from tests.convolution import reference as references
 from tests.cuda.spying import cuda_module, launched_entries
-from tests.operators import builders
 from tests.operators.checks import FLOATS, assert_close, gradients
+from tests.operators.seeded import normal
 
 columns, direct, products = map(
     cuda_module, ("convolution.columns", "convolution.direct", "runtime.cublas")
@@ -26,7 +27,7 @@ def check(call, gpu):
     """Hold a convolution and both its transposes to the references, and name the kernels run."""
     x, w = (call.inputs[key].astype(float) for key in ("input", "weight"))
     (expected,) = call.expected()
-    gy = builders.normal(*expected.shape).astype(call.dtype)
+    gy = normal(*expected.shape).astype(call.dtype)
     with launched_entries() as entries:
         y, grads = gradients(call, gpu, gy)
     assert y.dtype == grads["input"].dtype == grads["weight"].dtype == call.dtype
@@ -34,7 +35,7 @@ def check(call, gpu):
     gw = references.conv_weight_grad(x, gy.astype(float), w.shape[2:], **call.options)
     assert_close(grads["weight"], gw, floor=1, what="weight gradient")
     # The adjoint identity checks the input's gradient through the forward reference.
-    gx, probe = grads["input"], builders.normal(*x.shape, seed=1)
+    gx, probe = grads["input"], normal(*x.shape, seed=1)
     adjoint = np.vdot(references.conv(probe, w, **call.options), gy)
     actual = np.vdot(gx, probe).astype(gx.dtype)
     assert_close(actual, adjoint, floor=np.linalg.norm(gx.astype(float)), what="input gradient")
@@ -165,7 +166,7 @@ def test_a_pointwise_convolution_makes_no_columns(batch, groups, gpu):
 @pytest.mark.parametrize("batch", [1, 2])
 @pytest.mark.parametrize("terms", [products.LONGEST_SUM + extra for extra in (-1, 0, 1, 20_000)])
 def test_long_products(terms, batch, dtype, gpu):
-    a, b = (builders.normal(batch, rows, terms).astype(dtype) for rows in (3, 4))
+    a, b = (normal(batch, rows, terms).astype(dtype) for rows in (3, 4))
     product = products.matmul(gpu.put(a), gpu.put(b).swapaxes(1, 2))
     assert product.dtype == dtype
     assert product.flags.c_contiguous

@@ -14,14 +14,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.boxes.builders import box_iou, nms
+from tests.convolution.builders import conv, conv_transpose
 from tests.convolution.test_cpu_methods import method, random_call  # noqa: F401
 from tests.cpu import test_tiles
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import gradients
 from tests.operators.real_data import with_data
+from tests.operators.seeded import normal
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads a flag of x86")
 
@@ -67,13 +69,13 @@ def test_one_unset_lane_is_noticed(computes_on_poison, dtype):
 def other_calls():
     for rows, depth, outputs in (5, 300, 1), (1, 7, 49), (200, 3, 20), (1, 1, 1):
         yield Call.of("linear", input=normal(rows, depth), weight=normal(outputs, depth))
-    yield builders.deform_conv((2, 64, 9, 9), 24, (3, 3), padding=1)
-    yield builders.conv_transpose((2, 40, 17, 18), 18, (3, 3), padding=1)
-    yield with_data(builders.conv((2, 35, 21, 22), 37, (3, 3), padding=1), "badly scaled")
+    yield deform_conv((2, 64, 9, 9), 24, (3, 3), padding=1)
+    yield conv_transpose((2, 40, 17, 18), 18, (3, 3), padding=1)
+    yield with_data(conv((2, 35, 21, 22), 37, (3, 3), padding=1), "badly scaled")
     for count in (1, 17, 300):
         for dtype in (np.float32, np.float64):
-            yield builders.box_iou(2, 3, count, dtype)
-            yield builders.nms(3, count, dtype=dtype)
+            yield box_iou(2, 3, count, dtype)
+            yield nms(3, count, dtype=dtype)
 
 
 @pytest.mark.parametrize("call", [*CATALOGUE, *test_tiles.CALLS, *other_calls()], ids=repr)

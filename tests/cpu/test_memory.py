@@ -4,15 +4,16 @@ import tracemalloc
 import pytest
 
 import cupyops
-from tests.operators import builders
+from tests.convolution.builders import conv
+from tests.deformable.builders import deform_conv
 from tests.scripts import run_script
 
 # A column matrix would be 25 or 27 times the input.
 LAYERS = [
-    builders.conv((1, 16, 160, 160), 16, (5, 5), padding=2),
-    builders.conv((1, 32, 24, 32, 32), 32, (3, 3, 3), padding=1),
-    builders.conv((1, 16, 24, 32, 32), 16, (3, 3, 3), padding=1, groups=16),
-    builders.deform_conv((1, 128, 48, 48), 16, (5, 5), padding=2),
+    conv((1, 16, 160, 160), 16, (5, 5), padding=2),
+    conv((1, 32, 24, 32, 32), 32, (3, 3, 3), padding=1),
+    conv((1, 16, 24, 32, 32), 16, (3, 3, 3), padding=1, groups=16),
+    deform_conv((1, 128, 48, 48), 16, (5, 5), padding=2),
 ]
 
 

@@ -11,11 +11,14 @@ import cupyops
 from cupyops.core.settings import config
 from cupyops.cpu import has_openmp
 from cupyops.cpu.runtime import threads
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.boxes.builders import roi
+from tests.convolution.builders import conv
+from tests.deformable.builders import deform_conv
 from tests.operators.catalogue import catalogue
 from tests.operators.checks import gradients
 from tests.operators.real_data import with_data
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool
 from tests.scripts import run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and affinity")
@@ -23,20 +26,20 @@ needs_openmp = pytest.mark.skipif(not has_openmp, reason="a build without OpenMP
 
 # Each is large enough to be shared among threads, and each way of sharing is here.
 SHARED_OUT = [
-    builders.pool("max_pool3d", (1, 3, 12, 50, 50), kernel_size=3, stride=1, padding=1),
-    builders.pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1),
-    builders.conv((1, 40, 15, 15), 100, (3, 3), padding=1),
-    with_data(builders.conv((2, 40, 15, 15), 100, (3, 3), padding=1), "badly scaled"),
-    builders.conv((1, 300, 7, 7), 200, (1, 1)),
-    builders.conv((2, 80, 15, 15), 320, (3, 3), stride=2),
-    builders.conv((2, 8, 40, 64), 8, (3, 3), padding=1, groups=4),
-    builders.conv((3, 6, 50, 50), 10, (5, 5), stride=2, groups=2),
-    builders.conv((2, 20, 5, 40, 40), 20, (3, 3, 3), padding=1, groups=20),
-    builders.deform_conv((1, 70, 20, 20), 9, (3, 3), padding=1),
-    builders.deform_conv((1, 24, 6, 8, 8), 6, (3, 3, 3), padding=1, offset_groups=2),
-    builders.roi("roi_pool", (1, 33, 20, 20), 60, output_size=7),
-    builders.roi("roi_align", (1, 33, 20, 20), 60, output_size=7),
-    builders.roi("ps_roi_align", (2, 90, 20, 20), 60, output_size=3),
+    pool("max_pool3d", (1, 3, 12, 50, 50), kernel_size=3, stride=1, padding=1),
+    pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1),
+    conv((1, 40, 15, 15), 100, (3, 3), padding=1),
+    with_data(conv((2, 40, 15, 15), 100, (3, 3), padding=1), "badly scaled"),
+    conv((1, 300, 7, 7), 200, (1, 1)),
+    conv((2, 80, 15, 15), 320, (3, 3), stride=2),
+    conv((2, 8, 40, 64), 8, (3, 3), padding=1, groups=4),
+    conv((3, 6, 50, 50), 10, (5, 5), stride=2, groups=2),
+    conv((2, 20, 5, 40, 40), 20, (3, 3, 3), padding=1, groups=20),
+    deform_conv((1, 70, 20, 20), 9, (3, 3), padding=1),
+    deform_conv((1, 24, 6, 8, 8), 6, (3, 3, 3), padding=1, offset_groups=2),
+    roi("roi_pool", (1, 33, 20, 20), 60, output_size=7),
+    roi("roi_align", (1, 33, 20, 20), 60, output_size=7),
+    roi("ps_roi_align", (2, 90, 20, 20), 60, output_size=3),
 ]
 
 
@@ -69,8 +72,8 @@ def test_python_threads_call_at_once_with_their_own_settings(cpu):
             assert config.check_values == (number % 2 == 0)
         return found
 
-    with ThreadPoolExecutor(8) as pool:
-        for found in pool.map(work, range(8)):
+    with ThreadPoolExecutor(8) as executor:
+        for found in executor.map(work, range(8)):
             for actual, wanted in zip(found, expected, strict=True):
                 for a, b in zip(actual, wanted, strict=True):
                     assert_array_equal(a, b)
@@ -96,9 +99,9 @@ def test_kernels_release_the_gil(call, cpu):
 @needs_openmp
 def test_limit_is_local_to_a_thread(set_threads):
     set_threads(np.int64(3))
-    with threads.limit_threads(1), ThreadPoolExecutor(1) as pool:
+    with threads.limit_threads(1), ThreadPoolExecutor(1) as executor:
         assert cupyops.get_num_threads() == 1
-        assert pool.submit(cupyops.get_num_threads).result() == 3
+        assert executor.submit(cupyops.get_num_threads).result() == 3
     assert cupyops.get_num_threads() == 3
 
 

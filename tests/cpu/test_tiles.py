@@ -5,9 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.boxes.builders import roi
+from tests.convolution.builders import conv
+from tests.deformable.builders import deform_conv
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool
 
 
 def around(*sizes):
@@ -15,7 +18,6 @@ def around(*sizes):
 
 
 def convolutions():
-    conv = builders.conv
     for n in around(4, 8, 16, 24, 48, 120, 240, 288, 576):  # vectors, panels and runs
         yield conv((2, 3, 3, n), 5, (2, 3), padding=1)
         yield conv((1, 2, n), 13, (4,), stride=2, padding=4, dilation=3)
@@ -79,7 +81,7 @@ def convolutions():
 
 
 def deformable_convolutions():
-    deform = builders.deform_conv
+    deform = deform_conv
     for n in around(8, 16, 48, 96):
         yield deform((2, 3, 1, n), 4, (1, 2), padding=((0, 0), (0, 1)))
     for n in around(16, 32, 64):
@@ -96,33 +98,33 @@ def poolings():
         for n in around(4, 8, 16, 512):
             for stride in (1, 2, 3, 4, 5):
                 window = {"kernel_size": 3, "stride": stride, "padding": 1}
-                yield builders.pool(name + "2d", (2, 2, 5, n * stride), **window)
+                yield pool(name + "2d", (2, 2, 5, n * stride), **window)
         for n in around(2, 4, 8, 16, 32):  # vectors of rows, and the columns in their squares
-            yield builders.pool(name + "2d", (2, n, 90), kernel_size=(1, 6), stride=(1, 5))
-            yield builders.pool(f"adaptive_{name}2d", (2, n, 7 * n + 3), output_size=(2, 7))
+            yield pool(name + "2d", (2, n, 90), kernel_size=(1, 6), stride=(1, 5))
+            yield pool(f"adaptive_{name}2d", (2, n, 7 * n + 3), output_size=(2, 7))
         for n in around(4, 64, 512):
-            yield builders.pool(name + "2d", (1, 2, n, 3), kernel_size=2, stride=1)
-            yield builders.pool(name + "3d", (1, n, 2, 3), kernel_size=2, stride=1)
+            yield pool(name + "2d", (1, 2, n, 3), kernel_size=2, stride=1)
+            yield pool(name + "3d", (1, n, 2, 3), kernel_size=2, stride=1)
         for n in around(8, 128, 1024):
-            yield builders.pool(f"adaptive_{name}2d", (3, 2, 2 * n + 1), output_size=2)
-            yield builders.pool(f"adaptive_{name}2d", (3, n, 3), output_size=1)
+            yield pool(f"adaptive_{name}2d", (3, 2, 2 * n + 1), output_size=2)
+            yield pool(f"adaptive_{name}2d", (3, n, 3), output_size=1)
         for n in around(16, 32, 64):  # small planes, with vectors across them
-            yield builders.pool(name + "3d", (n, 3, 5, 6), kernel_size=3, stride=2, padding=1)
-            yield builders.pool(f"adaptive_{name}2d", (n, 5, 7), output_size=(3, 9))
+            yield pool(name + "3d", (n, 3, 5, 6), kernel_size=3, stride=2, padding=1)
+            yield pool(f"adaptive_{name}2d", (n, 5, 7), output_size=(3, 9))
         for n in around(2048):
-            yield builders.pool(f"adaptive_{name}1d", (17, n), output_size=5)
-        yield builders.pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
-        yield builders.pool(name + "3d", (1, 150, 90, 9), kernel_size=(3, 5, 2), stride=(9, 1, 7))
+            yield pool(f"adaptive_{name}1d", (17, n), output_size=5)
+        yield pool(name + "3d", (1, 3, 2, 600), kernel_size=2, stride=1)
+        yield pool(name + "3d", (1, 150, 90, 9), kernel_size=(3, 5, 2), stride=(9, 1, 7))
     for kernel in (2, 3):  # across rows, with windows that are dilated, or empty
         window = {"kernel_size": kernel, "stride": 5, "dilation": 19, "padding": 18}
-        yield builders.pool("max_pool1d", (21, 17 + 40 * (kernel - 2)), **window)
+        yield pool("max_pool1d", (21, 17 + 40 * (kernel - 2)), **window)
 
 
 def boxes():
     for name in ("roi_pool", "roi_align"):
         for n in around(2, 8, 16, 32, 64):
-            yield builders.roi(name, (2, n, 9, 11), 9, output_size=(3, 5))
-        few = builders.roi(name, (2, 5, 40, 50), 6, output_size=2)
+            yield roi(name, (2, n, 9, 11), 9, output_size=(3, 5))
+        few = roi(name, (2, 5, 40, 50), 6, output_size=2)
         corners = [[0, 1, 1, 6, 5], [0, 3, 2, 8, 9], [0, 41, 30, 55, 38], [1, 9, 9, 12, 11]]
         yield few.having(boxes=np.array(corners, np.float32))  # a crop for each box
 
@@ -165,7 +167,7 @@ def test_nms_looks_through_every_block(kept):
 
 
 def test_nan_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
-    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48)
+    call = deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48)
     call.inputs["input"][0, 5] = np.nan
     gy = np.ones((2, 48, 6, 6))
     gy[1, 9] = np.inf
@@ -175,7 +177,7 @@ def test_nan_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
 
 
 def test_overflow_stays_in_its_group_where_deformable_groups_would_be_joined(cpu):
-    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48).astype("float32")
+    call = deform_conv((2, 48, 7, 7), 48, (2, 2), groups=48).astype("float32")
     call.inputs["input"][0, 5] = call.inputs["mask"][0] = 1e30
     (y,) = call.run(cpu)
     assert np.argwhere(~np.isfinite(y).all(axis=(2, 3))).tolist() == [[0, 5]]
@@ -183,7 +185,7 @@ def test_overflow_stays_in_its_group_where_deformable_groups_would_be_joined(cpu
 
 @pytest.mark.parametrize("wild", [np.nan, 1e30])
 def test_one_image_changes_no_bit_of_another_where_deformable_groups_are_joined(cpu, wild):
-    call = builders.deform_conv((2, 48, 7, 7), 48, (2, 2), groups=16).astype("float32")
+    call = deform_conv((2, 48, 7, 7), 48, (2, 2), groups=16).astype("float32")
     y, grads = gradients(call, cpu)
     call.inputs["input"][0, 5, 3, 3] = wild
     changed, changed_grads = gradients(call, cpu)
@@ -204,8 +206,8 @@ def test_long_sums_over_bins_and_boxes(cpu):
     volume, box = np.full((1, 1, 128, 128, 128), 0.1, "float32"), np.array([[0] * 4 + [128] * 3])
     assert_close(cupyops.roi_align(volume, box, 1, aligned=True).ravel(), [0.1])
     for name in ("roi_pool", "roi_align", "ps_roi_pool"):
-        call = builders.roi(name, (1, 1, 1, 1), 1, output_size=1).astype("float32")
+        call = roi(name, (1, 1, 1, 1), 1, output_size=1).astype("float32")
         many = call.having(boxes=np.tile([0, 0, 0, 1, 1], (20000, 1)))
         assert_close(gradients(many, cpu, 0.1)[1]["input"].ravel(), [2000])
-    call = builders.pool("adaptive_max_pool2d", (1, 1), output_size=300).astype("float32")
+    call = pool("adaptive_max_pool2d", (1, 1), output_size=300).astype("float32")
     assert_close(gradients(call, cpu, 0.1)[1]["input"].ravel(), [9000])

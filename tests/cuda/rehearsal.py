@@ -4,8 +4,8 @@ import numpy as np
 
 import cupyops
 from tests.devices import Device
-from tests.operators.builders import normal
 from tests.operators.checks import Operands, assert_close, derivative
+from tests.operators.seeded import normal
 
 
 class FullPrecision(Operands):

@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 
 import cupyops
+from tests.boxes.builders import roi
 from tests.cuda.host.runner import shuffled
 from tests.cuda.rehearsal import Rehearsal, assert_agree
-from tests.operators import builders
+from tests.deformable.builders import deform_conv
 from tests.operators.catalogue import CATALOGUE, ROI
 from tests.operators.checks import FLOATS
 
 # Many terms fall on each element of these gradients.
 CROWDED = [
-    *(builders.roi(name, (1, 4, 3, 3), 60, output_size=2) for name in ROI),
-    builders.deform_conv((1, 2, 6, 6), 2, (3, 3), padding=1),
-    builders.deform_conv((1, 2, 3, 3, 3), 2, (2, 2, 2)),
+    *(roi(name, (1, 4, 3, 3), 60, output_size=2) for name in ROI),
+    deform_conv((1, 2, 6, 6), 2, (3, 3), padding=1),
+    deform_conv((1, 2, 3, 3, 3), 2, (2, 2, 2)),
 ]
 
 

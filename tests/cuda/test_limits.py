@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from tests.boxes.builders import box_iou, corners, roi
+from tests.convolution.builders import conv, conv_transpose
 from tests.cuda.rehearsal import assert_agrees_with_cpu
 from tests.cuda.runtime import why_no_gpu
-from tests.operators import builders
+from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
 from tests.operators.catalogue import ROI
+from tests.pooling.builders import pool, unpool
 
 MANY = 65_540
 
@@ -15,25 +18,25 @@ MANY = 65_540
 def windowed(batch, channels):
     shape = (batch, channels, 2, 2)
     return {
-        "max_pool": builders.pool("max_pool2d", shape, kernel_size=2, return_indices=True),
-        "adaptive_max_pool": builders.pool("adaptive_max_pool2d", shape, output_size=1),
-        "avg_pool": builders.pool("avg_pool2d", shape, kernel_size=2),
-        "max_unpool": builders.unpool(1, shape[:3], kernel_size=2),
-        "depthwise": builders.conv(shape, channels, (1, 2), groups=channels),
-        "dense": builders.conv(shape, 5, (2, 1)),
-        "conv_transpose": builders.conv_transpose(shape[:3], channels, (2,), groups=channels),
-        "deform_conv": builders.deform_conv(shape, 1, (1, 1), stride=2),
+        "max_pool": pool("max_pool2d", shape, kernel_size=2, return_indices=True),
+        "adaptive_max_pool": pool("adaptive_max_pool2d", shape, output_size=1),
+        "avg_pool": pool("avg_pool2d", shape, kernel_size=2),
+        "max_unpool": unpool(1, shape[:3], kernel_size=2),
+        "depthwise": conv(shape, channels, (1, 2), groups=channels),
+        "dense": conv(shape, 5, (2, 1)),
+        "conv_transpose": conv_transpose(shape[:3], channels, (2,), groups=channels),
+        "deform_conv": deform_conv(shape, 1, (1, 1), stride=2),
     }
 
 
 def with_boxes(batch, channels, count):
     shape = (batch, channels, 2, 2)
-    return {name: builders.roi(name, shape, count, output_size=1) for name in ROI}
+    return {name: roi(name, shape, count, output_size=1) for name in ROI}
 
 
 def pairs_of_boxes():
     """Classes of two keep the quadratic work small."""
-    boxes, rows = builders.corners(MANY, (20, 20)), np.arange(MANY)
+    boxes, rows = corners(MANY, (20, 20)), np.arange(MANY)
     return Call.of("batched_nms", boxes=boxes, scores=rows % 7.0, idxs=rows // 2, iou_threshold=0.1)
 
 
@@ -42,8 +45,8 @@ CALLS = {
     "channels": windowed(1, MANY) | with_boxes(1, MANY, 1),
     "boxes": with_boxes(2, 1, MANY)
     | {
-        "iou rows": builders.box_iou(2, MANY, 2),
-        "iou columns": builders.box_iou(2, 2, MANY),
+        "iou rows": box_iou(2, MANY, 2),
+        "iou columns": box_iou(2, 2, MANY),
         "batched_nms": pairs_of_boxes(),
     },
 }

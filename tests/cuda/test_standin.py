@@ -14,7 +14,7 @@ from tests.cuda.standin.array import UnwrittenError
 from tests.cuda.standin.devices import Traffic, counting_traffic
 from tests.devices import Device
 from tests.operators import layouts
-from tests.operators.builders import normal
+from tests.operators.seeded import normal
 
 # Real arrays can be made and viewed with no driver, but nothing can be computed.
 VIEWS = {

@@ -8,14 +8,17 @@ import numpy as np
 import pytest
 
 import cupyops
+from tests.boxes.builders import box_iou, nms, roi
+from tests.convolution.builders import conv
 from tests.cuda.kernels import declared_kernels, describe, launch_module
 from tests.cuda.rehearsal import assert_agrees_with_cpu
 from tests.cuda.spying import cuda_module
+from tests.deformable.builders import deform_conv
 from tests.devices import Device
-from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.catalogue import CATALOGUE, ROI
 from tests.operators.checks import FLOATS
+from tests.pooling.builders import pool, unpool
 
 launch = launch_module()
 LIMITS = {
@@ -40,32 +43,32 @@ def tiled_calls():
     for depth, side, step in cuda_module("pooling.maximum_tiles").WINDOWS:
         window = {"kernel_size": (depth, side, side), "stride": (min(depth, step), step, step)}
         for indices in (False, True):
-            yield builders.pool("max_pool3d", (3, 5, 14, 23), return_indices=indices, **window)
+            yield pool("max_pool3d", (3, 5, 14, 23), return_indices=indices, **window)
     for width, windows in cuda_module("convolution.direct").TILED_WINDOWS.items():
         for side, step in windows:
             options = {"groups": 2, "stride": step, "padding": side // 2}
-            yield builders.conv((2, 2 * width, 14, 23), 2 * width, (side, side), **options)
+            yield conv((2, 2 * width, 14, 23), 2 * width, (side, side), **options)
 
 
 def other_calls():
     """Reach the kernels that the catalogue's small shapes do not."""
     for name in ("adaptive_max_pool2d", "adaptive_avg_pool2d"):
-        yield builders.pool(name, (3, 24, 25), output_size=1)
+        yield pool(name, (3, 24, 25), output_size=1)
     for rank in (2, 3):
-        yield builders.deform_conv((2, 8, *(4,) * rank), 3, (2,) * rank)
+        yield deform_conv((2, 8, *(4,) * rank), 3, (2,) * rank)
     for name in ("roi_pool", "roi_align"):
-        yield builders.roi(name, (2, 72, 5, 6), 9, output_size=2)
-        yield builders.roi(name, (2, 3, 5, 6), 9, np.float64, output_size=2)
-    yield builders.conv((2, 2, 5, 6), 2, (2, 2), groups=2)
-    unpool = builders.unpool(2, (3, 4, 5), kernel_size=2)
-    yield unpool.having(indices=unpool.constants["indices"].astype(np.int32))
+        yield roi(name, (2, 72, 5, 6), 9, output_size=2)
+        yield roi(name, (2, 3, 5, 6), 9, np.float64, output_size=2)
+    yield conv((2, 2, 5, 6), 2, (2, 2), groups=2)
+    unpooling = unpool(2, (3, 4, 5), kernel_size=2)
+    yield unpooling.having(indices=unpooling.constants["indices"].astype(np.int32))
 
 
 def integer_calls():
     for dtype in [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]:
-        call = builders.pool("adaptive_max_pool2d", (3, 24, 25), output_size=1, return_indices=True)
+        call = pool("adaptive_max_pool2d", (3, 24, 25), output_size=1, return_indices=True)
         yield call.having(input=np.abs(20 * call.inputs["input"]).astype(dtype))
-    yield builders.unpool(2, (3, 4, 5), kernel_size=2).astype(np.int8)
+    yield unpool(2, (3, 4, 5), kernel_size=2).astype(np.int8)
 
 
 def all_cases():
@@ -73,7 +76,7 @@ def all_cases():
     calls = [call.astype(dtype) for call in floating for dtype in FLOATS]
     calls += [*integer_calls(), *(call for call in CATALOGUE if not call.inputs)]
     for rank in (2, 3):
-        calls += [builders.box_iou(rank, 40, 30, np.float64), builders.nms(rank, 99, 2, np.float64)]
+        calls += [box_iou(rank, 40, 30, np.float64), nms(rank, 99, 2, np.float64)]
     tiled = [call.astype(dtype) for call in tiled_calls() for dtype in FLOATS[:2]]
     scatters = [call for call in calls if call.family in (*ROI, "deform_conv")]
     return [

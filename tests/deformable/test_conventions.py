@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.operators import builders
+from tests.deformable import builders
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, derivative_values, gradients
+from tests.operators.seeded import normal
 
 
 def sample(image, *offsets):
@@ -36,7 +37,7 @@ def test_the_input_extends_with_zeros_and_slopes_are_taken_rightward(
 @pytest.mark.parametrize("kernel", [(1, 2), (1, 1, 2)], ids=["2d", "3d"])
 def test_offset_channels_run_by_group_then_tap_then_axis(device, kernel):
     rank, origin = len(kernel), (0,) * len(kernel)
-    x = builders.normal(1, 2, *(3,) * rank)
+    x = normal(1, 2, *(3,) * rank)
     call = builders.deform_conv(x.shape, 1, kernel, bias=False, offset_groups=2, mask=False)
     for channel, (group, tap, axis) in enumerate(np.ndindex(2, 2, rank)):
         offset, weight = np.zeros_like(call.inputs["offset"]), np.zeros((1, 2, *kernel))
@@ -94,9 +95,9 @@ def test_a_huge_offset_is_outside_the_input(device, dtype, rank, far):
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("pixel", [(0, 0), (2, 3), (4, 5)], ids=str)
 def test_a_wild_pixel_reaches_only_the_cells_that_touch_it(device, dtype, value, pixel):
-    image = builders.normal(5, 6)
+    image = normal(5, 6)
     image[pixel] = value
-    offsets = np.floor(2 * builders.normal(2, 5, 6)) + 0.5
+    offsets = np.floor(2 * normal(2, 5, 6)) + 0.5
     call = sample(image, *offsets).astype(dtype)
     (y,), (expected,) = call.run(device), call.expected()
     untouched = np.isfinite(expected)

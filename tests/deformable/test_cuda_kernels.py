@@ -12,8 +12,8 @@ from cupyops.core.geometry import sliding_window
 from tests.cuda.host.runner import shuffled
 from tests.cuda.spying import cuda_module
 from tests.deformable import reference as references
-from tests.operators.builders import normal
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
+from tests.operators.seeded import normal
 
 EVERYTHING = (True, True, True, True)
 

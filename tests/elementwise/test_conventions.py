@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cupyops
 from cupyops import Variable, grad
 from cupyops.gradient_check import check_backward
-from tests.operators.builders import normal
 from tests.operators.checks import FLOATS, assert_close
+from tests.operators.seeded import normal
 
 BIG = 2.0**14
 EXTREMES = [-inf, -BIG, 0, BIG, inf]

@@ -11,10 +11,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.boxes.builders import roi
+from tests.convolution.builders import conv, conv_transpose
 from tests.cuda.kernels import launch_module
 from tests.cuda.runtime import why_no_gpu
-from tests.operators import builders
+from tests.deformable.builders import deform_conv
 from tests.operators.checks import assert_close, gradients
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool
 
 SHAPES = {"batch": (514, 16, 512, 512), "plane": (1, 1, 46_400, 46_400)}
 REHEARSAL_SHAPES = {"batch": (2, 16, 128, 128), "plane": (1, 1, 160, 160)}
@@ -63,7 +67,7 @@ def check(device, call, shape, options=(), **large):
     """Run a call on the crop, and with `large` arrays and `options` on an input of `shape`."""
     call = call.astype(np.float32).having(input=patch(call.inputs["input"]))
     expected = call.expected()[0]
-    gy = patch(builders.normal(*expected.shape))
+    gy = patch(normal(*expected.shape))
     _, expected_grads = gradients(call, device, gy)
 
     arrays = call.put(device) | large | {"input": embedded(device, call.inputs["input"], shape)}
@@ -80,14 +84,14 @@ def check(device, call, shape, options=(), **large):
 @every_shape
 @pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
 def test_pooling(device, name, shape):
-    check(device, builders.pool(name, crop_of(shape), kernel_size=3, stride=2, padding=1), shape)
+    check(device, pool(name, crop_of(shape), kernel_size=3, stride=2, padding=1), shape)
 
 
 @every_shape
 @pytest.mark.parametrize("name", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
 def test_adaptive_pooling(device, name, shape):
     """Three bins to eight pixels overlap, so this is no plain window."""
-    call = builders.pool(name, crop_of(shape), output_size=CROP // 8 * 3)
+    call = pool(name, crop_of(shape), output_size=CROP // 8 * 3)
     check(device, call, shape, {"output_size": shape[-1] // 8 * 3})
 
 
@@ -104,8 +108,8 @@ def test_indices_and_unpooling_of_bytes(device, shape):
 
 @every_shape
 def test_a_result_as_large_as_the_input(device, shape):
-    small = patch(builders.normal(*crop_of(shape)))
-    call = builders.pool("max_pool2d", small.shape, kernel_size=3, stride=1, padding=1)
+    small = patch(normal(*crop_of(shape)))
+    call = pool("max_pool2d", small.shape, kernel_size=3, stride=1, padding=1)
     (y,) = call({"input": embedded(device, small, shape)})
     assert_only_the_corner_holds(device, y, call.having(input=small).expected()[0])
 
@@ -118,18 +122,18 @@ def test_a_result_as_large_as_the_input(device, shape):
 )
 def test_convolution(device, shape, filters, groups):
     window = {"stride": 2, "padding": 1, "groups": groups}
-    check(device, builders.conv(crop_of(shape), filters, (3, 3), bias=False, **window), shape)
+    check(device, conv(crop_of(shape), filters, (3, 3), bias=False, **window), shape)
 
 
 @every_shape
 def test_transposed_convolution(device, shape):
-    call = builders.conv_transpose((1, 1, CROP, CROP), shape[1], (4, 4), bias=False, stride=4)
+    call = conv_transpose((1, 1, CROP, CROP), shape[1], (4, 4), bias=False, stride=4)
     check(device, call, (shape[0], 1, shape[2] // 4, shape[3] // 4))
 
 
 @pytest.mark.parametrize("shape", ["batch"], indirect=True)
 def test_deformable_convolution(device, shape):
-    call = builders.deform_conv(crop_of(shape), 4, (2, 2), bias=False, stride=4)
+    call = deform_conv(crop_of(shape), 4, (2, 2), bias=False, stride=4)
     large = {}
     for key in ("offset", "mask"):
         small = call.inputs[key].astype(np.float32)
@@ -143,6 +147,6 @@ def test_deformable_convolution(device, shape):
 def test_boxes(device, name, shape):
     bins = 1 if name.startswith("ps_") and shape[1] == 1 else 2
     boxes = np.array([[0, 20, 22, 30, 31], [0, 24, 18, 32, 32]], np.float64)
-    call = builders.roi(name, crop_of(shape), 0, output_size=bins).having(boxes=boxes)
+    call = roi(name, crop_of(shape), 0, output_size=bins).having(boxes=boxes)
     moved = boxes + np.array([shape[0] - 1, *[shape[-1] - CROP] * 4])
     check(device, call, shape, boxes=device.put(moved))

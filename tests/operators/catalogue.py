@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.operators import builders
-from tests.operators.builders import normal
+from tests.boxes.builders import box_iou, nms, roi
+from tests.convolution.builders import conv, conv_transpose
+from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool, unpool
 
 SIZES = (4, 5, 7)
 KERNEL = (2, 3, 2)
@@ -48,48 +51,44 @@ def _with_windows(batch, rank):
     dilated = window | {"dilation": DILATION[-rank:]}
     uneven = {"kernel_size": kernel, "ceil_mode": True}
 
-    yield builders.pool("max_pool" + suffix, shape, return_indices=True, **uneven, **dilated)
-    yield builders.unpool(rank, (batch, 4, *bins), kernel_size=kernel, stride=2)
-    yield builders.pool("avg_pool" + suffix, shape, **uneven, **window)
-    yield builders.pool("adaptive_max_pool" + suffix, shape, output_size=bins, return_indices=True)
-    yield builders.pool("adaptive_avg_pool" + suffix, shape, output_size=bins)
-    yield builders.conv(shape, 6, kernel, groups=2, **dilated)
+    yield pool("max_pool" + suffix, shape, return_indices=True, **uneven, **dilated)
+    yield unpool(rank, (batch, 4, *bins), kernel_size=kernel, stride=2)
+    yield pool("avg_pool" + suffix, shape, **uneven, **window)
+    yield pool("adaptive_max_pool" + suffix, shape, output_size=bins, return_indices=True)
+    yield pool("adaptive_avg_pool" + suffix, shape, output_size=bins)
+    yield conv(shape, 6, kernel, groups=2, **dilated)
     extra = tuple(step - 1 for step in STRIDE[-rank:])
-    yield builders.conv_transpose(
-        (batch, 4, *bins), 6, kernel, groups=2, output_padding=extra, **dilated
-    )
+    yield conv_transpose((batch, 4, *bins), 6, kernel, groups=2, output_padding=extra, **dilated)
     if rank == 1:
         return
     small = (batch, 4, *(3, 3, 5)[-rank:])
-    yield builders.deform_conv(small, 2, kernel, groups=2, offset_groups=2, **dilated)
+    yield deform_conv(small, 2, kernel, groups=2, offset_groups=2, **dilated)
     common = {"stride": 2, "padding": 1}
-    yield _labelled("common", builders.pool("max_pool" + suffix, shape, kernel_size=3, **common))
-    yield _labelled("depthwise", builders.conv(shape, 4, (3,) * rank, groups=4, padding=1))
-    yield _labelled("dense", builders.conv((batch, 17, *bins), 18, (3,) * rank, False, padding=1))
+    yield _labelled("common", pool("max_pool" + suffix, shape, kernel_size=3, **common))
+    yield _labelled("depthwise", conv(shape, 4, (3,) * rank, groups=4, padding=1))
+    yield _labelled("dense", conv((batch, 17, *bins), 18, (3,) * rank, False, padding=1))
     if rank == 2:
-        yield _labelled("v1", builders.deform_conv(small, 3, kernel, bias=False, mask=False))
+        yield _labelled("v1", deform_conv(small, 3, kernel, bias=False, mask=False))
         inside = {"kernel_size": 3, "count_include_pad": False}
-        yield _labelled("inside", builders.pool("avg_pool2d", shape, **inside, **common))
-        yield _labelled("global", builders.pool("adaptive_avg_pool2d", shape, output_size=1))
+        yield _labelled("inside", pool("avg_pool2d", shape, **inside, **common))
+        yield _labelled("global", pool("adaptive_avg_pool2d", shape, output_size=1))
 
 
 def _with_boxes(batch, rank):
     shape, count = (batch, 6, *SIZES[-rank:]), min(4 * batch, batch + 8)
     grid = {"output_size": BINS[-rank:], "spatial_scale": 0.5}
     calls = [
-        builders.roi("roi_pool", shape, count, **grid),
-        builders.roi("roi_align", shape, count, **grid),
-        builders.box_iou(rank, count, 5),
-        builders.nms(rank, 3 * count),
-        builders.nms(rank, 3 * count, classes=2),
+        roi("roi_pool", shape, count, **grid),
+        roi("roi_align", shape, count, **grid),
+        box_iou(rank, count, 5),
+        nms(rank, 3 * count),
+        nms(rank, 3 * count, classes=2),
     ]
     if rank == 3:
         return [_labelled("3d", call) for call in calls]
     shape = (batch, 12, *shape[2:])
-    aligned = builders.roi("roi_align", shape, count, sampling_ratio=2, aligned=True, **grid)
-    sensitive = [
-        builders.roi(name, shape, count, **grid) for name in ("ps_roi_pool", "ps_roi_align")
-    ]
+    aligned = roi("roi_align", shape, count, sampling_ratio=2, aligned=True, **grid)
+    sensitive = [roi(name, shape, count, **grid) for name in ("ps_roi_pool", "ps_roi_align")]
     return [*calls, _labelled("aligned", aligned), *sensitive]
 
 

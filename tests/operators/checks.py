@@ -4,8 +4,8 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators.builders import normal
 from tests.operators.catalogue import SELECTING
+from tests.operators.seeded import normal
 
 FLOATS = ("float16", "float32", "float64")
 ERROR_BOUND = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.convolution.builders import conv_transpose
+from tests.deformable.builders import deform_conv
 from tests.devices import Device
-from tests.operators import builders
 from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, select
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 
@@ -46,10 +47,10 @@ def huge_sizes():
     for rank, value in itertools.product((2, 3), (2**28, 2**29 - 3, *HUGE[:2])):
         shape, kernel = (1, 2, *[3] * rank), (2,) * rank
         for names in (["stride"], ["stride", "padding"], ["stride", "padding", "dilation"]):
-            yield builders.deform_conv(shape, 2, kernel, **dict.fromkeys(names, value))
+            yield deform_conv(shape, 2, kernel, **dict.fromkeys(names, value))
     for value in HUGE[:2]:  # one output each, so that the result is small
-        yield builders.conv_transpose((1, 2, 1, 1), 2, (2, 2), stride=value)
-        yield builders.conv_transpose((1, 2, 3, 3), 2, (2, 2), stride=value, padding=value)
+        yield conv_transpose((1, 2, 1, 1), 2, (2, 2), stride=value)
+        yield conv_transpose((1, 2, 3, 3), 2, (2, 2), stride=value, padding=value)
 
 
 def huge_boxes():

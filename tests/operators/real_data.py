@@ -7,9 +7,9 @@ import numpy as np
 import cupyops
 from tests.convolution.reference import error_scale
 from tests.devices import Device
-from tests.operators.builders import normal
 from tests.operators.catalogue import SELECTING
 from tests.operators.checks import ERROR_BOUND, gradients
+from tests.operators.seeded import normal
 
 # Of a filter's summed magnitudes times the largest magnitude in the window.
 CONVOLUTION_BOUND = {"float16": 2e-3, "float32": 1e-4, "float64": 1e-12}

@@ -7,8 +7,11 @@ import math
 
 from hypothesis import strategies as st
 
-from tests.operators import builders
+from tests.boxes.builders import box_iou, nms, roi
+from tests.convolution.builders import conv, conv_transpose
+from tests.deformable.builders import deform_conv
 from tests.operators.window_axes import pad_pairs, per_axis
+from tests.pooling.builders import pool, unpool
 
 WIDEST = 70
 seeds = st.integers(0, 2**16)
@@ -75,7 +78,7 @@ def sliding_pools(draw, family, work):
         options["count_include_pad"] = draw(st.booleans())
         options["divisor_override"] = draw(st.sampled_from([None, None, 3]))
     options |= {"kernel_size": kernel, "ceil_mode": ceil_mode}
-    return builders.pool(f"{family}{rank}d", shape, draw(seeds), **options)
+    return pool(f"{family}{rank}d", shape, draw(seeds), **options)
 
 
 @st.composite
@@ -85,7 +88,7 @@ def adaptive_pools(draw, family, work):
     options = {"output_size": tuple(draw(spread(size + 2)) for size in shape[2:])}
     if family == "adaptive_max_pool":
         options["return_indices"] = draw(st.booleans())
-    return builders.pool(f"{family}{rank}d", shape, draw(seeds), **options)
+    return pool(f"{family}{rank}d", shape, draw(seeds), **options)
 
 
 @st.composite
@@ -93,7 +96,7 @@ def unpools(draw, work):
     rank = draw(spread(3))
     shape = draw(shapes(rank, draw(spread(9)), work // 500))
     kernel, stride = (draw(each_axis(rank, spread(3))) for _ in range(2))
-    return builders.unpool(rank, shape, draw(seeds), kernel_size=kernel, stride=stride)
+    return unpool(rank, shape, draw(seeds), kernel_size=kernel, stride=stride)
 
 
 @st.composite
@@ -125,7 +128,7 @@ def convolutions(draw, family, work):
     if family == "deform_conv":
         divisors = [n for n in range(1, 9) if inputs % n == 0]
         options |= {"offset_groups": draw(st.sampled_from(divisors)), "mask": draw(st.booleans())}
-    build = getattr(builders, family)
+    build = {"conv": conv, "conv_transpose": conv_transpose, "deform_conv": deform_conv}[family]
     return build(shape, filters, kernel, draw(st.booleans()), draw(seeds), groups=groups, **options)
 
 
@@ -141,16 +144,16 @@ def rois(draw, name, work):
     if name == "roi_align":
         options["aligned"] = draw(st.booleans())
     shape = draw(shapes(rank, depth, work // 20))
-    return builders.roi(name, shape, draw(spread(9)), draw(box_dtypes), draw(seeds), **options)
+    return roi(name, shape, draw(spread(9)), draw(box_dtypes), draw(seeds), **options)
 
 
 def box_functions(name):
     ranks, counts = st.integers(2, 3), spread(2 * WIDEST)
     if name == "box_iou":
-        return st.builds(builders.box_iou, ranks, counts, counts, box_dtypes, seeds)
+        return st.builds(box_iou, ranks, counts, counts, box_dtypes, seeds)
     classes = spread(5) if name == "batched_nms" else st.none()
     thresholds = st.sampled_from([0.3, 0.0, 0.7, 1.0])
-    return st.builds(builders.nms, ranks, counts, classes, box_dtypes, seeds, thresholds)
+    return st.builds(nms, ranks, counts, classes, box_dtypes, seeds, thresholds)
 
 
 def calls(family, work):

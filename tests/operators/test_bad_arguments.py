@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.operators import builders
+from tests.boxes.builders import box_iou, corners
+from tests.convolution.builders import conv
 from tests.operators.calls import Call
 from tests.operators.catalogue import CATALOGUE, CONVOLUTION, NMS, POOLING, ROI, select
 
@@ -149,7 +150,7 @@ def test_unpooling_indices(device, call):
 
 
 def test_a_channels_last_image(device):
-    call = builders.conv((1, 3, 8, 9), 4, (3, 3))
+    call = conv((1, 3, 8, 9), 4, (3, 3))
     assert_change_is_refused(ValueError, call, device, 3, (1, 8, 9, 3), input=np.ones((1, 8, 9, 3)))
 
 
@@ -237,5 +238,5 @@ def test_nms_arguments(device, call):
 
 
 def test_iou_of_boxes_and_cuboids(device):
-    cuboids = builders.corners(3, [9, 9, 9])
-    assert_change_is_refused(ValueError, builders.box_iou(2, 3, 3), device, 4, 6, boxes2=cuboids)
+    cuboids = corners(3, [9, 9, 9])
+    assert_change_is_refused(ValueError, box_iou(2, 3, 3), device, 4, 6, boxes2=cuboids)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
+from tests.deformable.builders import deform_conv
 from tests.operators.catalogue import CONVOLUTION, DIFFERENTIABLE, POOLING, ROI, catalogue, select
 from tests.operators.checks import (
     assert_close,
@@ -14,6 +14,7 @@ from tests.operators.checks import (
     derivative_values,
     gradients,
 )
+from tests.operators.seeded import normal
 
 BATCHES = (1, 33, 37, 80)
 
@@ -54,14 +55,14 @@ def test_any_batch_size(device, call):
 @pytest.mark.parametrize("order", [2, 3])
 @pytest.mark.parametrize("batch", [0, *BATCHES])
 def test_higher_deformable_derivatives_at_any_batch_size(device, batch, order):
-    call = builders.deform_conv((batch, 2, 2, 3), 1, (1, 2))
+    call = deform_conv((batch, 2, 2, 3), 1, (1, 2))
     assert_derivative_is_right(call, device, order)
 
 
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("rank", [2, 3])
 def test_each_item_of_a_deformable_batch_is_as_if_alone(device, rank, batch):
-    call = builders.deform_conv((batch, 2, *(3,) * rank), 3, (2,) * rank).astype(np.float32)
+    call = deform_conv((batch, 2, *(3,) * rank), 3, (2,) * rank).astype(np.float32)
     y, grads = gradients(call, device)
     for item in {0, batch // 2, batch - 1}:
         alone = {key: call.inputs[key][item : item + 1] for key in ("input", "offset", "mask")}
@@ -86,7 +87,7 @@ def test_backward_twice_through_one_graph(device, call):
     variables = {key: cupyops.Variable(device.put(array)) for key, array in call.inputs.items()}
     with cupyops.using_config("deterministic", True):
         y = call(call.put(device) | variables)[0]
-        upstream = builders.normal(*y.shape)
+        upstream = normal(*y.shape)
         gy = device.put(upstream)
         once, again = (cupyops.grad([y], list(variables.values()), [gy]) for _ in range(2))
         doubled = cupyops.grad([y, y], list(variables.values()), [gy, gy])

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
 from tests.operators.catalogue import CONVOLUTION, POOLING, ROI, SELECTING, select
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
 
 WILD = (np.nan, np.inf, -np.inf, 1e30)
 
@@ -69,7 +69,7 @@ def test_a_wild_upstream_gradient_reaches_only_its_own_pixels(device, call, wild
     one = np.zeros(y.shape)
     one.flat[y.argmax()] = 1
     reached = gradients(call, device, one)[1]["input"] != 0
-    tame = builders.normal(*y.shape)
+    tame = normal(*y.shape)
     with cupyops.using_config("deterministic", deterministic):
         gx = gradients(call, device, np.where(one, wild, tame))[1]["input"]
     assert reached.any()

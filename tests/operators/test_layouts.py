@@ -10,15 +10,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
 from tests.operators.catalogue import CATALOGUE, POOLING, select
 from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
+from tests.operators.seeded import normal
 
 
 def host_arrays(call):
     """Return the call's arrays, with an upstream gradient if it has a use for one."""
-    upstream = builders.normal(*call.expected()[0].shape).astype(call.dtype)
+    upstream = normal(*call.expected()[0].shape).astype(call.dtype)
     return call.arrays | {"upstream": upstream} if call.inputs else call.arrays
 
 

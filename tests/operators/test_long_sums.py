@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cupyops
-from tests.operators.builders import normal
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, gradients
+from tests.operators.seeded import normal
 
 
 @pytest.fixture(params=["float16", "float32"])

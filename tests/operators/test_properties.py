@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 
 from tests.convolution.reference import add_bias
 from tests.devices import Device
-from tests.operators.builders import normal
 from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, SELECTING
 from tests.operators.checks import (
     ERROR_BOUND,
@@ -19,6 +18,7 @@ from tests.operators.checks import (
     gradients,
 )
 from tests.operators.random_calls import for_all
+from tests.operators.seeded import normal
 
 DIFFERENTIABLE = (*POOLING, *CONVOLUTION, *ROI)
 FAMILIES = (*DIFFERENTIABLE, "box_iou", *NMS)

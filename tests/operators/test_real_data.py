@@ -5,12 +5,12 @@ import pytest
 
 pytest.importorskip("hypothesis")
 
-from tests.operators.builders import normal
 from tests.operators.calls import Call
 from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI
 from tests.operators.checks import assert_matches_reference
 from tests.operators.random_calls import for_all
 from tests.operators.real_data import KINDS, assert_each_result_is_accurate, with_data
+from tests.operators.seeded import normal
 
 
 @pytest.mark.parametrize("family", [*POOLING, *CONVOLUTION, *ROI])

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.operators import builders
+from tests.convolution.builders import conv
+from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
 from tests.operators.catalogue import CONVOLUTION, POOLING, ROI, select
 from tests.operators.checks import assert_matches_reference
+from tests.pooling.builders import pool, unpool
 
 SIZES = ("kernel_size", "stride", "dilation", "padding", "output_padding", "output_size")
 
@@ -25,14 +27,14 @@ def test_lists_and_numpy_integers(device, call):
 
 @pytest.mark.parametrize("two", [2, (2,), [2], np.int8(2), (np.uint64(2), 2)], ids=repr)
 def test_one_value_serves_every_axis(device, two):
-    call = builders.pool("max_pool2d", (7, 9))
+    call = pool("max_pool2d", (7, 9))
     keys = ("kernel_size", "stride", "padding", "dilation")
     given, full = (call.having(**dict.fromkeys(keys, value)) for value in (two, (2, 2)))
     assert_same(given, full, device)
 
 
 def test_narrow_numpy_integers_do_not_overflow(device):
-    call = builders.pool("max_pool1d", (300,), kernel_size=100, dilation=3, padding=100)
+    call = pool("max_pool1d", (300,), kernel_size=100, dilation=3, padding=100)
     narrow = call.having(**{key: np.int8(value) for key, value in call.options.items()})
     assert_same(narrow, call, device)
 
@@ -47,17 +49,17 @@ def test_the_stride_defaults_to_the_kernel_size(device, call, default):
 
 @pytest.mark.parametrize("name", ["adaptive_max_pool3d", "adaptive_avg_pool3d"])
 def test_none_keeps_an_adaptive_axis(device, name):
-    call = builders.pool(name, (2, 3, 4, 5), output_size=(None, 3, None))
+    call = pool(name, (2, 3, 4, 5), output_size=(None, 3, None))
     assert assert_matches_reference(call, device)[0].shape == (2, 3, 3, 5)
 
 
 def test_unpooling_takes_the_full_shape(device):
-    call = builders.unpool(2, (2, 3, 2, 2), kernel_size=2, output_size=(5, 4))
+    call = unpool(2, (2, 3, 2, 2), kernel_size=2, output_size=(5, 4))
     assert_same(call.having(output_size=(2, 3, 5, 4)), call, device)
 
 
 def test_flat_padding_is_per_axis_and_pairs_are_nested(device):
-    call = builders.conv((1, 1, 4, 4), 1, (1, 1))
+    call = conv((1, 1, 4, 4), 1, (1, 1))
     assert call.having(padding=(1, 2)).run(device)[0].shape == (1, 1, 6, 8)
     assert call.having(padding=((1, 2),)).run(device)[0].shape == (1, 1, 7, 7)
     assert_same(call.having(padding=((1, 2), 3)), call.having(padding=((1, 2), (3, 3))), device)
@@ -73,10 +75,10 @@ def test_same_padding_puts_the_odd_cell_at_the_end(device):
 def test_named_padding(device, padding, stride):
     shape, window = (1, 2, 7, 8), {"padding": padding, "stride": stride}
     for call in (
-        builders.pool("max_pool2d", shape, kernel_size=(2, 3), dilation=2, **window),
-        builders.pool("avg_pool2d", shape, kernel_size=(4, 1), **window),
-        builders.conv(shape, 3, (4, 2), dilation=(1, 3), **window),
-        builders.deform_conv(shape, 3, (2, 3), **window),
+        pool("max_pool2d", shape, kernel_size=(2, 3), dilation=2, **window),
+        pool("avg_pool2d", shape, kernel_size=(4, 1), **window),
+        conv(shape, 3, (4, 2), dilation=(1, 3), **window),
+        deform_conv(shape, 3, (2, 3), **window),
     ):
         (y,) = assert_matches_reference(call, device)
         assert padding == "valid" or y.shape[2:] == (np.ceil(7 / stride), np.ceil(8 / stride))

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.catalogue import (
     CATALOGUE,
@@ -17,6 +16,8 @@ from tests.operators.catalogue import (
     select,
 )
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool
 
 ENGINE = {
     "FunctionNode",
@@ -68,9 +69,9 @@ def test_inputs_are_neither_changed_nor_shared(device, call):
     results = list(call(arrays))
     if variables:
         y = call(arrays | variables)[0]
-        gy = device.put(builders.normal(*y.shape))
+        gy = device.put(normal(*y.shape))
         cupyops.grad([y], list(variables.values()), [gy])
-        assert_array_equal(device.get(gy), builders.normal(*y.shape))
+        assert_array_equal(device.get(gy), normal(*y.shape))
         results.append(y.array)
     for result in results:
         result[...] = 77
@@ -81,10 +82,10 @@ def test_inputs_are_neither_changed_nor_shared(device, call):
 @pytest.mark.parametrize(
     "call",
     [
-        builders.pool("max_pool2d", (2, 3, 4), kernel_size=1),
-        builders.pool("avg_pool2d", (2, 3, 4), kernel_size=1),
-        builders.pool("adaptive_max_pool2d", (2, 3, 4), output_size=(None, None)),
-        builders.pool("adaptive_avg_pool2d", (2, 3, 4), output_size=(3, 4)),
+        pool("max_pool2d", (2, 3, 4), kernel_size=1),
+        pool("avg_pool2d", (2, 3, 4), kernel_size=1),
+        pool("adaptive_max_pool2d", (2, 3, 4), output_size=(None, None)),
+        pool("adaptive_avg_pool2d", (2, 3, 4), output_size=(3, 4)),
         Call.of("broadcast_to", input=[[1, 2]], shape=(1, 2)),
     ],
     ids=str,

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.operators import builders
+from tests.boxes.builders import box_iou, nms, roi
+from tests.convolution.builders import conv
+from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, gradients
 
@@ -37,8 +39,8 @@ def permuted_corners(corners, order):
 def test_zero_offsets_give_plain_convolution(device, dtype, rank):
     window = {key: value[-rank:] for key, value in WINDOW.items()}
     layer = (SHAPE[: 2 + rank], 6, KERNEL[-rank:])
-    plain = builders.conv(*layer, groups=2, **window).astype(dtype)
-    deformable = builders.deform_conv(*layer, groups=2, mask=False, **window).astype(dtype)
+    plain = conv(*layer, groups=2, **window).astype(dtype)
+    deformable = deform_conv(*layer, groups=2, mask=False, **window).astype(dtype)
     deformable.inputs["offset"][...] = 0
     y, grads = gradients(deformable, device)
     y_plain, grads_plain = gradients(plain, device)
@@ -48,7 +50,7 @@ def test_zero_offsets_give_plain_convolution(device, dtype, rank):
 
 
 def test_deformable_convolution_of_depth_one(device):
-    flat = builders.deform_conv((2, 4, 5, 6), 6, (2, 3), groups=2, offset_groups=2, padding=1)
+    flat = deform_conv((2, 4, 5, 6), 6, (2, 3), groups=2, offset_groups=2, padding=1)
     arrays = {key: flat.inputs[key][:, :, None] for key in ("input", "weight", "mask", "offset")}
     arrays["offset"] = np.insert(arrays["offset"], range(0, 24, 2), 0, axis=1)
     deep = Call.of("deform_conv3d", **flat.inputs | arrays, padding=(0, 1, 1))
@@ -61,7 +63,7 @@ def test_deformable_convolution_of_depth_one(device):
 
 @pytest.mark.parametrize("order", ORDERS, ids=str)
 def test_deformable_convolution_with_permuted_axes(device, order):
-    call = builders.deform_conv(SHAPE, 2, KERNEL, offset_groups=2, **WINDOW)
+    call = deform_conv(SHAPE, 2, KERNEL, offset_groups=2, **WINDOW)
 
     def turn(key, array):
         if key in ("offset", "mask"):
@@ -83,7 +85,7 @@ def test_deformable_convolution_with_permuted_axes(device, order):
 
 @pytest.mark.parametrize(("name", "options"), ROI_OPTIONS, ids=str)
 def test_roi_operators_at_depth_one(device, name, options):
-    flat = builders.roi(name, (2, 3, 5, 6), 9, output_size=(2, 3), **options)
+    flat = roi(name, (2, 3, 5, 6), 9, output_size=(2, 3), **options)
     images, corners = np.split(flat.constants["boxes"], [1], axis=1)
     boxes = np.hstack([images, with_depth(corners, 0, name == "roi_align")])
     deep = flat.having(input=flat.inputs["input"][:, :, None], boxes=boxes, output_size=(1, 2, 3))
@@ -96,7 +98,7 @@ def test_roi_operators_at_depth_one(device, name, options):
 @pytest.mark.parametrize(("name", "options"), ROI_OPTIONS, ids=str)
 def test_roi_operators_with_permuted_axes(device, name, options, order):
     grid = {"output_size": (1, 2, 3), "spatial_scale": (0.5, 1.0, 0.3)}
-    call = builders.roi(name, SHAPE, 9, **grid, **options)
+    call = roi(name, SHAPE, 9, **grid, **options)
     images, corners = np.split(call.constants["boxes"], [1], axis=1)
     turned = call.having(
         input=permuted(call.inputs["input"], order),
@@ -113,7 +115,7 @@ def with_each_box(call, change):
 
 
 def box_functions(rank):
-    return [builders.box_iou(rank, 7, 9), builders.nms(rank, 40), builders.nms(rank, 40, 2)]
+    return [box_iou(rank, 7, 9), nms(rank, 40), nms(rank, 40, 2)]
 
 
 @pytest.mark.parametrize("call", box_functions(2), ids=str)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import cupyops.torch as ops
-from tests.operators.builders import normal
+from tests.operators.seeded import normal
 from tests.peers.adapted import DIFFERENTIABLE, first, on_tensors
 
 STEP = 1e-6

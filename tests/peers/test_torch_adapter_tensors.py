@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cupyops.torch as ops
-from tests.operators.builders import normal
+from tests.operators.seeded import normal
 from tests.peers.adapted import CALLS, DEFORM, DIFFERENTIABLE, operands, result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")

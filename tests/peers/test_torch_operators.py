@@ -8,61 +8,62 @@ import pytest
 import torch
 import torchvision
 
+from tests.boxes.builders import box_iou, corners, nms, roi
+from tests.convolution.builders import conv, conv_transpose
+from tests.deformable.builders import deform_conv
 from tests.elementwise import reference as elementwise
-from tests.operators import builders
-from tests.operators.builders import normal
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import assert_close, derivative_values, gradients
+from tests.operators.seeded import normal
+from tests.pooling.builders import pool, unpool
 
 
 def windowed(rank):
     shape, suffix = (2, 12, *(6, 11, 19)[-rank:]), f"{rank}d"
     kernel, stride = (2, 3, 4)[-rank:], (1, 2, 3)[-rank:]
     for ceil_mode in (False, True):
-        pool = {"kernel_size": kernel, "stride": stride, "padding": 1, "ceil_mode": ceil_mode}
-        yield builders.pool("max_pool" + suffix, shape, dilation=2, return_indices=True, **pool)
+        window = {"kernel_size": kernel, "stride": stride, "padding": 1, "ceil_mode": ceil_mode}
+        yield pool("max_pool" + suffix, shape, dilation=2, return_indices=True, **window)
         for padded in (False, True):
-            yield builders.pool("avg_pool" + suffix, shape, count_include_pad=padded, **pool)
+            yield pool("avg_pool" + suffix, shape, count_include_pad=padded, **window)
     if rank > 1:
-        yield builders.pool("avg_pool" + suffix, shape, kernel_size=2, divisor_override=3)
+        yield pool("avg_pool" + suffix, shape, kernel_size=2, divisor_override=3)
     bins = (4, 13, 5)[-rank:]
-    yield builders.pool("adaptive_max_pool" + suffix, shape, output_size=bins, return_indices=True)
-    yield builders.pool("adaptive_avg_pool" + suffix, shape, output_size=bins)
+    yield pool("adaptive_max_pool" + suffix, shape, output_size=bins, return_indices=True)
+    yield pool("adaptive_avg_pool" + suffix, shape, output_size=bins)
 
-    pooling = builders.pool("max_pool" + suffix, shape, kernel_size=2, return_indices=True)
+    pooling = pool("max_pool" + suffix, shape, kernel_size=2, return_indices=True)
     maxima, indices = pooling.expected()
-    unpool = builders.unpool(rank, maxima.shape, kernel_size=(2,) * rank, output_size=shape)
-    yield unpool.having(indices=indices)
+    unpooling = unpool(rank, maxima.shape, kernel_size=(2,) * rank, output_size=shape)
+    yield unpooling.having(indices=indices)
 
     for groups in (1, 3, 12):
         window = {"stride": stride, "padding": 1, "dilation": 2, "groups": groups}
-        yield builders.conv(shape, 12, kernel, **window)
-        yield builders.conv_transpose(shape, 12, kernel, output_padding=1, **window)
-    yield builders.conv(shape, 5, kernel, bias=False, padding="same")
+        yield conv(shape, 12, kernel, **window)
+        yield conv_transpose(shape, 12, kernel, output_padding=1, **window)
+    yield conv(shape, 5, kernel, bias=False, padding="same")
 
 
 def from_torchvision():
     shape = (3, 12, 11, 19)
     window = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
-    yield builders.deform_conv(shape, 6, (3, 2), groups=2, offset_groups=3, **window)
-    plain = builders.deform_conv(shape, 5, (3, 3), mask=False)
+    yield deform_conv(shape, 6, (3, 2), groups=2, offset_groups=3, **window)
+    plain = deform_conv(shape, 5, (3, 3), mask=False)
     yield plain
     yield plain.having(offset=plain.inputs["offset"].round())  # slopes at whole positions
 
     grid = {"output_size": (2, 3), "spatial_scale": 0.3}
-    rois = [builders.roi("roi_pool", shape, 40, **grid)]
+    rois = [roi("roi_pool", shape, 40, **grid)]
     for ratio in (-1, 2):
-        rois.append(builders.roi("ps_roi_align", shape, 40, sampling_ratio=ratio, **grid))
+        rois.append(roi("ps_roi_align", shape, 40, sampling_ratio=ratio, **grid))
         for aligned in (False, True):
-            rois.append(
-                builders.roi("roi_align", shape, 40, sampling_ratio=ratio, aligned=aligned, **grid)
-            )
+            rois.append(roi("roi_align", shape, 40, sampling_ratio=ratio, aligned=aligned, **grid))
     for call in rois:
         boxes = call.constants["boxes"]
         yield call.having(boxes=boxes[boxes[:, 0] >= 0])
     # torchvision leaves out the last row and column, and rounds the end differently in backward.
-    inside = np.column_stack([np.arange(30) % 3, builders.corners(30, (7, 13)).clip(0).round()])
-    yield builders.roi("ps_roi_pool", shape, 0, output_size=(2, 3)).having(boxes=inside)
+    inside = np.column_stack([np.arange(30) % 3, corners(30, (7, 13)).clip(0).round()])
+    yield roi("ps_roi_pool", shape, 0, output_size=(2, 3)).having(boxes=inside)
 
 
 def peer(call, tensors):
@@ -130,7 +131,7 @@ def test_second_derivatives(device, call):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     "call",
-    [builders.box_iou(2, 40, 70), builders.nms(2, 300), builders.nms(2, 300, classes=4)],
+    [box_iou(2, 40, 70), nms(2, 300), nms(2, 300, classes=4)],
     ids=str,
 )
 def test_box_functions(device, call, dtype):

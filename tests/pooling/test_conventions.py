@@ -8,9 +8,10 @@ from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators import builders
+from tests.boxes.builders import roi
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.pooling import builders
 
 
 def maxima(name, input, **options):
@@ -172,7 +173,7 @@ def test_adaptive_bins_overlap_and_repeat(device):
         builders.pool("max_pool2d", (2, 21, 40), kernel_size=2),
         builders.pool("max_pool2d", (2, 21, 40), kernel_size=3, stride=1, padding=1),
         builders.pool("max_pool3d", (2, 6, 9, 40), kernel_size=3, stride=2, padding=1),
-        builders.roi("roi_pool", (2, 21, 20, 40), 6, output_size=2),
+        roi("roi_pool", (2, 21, 20, 40), 6, output_size=2),
     ],
     ids=repr,
 )

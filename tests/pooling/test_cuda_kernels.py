@@ -10,9 +10,10 @@ from numpy.testing import assert_array_equal
 import cupyops
 from cupyops.backends import Selection
 from tests.cuda.spying import cuda_module, launched_entries
-from tests.operators import builders
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.seeded import normal
+from tests.pooling import builders
 from tests.pooling import reference as references
 
 pooling, tiles = cuda_module("pooling.maximum"), cuda_module("pooling.maximum_tiles")
@@ -40,7 +41,7 @@ def assert_maximum_is_right(call, gpu):
     starts = np.arange(planes).reshape(x.shape[: -call.rank] + (1,) * call.rank) * (
         x.size // planes
     )
-    chosen, upstream = indices >= 0, (4 * builders.normal(*y.shape)).round()
+    chosen, upstream = indices >= 0, (4 * normal(*y.shape)).round()
     sources = (starts + indices)[chosen]
     assert x.ravel()[sources].tobytes() == y[chosen].tobytes()
     expected = np.bincount(sources, upstream[chosen], x.size).reshape(x.shape)
@@ -49,10 +50,10 @@ def assert_maximum_is_right(call, gpu):
 
 def assert_average_is_right(call, gpu):
     (y,) = assert_matches_reference(call, gpu)
-    upstream = builders.normal(*y.shape).astype(y.dtype)
+    upstream = normal(*y.shape).astype(y.dtype)
     gx = gradients(call, gpu, upstream)[1]["input"]
     # The adjoint identity, which leaves the reference's own transpose out of it.
-    probe = builders.normal(*gx.shape, seed=1)
+    probe = normal(*gx.shape, seed=1)
     expected = np.vdot(call.having(input=probe).expected()[0], upstream)
     assert_close(np.vdot(gx, probe).astype(gx.dtype), expected, floor=np.linalg.norm(gx))
 
