@@ -62,7 +62,9 @@ def kernels() -> list[Extension]:
             ".".join(source.with_suffix("").parts),
             [str(source)],
             depends=[
-                str(h) for folder in (CPU / "simd", source.parent) for h in folder.glob("*.hpp")
+                str(header)
+                for folder in ("simd", source.relative_to(CPU).parts[0])
+                for header in (CPU / folder).rglob("*.hpp")
             ],
             language="c++",
             include_dirs=[str(CPU), numpy.get_include()],

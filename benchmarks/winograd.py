@@ -1,7 +1,7 @@
 """Measure what the safeguards of Winograd's method rest on, and how often they step in.
 
 `python -m benchmarks.winograd` prints each tap's worst error, for the constants in
-cupyops/cpu/convolution/winograd_limits.pxd, and the share of the pretrained ResNets' tiles that
+cupyops/cpu/convolution/winograd/limits.pxd, and the share of the pretrained ResNets' tiles that
 fall back to direct arithmetic on photographs.
 """
 

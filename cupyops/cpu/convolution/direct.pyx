@@ -13,26 +13,26 @@ from numpy cimport import_array, ndarray
 
 from cupyops.cpu.convolution.blocks cimport (
     Block,
+    BlockSize,
     Job,
-    Sizes,
     first_weight,
     forward_job,
     planes_out,
     start_weight_grad,
 )
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Stencil, doubles, floats
-from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
-from cupyops.cpu.convolution.phases cimport Phase, all_steps, read_phases, steps_of_slice
-from cupyops.cpu.convolution.tiles cimport (
-    Problem,
+from cupyops.cpu.convolution.dimensions cimport (
+    Dimensions,
     Tile,
     in_target,
     in_weights,
-    read_problem,
+    read_dimensions,
     results_of,
     tile_count,
     work_of,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Stencil, doubles, floats
+from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
+from cupyops.cpu.convolution.phases cimport Phase, all_steps, read_phases, steps_of_slice
 from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport Region, clear
@@ -65,8 +65,8 @@ cdef struct Outputs:
 cdef class Plan:
     """The tiles and steps of one correlation."""
 
-    cdef Problem problem
-    cdef Layout layout
+    cdef Dimensions dims
+    cdef PatchLayout layout
     cdef Index group_block, channel_block, phase_pitch
     cdef bint stencil
     cdef bint joins_rows, joins_slices  # in one run
@@ -76,7 +76,7 @@ cdef class Plan:
 
     def __init__(self, correlation, tiles, Index lanes, bint stencil=False):
         self.stencil = stencil
-        self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
+        self.dims, self.layout = read_dimensions(correlation, tiles), read_layout(tiles, lanes)
         self.joins_rows = stencil or tiles.joins_rows(correlation)
         self.joins_slices = not stencil and tiles.joins_slices(correlation)
         self.layout.pads_depth = self.joins_slices
@@ -90,28 +90,28 @@ cdef class Plan:
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
-        cdef Problem* problem = &self.problem
-        cdef Team team = team_for(4 * work_of(problem), x)
-        cdef Index most = max(FILTER_BLOCK // volume(problem.phases), 16)
-        cdef Index shares = ceil_div(problem.filters, most)
-        shares *= team.pieces(problem.groups * tile_count(problem) * shares,
-                              problem.filters // shares // 16)
-        cdef Job job = forward_job(problem, self.sizes(ceil_div(problem.filters, shares)), x, w,
+        cdef Dimensions* dims = &self.dims
+        cdef Team team = team_for(4 * work_of(dims), x)
+        cdef Index most = max(FILTER_BLOCK // volume(dims.phases), 16)
+        cdef Index shares = ceil_div(dims.filters, most)
+        shares *= team.pieces(dims.groups * tile_count(dims) * shares,
+                              dims.filters // shares // 16)
+        cdef Job job = forward_job(dims, self.sizes(ceil_div(dims.filters, shares)), x, w,
                                    bias, y)
         self.run(team, &job)
 
     def weight_grad(self, ndarray x, ndarray gy, tuple shape):
         """Give the gradient of the weights, which have this shape."""
         assert not self.stencil, "a stencil has no weight gradient"
-        cdef Sizes sizes = self.sizes(even_block(self.problem.filters, 128))
+        cdef BlockSize sizes = self.sizes(even_block(self.dims.filters, 128))
         cdef Job job
-        partials = start_weight_grad(&job, &self.problem, sizes, x, gy, shape)
-        self.run(team_for(4 * work_of(&self.problem), x), &job)
+        partials = start_weight_grad(&job, &self.dims, sizes, x, gy, shape)
+        self.run(team_for(4 * work_of(&self.dims), x), &job)
         return total(partials)
 
-    cdef Sizes sizes(self, Index filters) noexcept:
-        filters = min(round_up(filters, 4), self.problem.filters)
-        return Sizes(self.group_block, self.channel_block, filters, 1)
+    cdef BlockSize sizes(self, Index filters) noexcept:
+        filters = min(round_up(filters, 4), self.dims.filters)
+        return BlockSize(self.group_block, self.channel_block, filters, 1)
 
     cdef void run(self, Team team, Job* job) except *:
         cdef Index inputs = self.group_block * self.channel_block * self.layout.channel_pitch
@@ -139,7 +139,7 @@ cdef class Plan:
             run.length *= spans[0].count * block.tile.images.count
             run.steps = all_steps(phase, partial)
         else:
-            run.steps = steps_of_slice(phase, partial, self.problem.axes, spans[0].start + z)
+            run.steps = steps_of_slice(phase, partial, self.dims.axes, spans[0].start + z)
         run.in_patch = z * self.layout.pitch[0] + y * self.layout.pitch[1]
         run.in_outputs = z * outputs.slice_pitch + y * outputs.row_pitch
         return run
@@ -161,11 +161,11 @@ cdef void _correlate_block(
     cdef real* w = <real*>job.w + first_weight(job, block)
     cdef Span planes = planes_out(job, block)
     cdef real* bias = advanced(<real*>job.bias, planes.start) if block.last else NULL
-    cdef real* y = <real*>job.y + in_target(job.problem, block.tile.images.start, planes.start)
+    cdef real* y = <real*>job.y + in_target(job.dims, block.tile.images.start, planes.start)
     cdef Outputs outputs = _outputs_of(plan, job, &block.tile, y)
     cdef Index g, filters = block.filters.count
     for g in range(block.groups.count):
-        _multiply(simd, plan, block, w + in_weights(job.problem, g, 0, 0),
+        _multiply(simd, plan, block, w + in_weights(job.dims, g, 0, 0),
                   patch + g * block.channels.count * plan.layout.channel_pitch,
                   advanced(bias, g * filters), &outputs,
                   <real*>outputs.first + g * filters * outputs.filter_pitch, ahead)
@@ -177,7 +177,7 @@ cdef void _multiply(
     const ConvolutionLoops[real]* simd, Plan plan, Block* block, real* w, real* patch, real* bias,
     Outputs* outputs, real* y, Ahead* ahead,
 ) noexcept nogil:
-    cdef Index i, p, m, filter_pitch = plan.problem.filter_pitch
+    cdef Index i, p, m, filter_pitch = plan.dims.filter_pitch
     cdef Phase* phase
     cdef Run run
     cdef Stencil stencil
@@ -204,18 +204,18 @@ cdef void _multiply(
 cdef void _sum_weight_block(
     const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Problem* problem = job.problem
+    cdef Dimensions* dims = job.dims
     cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
     cdef real* gw = <real*>job.w + first_weight(job, block)
     cdef Span planes = planes_out(job, block)
-    cdef real* gy = <real*>job.y + in_target(problem, block.tile.images.start, planes.start)
+    cdef real* gy = <real*>job.y + in_target(dims, block.tile.images.start, planes.start)
     cdef Outputs outputs = _outputs_of(plan, job, &block.tile, gy)
     cdef Index i, g
     for i in range(planes.count if block.first else 0):
-        clear(gw + i * problem.filter_pitch, block.channels.count * problem.channel_pitch)
+        clear(gw + i * dims.filter_pitch, block.channels.count * dims.channel_pitch)
     for i in range(0 if plan.in_place else block.tile.images.count):  # each is whole in the tile
-        simd.interleave(planes.count, volume(problem.tile), 1, gy + in_target(problem, i, 0),
-                        volume(problem.tile), 0, <real*>outputs.first + i * volume(problem.tile),
+        simd.interleave(planes.count, volume(dims.tile), 1, gy + in_target(dims, i, 0),
+                        volume(dims.tile), 0, <real*>outputs.first + i * volume(dims.tile),
                         outputs.filter_pitch)
     cdef Index filters = block.filters.count
     cdef Run run
@@ -226,15 +226,15 @@ cdef void _sum_weight_block(
                       <real*>outputs.first + g * filters * outputs.filter_pitch + run.in_outputs,
                       outputs.filter_pitch,
                       patch + g * block.channels.count * plan.layout.channel_pitch + run.in_patch,
-                      gw + in_weights(problem, g, 0, 0), problem.filter_pitch, ahead)
+                      gw + in_weights(dims, g, 0, 0), dims.filter_pitch, ahead)
 
 
 cdef inline Outputs _outputs_of(Plan plan, Job* job, Tile* tile, real* planes) noexcept nogil:
-    cdef const Index* size = plan.problem.tile
+    cdef const Index* size = plan.dims.tile
     if not plan.in_place:
         return Outputs(mine(job.outputs), plan.phases.size() * plan.phase_pitch,
                        size[1] * size[2], size[2])
-    size = plan.problem.target_size
+    size = plan.dims.target_size
     planes += (tile.outputs[0].start * size[1] + tile.outputs[1].start) * size[2]
     return Outputs(planes + tile.outputs[2].start, volume(size), size[1] * size[2], size[2])
 
@@ -244,20 +244,20 @@ cdef void _store_outputs(
     real* planes,
 ) noexcept nogil:
     """Weave a tile's phases together, into their planes."""
-    cdef Problem* problem = &plan.problem
-    cdef const Index* size = problem.target_size
-    cdef const Index* phases = problem.phases
-    cdef Region results = results_of(problem, tile)
+    cdef Dimensions* dims = &plan.dims
+    cdef const Index* size = dims.target_size
+    cdef const Index* phases = dims.phases
+    cdef Region results = results_of(dims, tile)
     cdef Index image, m, z, y, row, dense
     cdef Index slices = min(results.z.count, size[0] - results.z.start)
     cdef Index rows = min(results.y.count, size[1] - results.y.start)
     cdef Index columns = min(results.x.count, size[2] - results.x.start)
     cdef real* source
     for image in range(tile.images.count):
-        source = <real*>outputs.first + image * volume(problem.tile)
+        source = <real*>outputs.first + image * volume(dims.tile)
         if plan.phases.size() == 1:  # each image is whole in the tile
             simd.interleave(filters, volume(size), 1, source, outputs.filter_pitch, 0,
-                            planes + in_target(problem, image, 0), volume(size))
+                            planes + in_target(dims, image, 0), volume(size))
             continue
         for z in range(slices):
             for y in range(min(phases[1], rows)):
@@ -268,5 +268,5 @@ cdef void _store_outputs(
                     simd.interleave(ceil_div(rows - y, phases[1]), columns, phases[2],
                                     source + m * outputs.filter_pitch + dense, outputs.row_pitch,
                                     plan.phase_pitch,
-                                    planes + in_target(problem, image, m) + row + results.x.start,
+                                    planes + in_target(dims, image, m) + row + results.x.start,
                                     phases[1] * size[2])

@@ -14,25 +14,25 @@ from numpy cimport import_array, ndarray
 
 from cupyops.cpu.convolution.blocks cimport (
     Block,
+    BlockSize,
     Job,
-    Sizes,
     first_weight,
     forward_job,
     planes_out,
     start_weight_grad,
 )
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
-from cupyops.cpu.convolution.patches cimport Layout, copy_inputs, read_layout
-from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
-from cupyops.cpu.convolution.tiles cimport (
-    Problem,
+from cupyops.cpu.convolution.dimensions cimport (
+    Dimensions,
     Tile,
     in_target,
-    read_problem,
+    read_dimensions,
     results_of,
     tile_count,
     work_of,
 )
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
+from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
+from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
 from cupyops.cpu.convolution.walk cimport walk
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, volume
@@ -51,8 +51,8 @@ cdef enum:
 cdef class Plan:
     """The tiles and steps of one correlation."""
 
-    cdef Problem problem
-    cdef Layout layout
+    cdef Dimensions dims
+    cdef PatchLayout layout
     cdef Index lanes
     cdef Index channel_block, panel  # the channels and the filters in one product
     cdef Index weights_pitch, outputs_pitch  # between panels
@@ -60,7 +60,7 @@ cdef class Plan:
     cdef vector[Phase] phases
 
     def __init__(self, correlation, tiles, Index lanes):
-        self.problem, self.layout = read_problem(correlation, tiles), read_layout(tiles, lanes)
+        self.dims, self.layout = read_dimensions(correlation, tiles), read_layout(tiles, lanes)
         self.lanes, self.channel_block = lanes, tiling.channel_block(correlation, tiles)
         widest = min(floats.panel // floats.lanes * lanes, MOST_FILTERS)
         self.panel = round_up(even_block(correlation.filters, widest), lanes)
@@ -77,32 +77,32 @@ cdef class Plan:
 
     def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
-        cdef Problem* problem = &self.problem
-        cdef Team team = team_for(work_of(problem), x)
-        cdef Index panels = ceil_div(problem.filters, self.panel)
+        cdef Dimensions* dims = &self.dims
+        cdef Team team = team_for(work_of(dims), x)
+        cdef Index panels = ceil_div(dims.filters, self.panel)
         cdef Index shares = ceil_div(panels, max(SUMS_BUDGET // self.outputs_pitch, 1))
-        shares *= team.pieces(problem.groups * tile_count(problem) * shares, panels // shares)
-        cdef Job job = forward_job(problem, self.sizes(ceil_div(panels, shares)), x, w, bias, y)
+        shares *= team.pieces(dims.groups * tile_count(dims) * shares, panels // shares)
+        cdef Job job = forward_job(dims, self.sizes(ceil_div(panels, shares)), x, w, bias, y)
         self.run(team, &job, 1, job.sizes.panels)
 
     def weight_grad(self, ndarray x, ndarray gy, tuple shape):
         """Give the gradient of the weights, which have this shape."""
-        cdef Index panels = even_block(ceil_div(self.problem.filters, self.panel),
+        cdef Index panels = even_block(ceil_div(self.dims.filters, self.panel),
                                        SUMS_BUDGET // self.weights_pitch)
         cdef Job job
-        partials = start_weight_grad(&job, &self.problem, self.sizes(panels), x, gy, shape)
-        self.run(team_for(work_of(&self.problem), x), &job, panels, 1)
+        partials = start_weight_grad(&job, &self.dims, self.sizes(panels), x, gy, shape)
+        self.run(team_for(work_of(&self.dims), x), &job, panels, 1)
         return total(partials)
 
-    cdef Sizes sizes(self, Index panels) noexcept:
-        return Sizes(1, self.channel_block, self.panel, panels)
+    cdef BlockSize sizes(self, Index panels) noexcept:
+        return BlockSize(1, self.channel_block, self.panel, panels)
 
     cdef void run(self, Team team, Job* job, Index weight_panels, Index output_panels) except *:
         job.inputs = team.scratch(self.channel_block * self.layout.channel_pitch)
-        cdef bint idle = self.problem.filters % self.lanes
+        cdef bint idle = self.dims.filters % self.lanes
         job.weights = team.lanes(weight_panels * self.weights_pitch, idle and not job.chunks)
         job.outputs = team.lanes(output_panels * self.outputs_pitch, idle and job.chunks)
-        cdef Index pixels = self.problem.images * self.problem.tile[1] * self.problem.tile[2]
+        cdef Index pixels = self.dims.images * self.dims.tile[1] * self.dims.tile[2]
         job.tables = team.scratch(pixels * sizeof(Step) // team.itemsize)
         if team.itemsize == sizeof(double):
             walk[double](doubles, <void*>self, job, team.threads, _visit[double])
@@ -111,8 +111,8 @@ cdef class Plan:
 
     cdef Steps list_pixels(self, Tile* tile, Step* pixels) noexcept nogil:
         """Say where each output of a tile's first slices lies in the patch and in the results."""
-        cdef Region results = results_of(&self.problem, tile)
-        cdef const Index* phases = self.problem.phases
+        cdef Region results = results_of(&self.dims, tile)
+        cdef const Index* phases = self.dims.phases
         cdef Index image, y, x, cell, result, count = 0
         for image in range(tile.images.count):
             for y in range(tile.outputs[1].count):
@@ -137,7 +137,7 @@ cdef void _visit(
 cdef void _correlate_block(
     const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Problem* problem = job.problem
+    cdef Dimensions* dims = job.dims
     cdef real* patch = _patch_of(simd, plan, job, block)
     cdef real* weights = _pack_weights(simd, plan, job, block)
     cdef real* outputs = <real*>mine(job.outputs) + block.panel * plan.outputs_pitch
@@ -148,16 +148,16 @@ cdef void _correlate_block(
                block.filters.count * sizeof(real))
 
     cdef Steps terms, pixels = plan.list_pixels(&block.tile, <Step*>mine(job.tables))
-    cdef Region results = results_of(problem, &block.tile)
+    cdef Region results = results_of(dims, &block.tile)
     cdef Span slices = block.tile.outputs[0]
     cdef Index z, i, result
     cdef Phase* phase
     for z in range(slices.count):
         for i in range(<Index>plan.phases.size()):
             phase = &plan.phases[i]
-            terms = steps_of_slice(phase, block.channels.count < plan.channel_block, problem.axes,
+            terms = steps_of_slice(phase, block.channels.count < plan.channel_block, dims.axes,
                                    slices.start + z)
-            result = (z * problem.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
+            result = (z * dims.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
             result = result * results.x.count + phase.place[2]
             simd.listed_product(pixels, round_up(block.filters.count, simd.lanes), terms,
                                 patch + z * plan.layout.pitch[0], weights,
@@ -182,15 +182,15 @@ cdef void _sum_weight_block(
     cdef Index z
     for z in range(outputs[0].count):
         terms = steps_of_slice(&plan.phases[0], block.channels.count < plan.channel_block,
-                               job.problem.axes, outputs[0].start + z)
+                               job.dims.axes, outputs[0].start + z)
         simd.listed_product(terms, round_up(block.filters.count, simd.lanes), pixels,
                             patch + z * plan.layout.pitch[0],
                             gy + z * outputs[1].count * outputs[2].count * plan.panel, sums, NULL,
                             True, ahead)
     if block.last:
-        simd.transpose(block.channels.count * job.problem.kernel_size, block.filters.count, sums,
+        simd.transpose(block.channels.count * job.dims.kernel_size, block.filters.count, sums,
                        plan.panel, <real*>job.w + first_weight(job, block),
-                       job.problem.filter_pitch)
+                       job.dims.filter_pitch)
 
 
 cdef inline real* _patch_of(
@@ -204,18 +204,18 @@ cdef real* _pack_weights(
     const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
 ) noexcept nogil:
     """Give each tap of each channel a row of filters."""
-    cdef Problem* problem = job.problem
+    cdef Dimensions* dims = job.dims
     cdef const real* w = <real*>job.w + first_weight(job, block)
     cdef real* packed = <real*>mine(job.weights)
     cdef Index c, channels = block.channels.count, filters = block.filters.count
-    cdef Index taps = problem.kernel_size
-    if problem.channel_pitch == taps:
-        simd.transpose(filters, channels * taps, w, problem.filter_pitch, packed, plan.panel)
+    cdef Index taps = dims.kernel_size
+    if dims.channel_pitch == taps:
+        simd.transpose(filters, channels * taps, w, dims.filter_pitch, packed, plan.panel)
     elif taps == 1:
-        simd.interleave(channels, filters, 1, w, problem.channel_pitch, 0, packed, plan.panel)
+        simd.interleave(channels, filters, 1, w, dims.channel_pitch, 0, packed, plan.panel)
     else:
         for c in range(channels):
-            simd.transpose(filters, taps, w + c * problem.channel_pitch, taps,
+            simd.transpose(filters, taps, w + c * dims.channel_pitch, taps,
                            packed + c * taps * plan.panel, plan.panel)
     return packed
 
@@ -224,17 +224,17 @@ cdef void _move_outputs(
     const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, real* pixels
 ) noexcept nogil:
     """Store a block's results in their planes, or for the weight gradient, load them from there."""
-    cdef Problem* problem = job.problem
-    cdef Region results = results_of(problem, &block.tile)
+    cdef Dimensions* dims = job.dims
+    cdef Region results = results_of(dims, &block.tile)
     cdef Span images = block.tile.images, filters = planes_out(job, block)
     cdef Index image
     cdef real* planes
     for image in range(images.start, images.start + images.count):
-        planes = <real*>job.y + in_target(problem, image, filters.start)
+        planes = <real*>job.y + in_target(dims, image, filters.start)
         if job.chunks:
-            load_pixels(simd, planes, problem.target_size, filters.count, results, pixels,
+            load_pixels(simd, planes, dims.target_size, filters.count, results, pixels,
                         plan.panel)
         else:
             store_pixels(simd, pixels, plan.panel, filters.count, results, planes,
-                         problem.target_size)
+                         dims.target_size)
         pixels += pixels_in(results) * plan.panel

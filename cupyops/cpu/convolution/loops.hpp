@@ -2,10 +2,10 @@
 #pragma once
 
 #include "depthwise.hpp"
-#include "magnitudes.hpp"
 #include "simd/loops.hpp"
 #include "stencil.hpp"
-#include "winograd.hpp"
+#include "winograd/magnitudes.hpp"
+#include "winograd/transforms.hpp"
 
 namespace cupyops {
 

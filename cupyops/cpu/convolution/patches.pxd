@@ -1,14 +1,14 @@
 # A patch is a zero-padded copy of a tile's inputs, laid out as a Tiling says (see tiling.py).
 
 from cupyops.cpu.convolution.blocks cimport Block, Job, planes_in
+from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, Tile, in_source
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops
-from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, in_source
 from cupyops.cpu.runtime.counting cimport skewed, steps_inside, take_digit, volume
 from cupyops.cpu.runtime.team cimport mine
 from cupyops.cpu.simd.loops cimport Index, Patch, Span, real
 
 
-cdef struct Layout:
+cdef struct PatchLayout:
     Index lines[3]
     Index halo[3]
     Index spacing[3]
@@ -18,8 +18,8 @@ cdef struct Layout:
     bint pads_depth  # if not, slices of padding are left unwritten
 
 
-cdef inline Layout read_layout(tiling, Index lanes) except *:
-    cdef Layout layout
+cdef inline PatchLayout read_layout(tiling, Index lanes) except *:
+    cdef PatchLayout layout
     cdef Index i, cells = 1
     layout.pads_depth = False
     layout.channel_pitch = skewed(tiling.cells + lanes)
@@ -32,14 +32,14 @@ cdef inline Layout read_layout(tiling, Index lanes) except *:
 
 
 cdef inline real* copy_inputs(
-    const ConvolutionLoops[real]* simd, Job* job, Layout* layout, Block* block
+    const ConvolutionLoops[real]* simd, Job* job, PatchLayout* layout, Block* block
 ) noexcept nogil:
     """Fill the patch in order, since each copy may spill into the place of the next."""
-    cdef Problem* problem = job.problem
-    cdef const Axis* axes = problem.axes
+    cdef Dimensions* dims = job.dims
+    cdef const Axis* axes = dims.axes
     cdef Tile* tile = &block.tile
     cdef Span planes = planes_in(job, block)
-    cdef real* x = <real*>job.x + in_source(problem, tile.images.start, planes.start)
+    cdef real* x = <real*>job.x + in_source(dims, tile.images.start, planes.start)
     cdef real* patch = <real*>mine(job.inputs)
     cdef Index first[3]
     cdef Index step[3]
@@ -69,9 +69,9 @@ cdef inline real* copy_inputs(
                 if shape.valid_rows.count:
                     shape.origin = (first[0] + z * step[0]) * axes[1].size + first[1]
                     shape.origin = shape.origin * axes[2].size + first[2]
-                number = (line * problem.images + image) * layout.shape[0] + z
-                simd.copy_patch(shape, planes.count, x + in_source(problem, image, 0),
-                                volume(problem.size), job.bounds,
+                number = (line * dims.images + image) * layout.shape[0] + z
+                simd.copy_patch(shape, planes.count, x + in_source(dims, image, 0),
+                                volume(dims.size), job.bounds,
                                 patch + number * layout.shape[1] * layout.shape[2],
                                 layout.channel_pitch)
     return patch

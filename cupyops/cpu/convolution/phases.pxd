@@ -3,7 +3,7 @@
 from libcpp.vector cimport vector
 from numpy cimport ndarray
 
-from cupyops.cpu.convolution.tiles cimport Axis
+from cupyops.cpu.convolution.dimensions cimport Axis
 from cupyops.cpu.runtime.boundary cimport data
 from cupyops.cpu.runtime.counting cimport steps_inside
 from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps

@@ -15,7 +15,13 @@ cimport cython
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
-from cupyops.cpu.convolution.tiles cimport Axis, Problem, in_source, read_problem, taps_inside
+from cupyops.cpu.convolution.dimensions cimport (
+    Axis,
+    Dimensions,
+    in_source,
+    read_dimensions,
+    taps_inside,
+)
 from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.counting cimport take_digit
 from cupyops.cpu.runtime.team cimport team_for
@@ -44,15 +50,15 @@ def suits(forward):
 cdef class Plan:
     """The transpose of one forward correlation."""
 
-    cdef Problem problem
+    cdef Dimensions dims
 
     def __init__(self, forward):
-        self.problem = read_problem(forward, None)
+        self.dims = read_dimensions(forward, None)
 
     def correlate(self, gy, w, bias, ndarray gx):
         """Write the transpose into `gx`."""
         gx.fill(0)
-        groups, filters = self.problem.groups, self.problem.filters
+        groups, filters = self.dims.groups, self.dims.filters
         by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
         by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
         cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
@@ -60,36 +66,36 @@ cdef class Plan:
         for first in range(0, by_output.shape[1], chunk):
             windows = matmul(by_output[:, first : first + chunk], weights)
             if is_double(gx):
-                _add_windows(&self.problem, windows, first, <double*>data(gx))
+                _add_windows(&self.dims, windows, first, <double*>data(gx))
             else:
-                _add_windows(&self.problem, windows, first, <float*>data(gx))
+                _add_windows(&self.dims, windows, first, <float*>data(gx))
         if bias is not None:
             with np.errstate(all="ignore"):
                 gx.reshape(len(gx), len(bias), -1)[...] += bias[:, None]
 
 
-cdef void _add_windows(Problem* problem, ndarray windows, Index first, real* gx) except *:
+cdef void _add_windows(Dimensions* dims, ndarray windows, Index first, real* gx) except *:
     """Add (groups, outputs, channels * taps) windows, whose outputs count from `first`."""
     cdef real* values = <real*>data(windows)
-    cdef Index plane, i, start, channels = problem.channels, outputs = windows.shape[1]
+    cdef Index plane, i, start, channels = dims.channels, outputs = windows.shape[1]
     cdef int threads = team_for(PyArray_SIZE(windows), windows).threads
-    for plane in prange(problem.groups * channels, nogil=True, num_threads=threads):
+    for plane in prange(dims.groups * channels, nogil=True, num_threads=threads):
         for i in range(outputs):
             start = (plane // channels * outputs + i) * channels + plane % channels
-            _add_window(problem, values + start * problem.kernel_size, first + i, plane, gx)
+            _add_window(dims, values + start * dims.kernel_size, first + i, plane, gx)
 
 
 cdef void _add_window(
-    Problem* problem, real* window, Index output, Index channel, real* gx
+    Dimensions* dims, real* window, Index output, Index channel, real* gx
 ) noexcept nogil:
-    cdef Axis* axes = problem.axes
+    cdef Axis* axes = dims.axes
     cdef Span taps[3]
     cdef Index origin[3]
     cdef Index i, at, z, y, x, row, tap
     for i in range(2, -1, -1):
         at = take_digit(&output, axes[i].outputs)
         taps[i], origin[i] = taps_inside(axes + i, at), at * axes[i].stride + axes[i].shift
-    gx += in_source(problem, output, channel)
+    gx += in_source(dims, output, channel)
     for z in range(taps[0].start, taps[0].start + taps[0].count):
         for y in range(taps[1].start, taps[1].start + taps[1].count):
             row = (origin[0] + z * axes[0].dilation) * axes[1].size + origin[1]

@@ -10,8 +10,8 @@ from cupyops.cpu.convolution.blocks cimport (
     planes_in,
     planes_out,
 )
+from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, Tile, results_of
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops
-from cupyops.cpu.convolution.tiles cimport Axis, Problem, Tile, results_of
 from cupyops.cpu.runtime.channels_last cimport Region
 from cupyops.cpu.runtime.counting cimport steps_inside, volume
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
@@ -37,7 +37,7 @@ cdef inline void _walk_task(
     while True:
         block, number = following, number + 1
         # Taps in the padding are skipped, so the fetches aim to end early.
-        ahead.restart(0.8 * _work_in(job.problem, &block))
+        ahead.restart(0.8 * _work_in(job.dims, &block))
         if not block.ends_task:
             following = block_at(job, task, number)
             _add_block(&ahead, job, &following, <real*>job.x)
@@ -50,46 +50,46 @@ cdef inline void _walk_task(
 
 
 cdef inline void _add_block(Ahead* ahead, Job* job, Block* block, const real* x) noexcept nogil:
-    cdef Problem* problem = job.problem
+    cdef Dimensions* dims = job.dims
     if job.fetches_w:
-        _add_weights(ahead, problem, block, <real*>job.w + first_weight(job, block))
+        _add_weights(ahead, dims, block, <real*>job.w + first_weight(job, block))
     if job.fetches_x and block.panel == 0:
-        _add_inputs(ahead, problem, &block.tile, planes_in(job, block), x)
+        _add_inputs(ahead, dims, &block.tile, planes_in(job, block), x)
     if job.fetches_y and (job.chunks or block.last):
-        _add_region(ahead, <real*>job.y, problem.target_size, problem.groups * problem.filters,
-                    block.tile.images, planes_out(job, block), results_of(problem, &block.tile))
+        _add_region(ahead, <real*>job.y, dims.target_size, dims.groups * dims.filters,
+                    block.tile.images, planes_out(job, block), results_of(dims, &block.tile))
 
 
-cdef inline double _work_in(Problem* problem, Block* block) noexcept nogil:
+cdef inline double _work_in(Dimensions* dims, Block* block) noexcept nogil:
     cdef const Span* outputs = block.tile.outputs
     cdef double pixels = outputs[0].count * outputs[1].count * outputs[2].count
     pixels *= block.tile.images.count * block.groups.count
-    return pixels * block.channels.count * block.filters.count * problem.kernel_size
+    return pixels * block.channels.count * block.filters.count * dims.kernel_size
 
 
 cdef inline void _add_weights(
-    Ahead* ahead, Problem* problem, Block* block, const real* w
+    Ahead* ahead, Dimensions* dims, Block* block, const real* w
 ) noexcept nogil:
-    cdef Index taps = problem.kernel_size
-    if problem.channel_pitch == taps:
-        ahead.add(w, block.channels.count * taps, block.filters.count, problem.filter_pitch)
+    cdef Index taps = dims.kernel_size
+    if dims.channel_pitch == taps:
+        ahead.add(w, block.channels.count * taps, block.filters.count, dims.filter_pitch)
     else:
-        ahead.add(w, block.filters.count * taps, block.channels.count, problem.channel_pitch)
+        ahead.add(w, block.filters.count * taps, block.channels.count, dims.channel_pitch)
 
 
 cdef inline void _add_inputs(
-    Ahead* ahead, Problem* problem, Tile* tile, Span planes, const real* x
+    Ahead* ahead, Dimensions* dims, Tile* tile, Span planes, const real* x
 ) noexcept nogil:
     cdef Span spans[3]
     cdef const Axis* axis
     cdef Index i, count
     for i in range(3):
-        axis, count = problem.axes + i, tile.outputs[i].count
+        axis, count = dims.axes + i, tile.outputs[i].count
         spans[i] = Span(tile.outputs[i].start * axis.stride + axis.shift,
                         (count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1)
         if spans[i].count > 2 * count * axis.taps:  # most of it would go unread
             return
-    _add_region(ahead, x, problem.size, problem.groups * problem.channels, tile.images, planes,
+    _add_region(ahead, x, dims.size, dims.groups * dims.channels, tile.images, planes,
                 Region(spans[0], spans[1], spans[2]))
 
 

@@ -4,8 +4,8 @@ from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, sqrt
 
+from cupyops.cpu.convolution.dimensions cimport Dimensions, in_weights
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops
-from cupyops.cpu.convolution.tiles cimport Problem, in_weights
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
@@ -32,14 +32,14 @@ cdef struct Limits:
 
 
 cdef inline Limits limits_of(
-    const ConvolutionLoops[real]* simd, Problem* problem, const real* w, Team team
+    const ConvolutionLoops[real]* simd, Dimensions* dims, const real* w, Team team
 ) except *:
     """Give the limits that suit every filter."""
-    cdef Index task, tasks = problem.groups * ceil_div(problem.filters, RUN)
-    cdef Scratch sums = team.scratch(RUN * problem.kernel_size)
+    cdef Index task, tasks = dims.groups * ceil_div(dims.filters, RUN)
+    cdef Scratch sums = team.scratch(RUN * dims.kernel_size)
     cdef Limits* found = <Limits*>team.shared(tasks * sizeof(Limits) // sizeof(real))
     for task in prange(tasks, nogil=True, num_threads=team.threads):
-        found[task] = _limits_of_run(simd, problem, w, <real*>mine(sums), task)
+        found[task] = _limits_of_run(simd, dims, w, <real*>mine(sums), task)
     for task in range(1, tasks):
         found.spread = min(found.spread, found[task].spread)
         found.highest = min(found.highest, found[task].highest)
@@ -47,24 +47,24 @@ cdef inline Limits limits_of(
 
 
 cdef inline Limits _limits_of_run(
-    const ConvolutionLoops[real]* simd, Problem* problem, const real* w, real* sums, Index task
+    const ConvolutionLoops[real]* simd, Dimensions* dims, const real* w, real* sums, Index task
 ) noexcept nogil:
-    cdef Span filters = take_block(&task, RUN, problem.filters)
-    cdef Index m, half, taps = problem.kernel_size, runs = problem.channels // RUN
+    cdef Span filters = take_block(&task, RUN, dims.filters)
+    cdef Index m, half, taps = dims.kernel_size, runs = dims.channels // RUN
     cdef Limits limits = _widest_limits(sums)
-    w += in_weights(problem, task, filters.start, 0)
-    if problem.channel_pitch != taps:  # a transpose, whose filters lie side by side
+    w += in_weights(dims, task, filters.start, 0)
+    if dims.channel_pitch != taps:  # a transpose, whose filters lie side by side
         clear(sums, RUN * taps)
-        simd.add_magnitudes(problem.channels, filters.count * taps, w, problem.channel_pitch, sums)
+        simd.add_magnitudes(dims.channels, filters.count * taps, w, dims.channel_pitch, sums)
         for m in range(filters.count):
             _tighten(&limits, sums + m * taps, taps)
         return limits
     cdef const real* weights
     for m in range(filters.count):
-        weights = w + m * problem.filter_pitch
+        weights = w + m * dims.filter_pitch
         clear(sums, RUN * taps)
         simd.add_magnitudes(runs, RUN * taps, weights, RUN * taps, sums)
-        simd.add_magnitudes(1, problem.channels % RUN * taps, weights + runs * RUN * taps, 0, sums)
+        simd.add_magnitudes(1, dims.channels % RUN * taps, weights + runs * RUN * taps, 0, sums)
         half = RUN // 2 * taps
         while half >= taps:
             simd.add_magnitudes(1, half, sums + half, 0, sums)

@@ -10,17 +10,17 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint16_t
 from libcpp.vector cimport vector
 
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops
-from cupyops.cpu.convolution.tiles cimport (
+from cupyops.cpu.convolution.dimensions cimport (
     Axis,
-    Problem,
+    Dimensions,
     in_source,
     in_target,
     in_weights,
     taps_inside,
 )
-from cupyops.cpu.convolution.winograd_limits cimport Limits
-from cupyops.cpu.convolution.winograd_operands cimport Operands
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
+from cupyops.cpu.convolution.winograd.limits cimport Limits
+from cupyops.cpu.convolution.winograd.operands cimport Operands
 from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport (
@@ -68,29 +68,29 @@ cdef struct Mending:
 
 
 cdef inline real* survey_pixels(
-    const ConvolutionLoops[real]* simd, Problem* problem, const real* x, Team team
+    const ConvolutionLoops[real]* simd, Dimensions* dims, const real* x, Team team
 ) except NULL:
     """Give each pixel's largest magnitude, in one plane for each image and group."""
-    cdef Index planes = problem.batch * problem.groups
-    cdef real* magnitudes = <real*>team.shared(planes * _survey_pitch(problem))
-    cdef Index task, tasks = planes * ceil_div(volume(problem.size), PIXEL_BLOCK)
+    cdef Index planes = dims.batch * dims.groups
+    cdef real* magnitudes = <real*>team.shared(planes * _survey_pitch(dims))
+    cdef Index task, tasks = planes * ceil_div(volume(dims.size), PIXEL_BLOCK)
     for task in prange(tasks, nogil=True, num_threads=team.threads):
-        _survey_block(simd, problem, x, magnitudes, task)
+        _survey_block(simd, dims, x, magnitudes, task)
     return magnitudes
 
 
-cdef inline Index _survey_pitch(Problem* problem) noexcept nogil:
-    return round_up(volume(problem.size), WIDEST_VECTOR)
+cdef inline Index _survey_pitch(Dimensions* dims) noexcept nogil:
+    return round_up(volume(dims.size), WIDEST_VECTOR)
 
 
 cdef inline void _survey_block(
-    const ConvolutionLoops[real]* simd, Problem* problem, const real* x, real* magnitudes,
+    const ConvolutionLoops[real]* simd, Dimensions* dims, const real* x, real* magnitudes,
     Index task,
 ) noexcept nogil:
-    cdef Span pixels = take_block(&task, PIXEL_BLOCK, volume(problem.size))
-    x += in_source(problem, 0, task * problem.channels) + pixels.start
-    simd.largest_magnitudes(problem.channels, pixels.count, x, volume(problem.size),
-                            magnitudes + task * _survey_pitch(problem) + pixels.start)
+    cdef Span pixels = take_block(&task, PIXEL_BLOCK, volume(dims.size))
+    x += in_source(dims, 0, task * dims.channels) + pixels.start
+    simd.largest_magnitudes(dims.channels, pixels.count, x, volume(dims.size),
+                            magnitudes + task * _survey_pitch(dims) + pixels.start)
 
 
 cdef inline double mend_outputs(
@@ -98,8 +98,8 @@ cdef inline double mend_outputs(
     Team team,
 ) except -1:
     """Replace the outputs that break the limits, and give the share of the tiles that had one."""
-    cdef Problem* problem = operands.problem
-    cdef Index slices = problem.groups * problem.batch * problem.axes[0].outputs
+    cdef Dimensions* dims = operands.dims
+    cdef Index slices = dims.groups * dims.batch * dims.axes[0].outputs
     cdef Index tiles = slices * operands.tiles_y * operands.tiles_x, mended = 0
     cdef Index task, tasks = slices * ceil_div(operands.tiles_y, BAND)
     cdef Mending job
@@ -118,16 +118,16 @@ cdef inline Place _tile_at(Operands* operands, Index number) noexcept nogil:
     cdef Place tile
     tile.x = 4 * take_digit(&number, operands.tiles_x)
     tile.y = 4 * take_digit(&number, operands.tiles_y)
-    tile.z = take_digit(&number, operands.problem.axes[0].outputs)
-    tile.image = take_digit(&number, operands.problem.batch)
+    tile.z = take_digit(&number, operands.dims.axes[0].outputs)
+    tile.image = take_digit(&number, operands.dims.batch)
     tile.group = number
     return tile
 
 
-cdef inline Index _in_outputs(Problem* problem, Place output) noexcept nogil:
+cdef inline Index _in_outputs(Dimensions* dims, Place output) noexcept nogil:
     """Where the result of a group's first filter lies."""
-    cdef const Index* size = problem.target_size
-    cdef Index plane = in_target(problem, output.image, output.group * problem.filters)
+    cdef const Index* size = dims.target_size
+    cdef Index plane = in_target(dims, output.image, output.group * dims.filters)
     return plane + (output.z * size[1] + output.y) * size[2] + output.x
 
 
@@ -183,8 +183,8 @@ cdef inline bint _is_fit(Limits* limits, double tile, double window) noexcept no
 
 cdef inline void _read_band(Mending* job, Place first, Index height, real* pixels) noexcept nogil:
     """Find the largest magnitude, over the slices, in the padded rows that a band's tiles read."""
-    cdef Problem* problem = job.operands.problem
-    cdef const Axis* axes = problem.axes
+    cdef Dimensions* dims = job.operands.dims
+    cdef const Axis* axes = dims.axes
     cdef Index tap, i, j, z, pitch = _band_width(job.operands)
     cdef Span slices = taps_inside(axes, first.z)
     cdef Span rows = steps_inside(first.y + axes[1].shift, 1, height, axes[1].size)
@@ -192,7 +192,7 @@ cdef inline void _read_band(Mending* job, Place first, Index height, real* pixel
     cdef real* plane = <real*>job.magnitudes
     cdef real* source
     cdef real* target
-    plane += (first.image * problem.groups + first.group) * _survey_pitch(problem)
+    plane += (first.image * dims.groups + first.group) * _survey_pitch(dims)
     clear(pixels, height * pitch)
     for tap in range(slices.start, slices.start + slices.count if columns.count else 0):
         z = first.z * axes[0].stride + tap * axes[0].dilation + axes[0].shift
@@ -208,33 +208,33 @@ cdef inline bint _judge_outputs(
     Mending* job, Place tile, real* pixels, real largest, Marks* marks
 ) noexcept nogil:
     """Mark a tile's unfit outputs, or fill those that need no arithmetic. Say if there was one."""
-    cdef Problem* problem = job.operands.problem
-    cdef real* y = <real*>job.operands.y + _in_outputs(problem, tile)
-    cdef real* bias = advanced(<real*>job.operands.bias, tile.group * problem.filters)
+    cdef Dimensions* dims = job.operands.dims
+    cdef real* y = <real*>job.operands.y + _in_outputs(dims, tile)
+    cdef real* bias = advanced(<real*>job.operands.bias, tile.group * dims.filters)
     cdef real window
     cdef real tallest[6]
     cdef Index i, j, pitch = _band_width(job.operands)
     cdef bint unfit = False
-    for i in range(min(4, problem.axes[1].outputs - tile.y)):
+    for i in range(min(4, dims.axes[1].outputs - tile.y)):
         for j in range(6):
             tallest[j] = max(pixels[j], pixels[pitch + j], pixels[2 * pitch + j])
         pixels += pitch
-        for j in range(min(4, problem.axes[2].outputs - tile.x)):
+        for j in range(min(4, dims.axes[2].outputs - tile.x)):
             window = max(tallest[j], tallest[j + 1], tallest[j + 2])
             if _is_fit(&job.limits, largest, window):
                 continue
             unfit = True
             if window == 0 or window == INFINITY:  # all zeros, or a NaN
-                _fill_output(problem, bias, <real>(NAN if window else 0),
-                             y + i * problem.target_size[2] + j)
+                _fill_output(dims, bias, <real>(NAN if window else 0),
+                             y + i * dims.target_size[2] + j)
             else:
                 marks[0] |= 1 << (4 * i + j)
     return unfit
 
 
-cdef inline void _fill_output(Problem* problem, real* bias, real total, real* y) noexcept nogil:
-    cdef Index m, pitch = volume(problem.target_size)
-    for m in range(problem.filters):
+cdef inline void _fill_output(Dimensions* dims, real* bias, real total, real* y) noexcept nogil:
+    cdef Index m, pitch = volume(dims.target_size)
+    for m in range(dims.filters):
         y[m * pitch] = total + bias[m] if bias else total
 
 
@@ -242,27 +242,27 @@ cdef inline void _compute_marked(
     const ConvolutionLoops[real]* simd, Mending* job, Index tiles, Team team
 ) except *:
     """Multiply the weights, where they lie, by a column of inputs for each marked output."""
-    cdef Problem* problem = job.operands.problem
-    cdef vector[Span] batches = _batches(job.marks, tiles, tiles // problem.groups)
+    cdef Dimensions* dims = job.operands.dims
+    cdef vector[Span] batches = _batches(job.marks, tiles, tiles // dims.groups)
     if batches.empty():
         return
-    cdef Index k, tap, taps = problem.kernel_size
-    job.channel_block = even_block(problem.channels, TERMS // taps)
+    cdef Index k, tap, taps = dims.kernel_size
+    job.channel_block = even_block(dims.channels, TERMS // taps)
     cdef Index terms = job.channel_block * taps
     cdef Step* steps = <Step*>team.shared(terms * sizeof(Step) // sizeof(real))
     for k in range(terms):
         tap = job.operands.taps.first + k % taps // 9 * job.operands.taps.in_depth
         tap += k % 9 * job.operands.taps.in_row
-        steps[k] = Step(k // taps * problem.channel_pitch + tap, k * COLUMNS)
+        steps[k] = Step(k // taps * dims.channel_pitch + tap, k * COLUMNS)
     job.steps = steps
-    job.pieces = team.pieces(batches.size(), problem.filters // FEWEST_FILTERS)
+    job.pieces = team.pieces(batches.size(), dims.filters // FEWEST_FILTERS)
     job.sources = team.scratch(taps * COLUMNS * sizeof(Index) // sizeof(real))
     job.columns = team.scratch(terms * COLUMNS)
-    job.results = team.scratch(ceil_div(problem.filters, job.pieces) * COLUMNS)
+    job.results = team.scratch(ceil_div(dims.filters, job.pieces) * COLUMNS)
     cdef Index task, tasks = batches.size() * job.pieces
     for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="dynamic"):
         _compute_batch(simd, job, batches[task // job.pieces],
-                       share_of(task % job.pieces, job.pieces, problem.filters))
+                       share_of(task % job.pieces, job.pieces, dims.filters))
 
 
 cdef inline vector[Span] _batches(Marks* marks, Index tiles, Index group_tiles) except *:
@@ -283,35 +283,35 @@ cdef inline vector[Span] _batches(Marks* marks, Index tiles, Index group_tiles) 
 cdef inline void _compute_batch(
     const ConvolutionLoops[real]* simd, Mending* job, Span tiles, Span filters
 ) noexcept nogil:
-    cdef Problem* problem = job.operands.problem
+    cdef Dimensions* dims = job.operands.dims
     cdef Place outputs[COLUMNS]
     cdef Index targets[COLUMNS]
     cdef Index* sources = <Index*>mine(job.sources)
     cdef Index i, j, count = _list_marked(job, tiles, outputs)
     cdef Index group = outputs[0].group, width = round_up(count, simd.lanes)
     for j in range(width):  # idle lanes repeat the last output
-        _locate_window(problem, outputs[min(j, count - 1)], sources + j)
+        _locate_window(dims, outputs[min(j, count - 1)], sources + j)
     for j in range(count):
-        targets[j] = _in_outputs(problem, outputs[j])
+        targets[j] = _in_outputs(dims, outputs[j])
 
-    cdef real* bias = advanced(<real*>job.operands.bias, group * problem.filters + filters.start)
+    cdef real* bias = advanced(<real*>job.operands.bias, group * dims.filters + filters.start)
     cdef real* columns = <real*>mine(job.columns)
     cdef real* results = <real*>mine(job.results)
-    cdef Index blocks = ceil_div(problem.channels, job.channel_block)
+    cdef Index blocks = ceil_div(dims.channels, job.channel_block)
     cdef Span channels
     for i in range(blocks):
-        channels = block_of(i, job.channel_block, problem.channels)
-        _gather(problem, <real*>job.operands.x, channels, sources, width, columns)
+        channels = block_of(i, job.channel_block, dims.channels)
+        _gather(dims, <real*>job.operands.x, channels, sources, width, columns)
         simd.product(
-            filters.count, count, Steps(job.steps, channels.count * problem.kernel_size),
-            <real*>job.operands.w + in_weights(problem, group, filters.start, channels.start),
-            problem.filter_pitch, columns, results, COLUMNS, bias if i == blocks - 1 else NULL,
+            filters.count, count, Steps(job.steps, channels.count * dims.kernel_size),
+            <real*>job.operands.w + in_weights(dims, group, filters.start, channels.start),
+            dims.filter_pitch, columns, results, COLUMNS, bias if i == blocks - 1 else NULL,
             i > 0, NULL,
         )
-    cdef real* y = <real*>job.operands.y + in_target(problem, 0, filters.start)
+    cdef real* y = <real*>job.operands.y + in_target(dims, 0, filters.start)
     for i in range(filters.count):
         for j in range(count):
-            y[i * volume(problem.target_size) + targets[j]] = results[i * COLUMNS + j]
+            y[i * volume(dims.target_size) + targets[j]] = results[i * COLUMNS + j]
 
 
 cdef inline Index _list_marked(Mending* job, Span tiles, Place* outputs) noexcept nogil:
@@ -328,12 +328,12 @@ cdef inline Index _list_marked(Mending* job, Span tiles, Place* outputs) noexcep
     return count
 
 
-cdef inline void _locate_window(Problem* problem, Place output, Index* sources) noexcept nogil:
+cdef inline void _locate_window(Dimensions* dims, Place output, Index* sources) noexcept nogil:
     """Write a column of where each tap reads its group's first channel, or -1 for the padding."""
-    cdef const Axis* axes = problem.axes
-    cdef Index first = in_source(problem, output.image, output.group * problem.channels)
+    cdef const Axis* axes = dims.axes
+    cdef Index first = in_source(dims, output.image, output.group * dims.channels)
     cdef Index tap, z, y, x
-    for tap in range(problem.kernel_size):
+    for tap in range(dims.kernel_size):
         z = output.z * axes[0].stride + tap // 9 * axes[0].dilation + axes[0].shift
         y, x = output.y + tap // 3 % 3 + axes[1].shift, output.x + tap % 3 + axes[2].shift
         if 0 <= z < axes[0].size and 0 <= y < axes[1].size and 0 <= x < axes[2].size:
@@ -343,13 +343,13 @@ cdef inline void _locate_window(Problem* problem, Place output, Index* sources) 
 
 
 cdef inline void _gather(
-    Problem* problem, real* x, Span channels, const Index* sources, Index width, real* columns
+    Dimensions* dims, real* x, Span channels, const Index* sources, Index width, real* columns
 ) noexcept nogil:
     cdef Index c, tap, j, at
     cdef real* plane
     for c in range(channels.start, channels.start + channels.count):
-        plane = x + in_source(problem, 0, c)
-        for tap in range(problem.kernel_size):
+        plane = x + in_source(dims, 0, c)
+        for tap in range(dims.kernel_size):
             for j in range(width):
                 at = sources[tap * COLUMNS + j]
                 columns[j] = plane[at] if at >= 0 else 0
