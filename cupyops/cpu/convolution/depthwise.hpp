@@ -7,23 +7,23 @@
 namespace cupyops {
 
 template <class T, int Pixels, int Stride>
-INLINE void lanewise_tile(Steps steps, const T* a, const T* b, const T* bias, T* c, Index c_step) {
+INLINE void lanewise_tile(Steps steps, const T* w, const T* x, const T* bias, T* y, Index y_step) {
   Vector<T> sum[Pixels];
   UNROLL for (int j = 0; j < Pixels; ++j) sum[j] = Vector<T>{};
   for (const Step *step = steps.at, *end = step + steps.count; step != end; ++step) {
-    const Vector<T> weight = load(a + step->a);
-    const T* from = b + step->b;
+    const Vector<T> weight = load(w + step->left);
+    const T* from = x + step->right;
     UNROLL for (int j = 0; j < Pixels; ++j) sum[j] += weight * load(from + j * Stride * kLanes<T>);
   }
-  const Vector<T> shift = load(bias);
-  UNROLL for (int j = 0; j < Pixels; ++j) store(c + j * c_step, sum[j] + shift);
+  const Vector<T> shift = bias ? load(bias) : Vector<T>{};
+  UNROLL for (int j = 0; j < Pixels; ++j) store(y + j * y_step, sum[j] + shift);
 }
 
-// c[i][j * c_step] = bias + the sum over steps of a[step.a] * b[i][step.b + j * stride], for stride
-// 1 or 2.
+// y[i][j * y_step] = bias + the sum over steps of w[step.left] * x[i][step.right + j * stride], for
+// stride 1 or 2. `bias` may be null.
 template <class T>
-void lanewise_product(Index rows, Index columns, Index stride, Steps steps, const T* a, const T* b,
-                      Index b_pitch, const T* bias, T* c, Index c_pitch, Index c_step,
+void lanewise_product(Index rows, Index columns, Index stride, Steps steps, const T* w, const T* x,
+                      Index x_pitch, const T* bias, T* y, Index y_pitch, Index y_step,
                       Ahead* ahead) {
   constexpr int most = 14;
   with_constant<2>(stride, [&](auto stride) INLINED {
@@ -32,8 +32,8 @@ void lanewise_product(Index rows, Index columns, Index stride, Steps steps, cons
         pixels = next_piece(columns - j, most);
         if (ahead) ahead->fetch(pixels * steps.count * kLanes<T>);
         with_constant<most>(pixels, [&](auto pixels) INLINED {
-          lanewise_tile<T, pixels, stride>(steps, a, b + i * b_pitch + j * stride * kLanes<T>, bias,
-                                           c + i * c_pitch + j * c_step, c_step);
+          lanewise_tile<T, pixels, stride>(steps, w, x + i * x_pitch + j * stride * kLanes<T>, bias,
+                                           y + i * y_pitch + j * y_step, y_step);
         });
       }
     }
@@ -42,29 +42,31 @@ void lanewise_product(Index rows, Index columns, Index stride, Steps steps, cons
 
 template <class T, int Terms>
 INLINE void lanewise_dots_tile(Index rows, Index columns, Index stride, const Step* steps,
-                               const T* a, const T* b, Index b_pitch, T* c, Ahead* ahead) {
+                               const T* gy, const T* x, Index x_pitch, T* gw, Ahead* ahead) {
   Vector<T> sum[Terms];
   UNROLL for (int k = 0; k < Terms; ++k) sum[k] = Vector<T>{};
   for (Index i = 0; i < rows; ++i) {
     if (ahead) ahead->fetch(columns * Terms * kLanes<T>);
-    const T* from = b + i * b_pitch;
-    for (Index j = 0; j < columns; ++j, a += kLanes<T>, from += stride * kLanes<T>) {
-      const Vector<T> left = load(a);
-      UNROLL for (int k = 0; k < Terms; ++k) sum[k] += left * load(from + steps[k].b);
+    const T* from = x + i * x_pitch;
+    for (Index j = 0; j < columns; ++j, gy += kLanes<T>, from += stride * kLanes<T>) {
+      const Vector<T> g = load(gy);
+      UNROLL for (int k = 0; k < Terms; ++k) sum[k] += g * load(from + steps[k].right);
     }
   }
-  UNROLL for (int k = 0; k < Terms; ++k) store(c + steps[k].a, load(c + steps[k].a) + sum[k]);
+  UNROLL for (int k = 0; k < Terms; ++k) {
+    store(gw + steps[k].left, load(gw + steps[k].left) + sum[k]);
+  }
 }
 
-// c[step.a] += the sum over i and j of a[i][j] * b[i][step.b + j * stride], for each step.
+// For each step, gw[step.left] += the sum over i and j of gy[i][j] * x[i][step.right + j * stride].
 template <class T>
-void lanewise_dots(Index rows, Index columns, Index stride, Steps steps, const T* a, const T* b,
-                   Index b_pitch, T* c, Ahead* ahead) {
+void lanewise_dots(Index rows, Index columns, Index stride, Steps steps, const T* gy, const T* x,
+                   Index x_pitch, T* gw, Ahead* ahead) {
   constexpr int most = 9;
   for (Index k = 0, terms; k < steps.count; k += terms) {
     terms = next_piece(steps.count - k, most);
     with_constant<most>(terms, [&](auto terms) INLINED {
-      lanewise_dots_tile<T, terms>(rows, columns, stride, steps.at + k, a, b, b_pitch, c, ahead);
+      lanewise_dots_tile<T, terms>(rows, columns, stride, steps.at + k, gy, x, x_pitch, gw, ahead);
     });
   }
 }

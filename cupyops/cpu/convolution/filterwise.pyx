@@ -38,7 +38,7 @@ from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixel
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, volume
 from cupyops.cpu.runtime.partials cimport total
 from cupyops.cpu.runtime.team cimport Team, mine, team_for
-from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Step, Steps, real
+from cupyops.cpu.simd.loops cimport Ahead, Index, Row, RowList, Span, Step, Steps, real
 
 import_array()
 
@@ -159,7 +159,7 @@ cdef void _correlate_block(
                                    slices.start + z)
             result = (z * dims.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
             result = result * results.x.count + phase.place[2]
-            simd.listed_product(pixels, round_up(block.filters.count, simd.lanes), terms,
+            simd.listed_product(_as_rows(pixels), round_up(block.filters.count, simd.lanes), terms,
                                 patch + z * plan.layout.pitch[0], weights,
                                 outputs + result * plan.panel, &bias[0] if block.last else NULL,
                                 not block.first, ahead)
@@ -183,7 +183,7 @@ cdef void _sum_weight_block(
     for z in range(outputs[0].count):
         terms = steps_of_slice(&plan.phases[0], block.channels.count < plan.channel_block,
                                job.dims.axes, outputs[0].start + z)
-        simd.listed_product(terms, round_up(block.filters.count, simd.lanes), pixels,
+        simd.listed_product(_as_rows(terms), round_up(block.filters.count, simd.lanes), pixels,
                             patch + z * plan.layout.pitch[0],
                             gy + z * outputs[1].count * outputs[2].count * plan.panel, sums, NULL,
                             True, ahead)
@@ -191,6 +191,11 @@ cdef void _sum_weight_block(
         simd.transpose(block.channels.count * job.dims.kernel_size, block.filters.count, sums,
                        plan.panel, <real*>job.w + first_weight(job, block),
                        job.dims.filter_pitch)
+
+
+cdef inline RowList _as_rows(Steps table) noexcept nogil:
+    """Make rows of a product's steps, for the product that gives its right factor's gradient."""
+    return RowList(<const Row*>table.at, table.count)
 
 
 cdef inline real* _patch_of(

@@ -27,8 +27,8 @@ __attribute__((noinline)) void stencil_band(const Stencil& s, Index rows, const 
     UNROLL for (int i = 0; i < Rows; ++i) sum[i] = Vector<T>{};
     for (const Step *step = s.steps.at, *end = step + s.steps.count; step != end; ++step) {
       Vector<T> weight[Taps];
-      UNROLL for (int t = 0; t < Taps; ++t) weight[t] = splat(w[step->a + t * s.tap_pitch]);
-      const T* from = x + step->b + j;
+      UNROLL for (int t = 0; t < Taps; ++t) weight[t] = splat(w[step->left + t * s.tap_pitch]);
+      const T* from = x + step->right + j;
       UNROLL for (int row = 0; row < (Rows - 1) * Stride + Taps; ++row) {
         const Vector<T> v = in_register(load(from));
         from = opaque(from + s.x_pitch);
@@ -47,8 +47,8 @@ __attribute__((noinline)) void stencil_band(const Stencil& s, Index rows, const 
   }
 }
 
-// y[i][j] = bias + the sum over steps and taps t of w[step.a + t * tap_pitch] *
-// x[i * stride + t][step.b + j], added to y[i][j] if `accumulate`. `x` must be readable up to a
+// y[i][j] = bias + the sum over steps and taps t of w[step.left + t * tap_pitch] *
+// x[i * stride + t][step.right + j], added to y[i][j] if `accumulate`. `x` must be readable up to a
 // whole band of eight output rows.
 template <class T>
 void stencil(const Stencil& s, const T* w, const T* x, T* y, T bias, bool accumulate,

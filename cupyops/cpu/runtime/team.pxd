@@ -20,7 +20,7 @@ cdef class Team:
     cdef Scratch scratch(self, Index count) except *
     cdef Scratch lanes(self, Index count, bint some_idle) except *
     cdef void* shared(self, Index count) except NULL
-    cdef Steps steps(self, Index count, Index a, Index b) except *
+    cdef Steps steps(self, Index count, Index left_pitch, Index right_pitch) except *
     cdef Index pieces(self, Index tasks, Index most) noexcept
 
 

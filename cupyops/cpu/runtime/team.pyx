@@ -50,12 +50,12 @@ cdef class Team:
         self.buffers.append(buffer)
         return <char*>data(buffer) + (-<size_t>data(buffer)) % ALIGNMENT
 
-    cdef Steps steps(self, Index count, Index a, Index b) except *:
-        """Make the steps of a plain matrix product, whose operands advance by `a` and `b`."""
+    cdef Steps steps(self, Index count, Index left_pitch, Index right_pitch) except *:
+        """Make the steps of a plain matrix product, whose factors advance by these pitches."""
         cdef Step* steps = <Step*>self.shared(count * sizeof(Step) // self.itemsize)
         cdef Index k
         for k in range(count):
-            steps[k] = Step(k * a, k * b)
+            steps[k] = Step(k * left_pitch, k * right_pitch)
         return Steps(steps, count)
 
     cdef Index pieces(self, Index tasks, Index most) noexcept:

@@ -10,10 +10,17 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
     ctypedef Py_ssize_t Index
 
     struct Step:
-        Index a, b
+        Index left, right
 
     struct Steps:
         const Step* at
+        Index count
+
+    struct Row:
+        Index left, out
+
+    struct RowList:
+        const Row* at
         Index count
 
     struct Span:
@@ -49,7 +56,7 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         void copy_patch(const Patch&, Index, const T*, Index, Bounds, T*, Index)
         void product(Index, Index, Steps, const T*, Index, const T*, T*, Index, const T*, bool,
                      Ahead*)
-        void listed_product(Steps, Index, Steps, const T*, const T*, T*, const T*, bool, Ahead*)
+        void listed_product(RowList, Index, Steps, const T*, const T*, T*, const T*, bool, Ahead*)
         void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index, Ahead*)
         void bin_maxima(const Bins&, Index, const T*, T*, T*)
         void bin_averages(const Bins&, Index, const Index*, const T*, const T*, T*)

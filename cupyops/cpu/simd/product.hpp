@@ -9,9 +9,9 @@
 
 namespace cupyops {
 
-// One term of a sum of products: where its two factors lie.
+// One term of a sum of products: where it lies in the left factor, and in the right one.
 struct Step {
-  Index a, b;
+  Index left, right;
 };
 
 struct Steps {
@@ -19,8 +19,18 @@ struct Steps {
   Index count;
 };
 
-// Terms summed in registers before they join the result. This bounds both the part of `b` that
-// must stay in the first-level cache and the rounding error of a long sum.
+// One row of a product: where it starts in the left factor, and in the result.
+struct Row {
+  Index left, out;
+};
+
+struct RowList {
+  const Row* at;
+  Index count;
+};
+
+// Terms summed in registers before they join the result. This bounds both the part of `right`
+// that must stay in the first-level cache and the rounding error of a long sum.
 constexpr Index kDepth = 288;
 
 // Terms between two fetches ahead. A longer burst of fetches would stall.
@@ -40,17 +50,16 @@ struct Addends {
   bool accumulate;
 };
 
-// Row i reads `a` from rows[i].a on, and writes `c` from rows[i].b on.
 template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void product_tile(const Step* rows, Index columns, Steps steps,
-                                            const T* a, const T* b, T* c, const Addends<T>& addends,
-                                            Ahead* ahead) {
+__attribute__((noinline)) void product_tile(const Row* rows, Index columns, Steps steps,
+                                            const T* left, const T* right, T* out,
+                                            const Addends<T>& addends, Ahead* ahead) {
   constexpr int lanes = kLanes<T>;
   Vector<T> sum[Rows][Vectors];
-  const T* a_row[Rows];
+  const T* left_row[Rows];
   UNROLL for (int i = 0; i < Rows; ++i) {
-    a_row[i] = opaque(a + rows[i].a);
-    prefetch(c, rows[i].b, Vectors * lanes + 1);
+    left_row[i] = opaque(left + rows[i].left);
+    prefetch(out, rows[i].out, Vectors * lanes + 1);
     UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] = Vector<T>{};
   }
   for (const Step *step = steps.at, *end = step + steps.count; step != end;) {
@@ -58,29 +67,29 @@ __attribute__((noinline)) void product_tile(const Step* rows, Index columns, Ste
     if (ahead) ahead->fetch(stretch * Rows * Vectors * lanes);
     const Step* stop = step + stretch;
     do {
-      Vector<T> right[Vectors];
-      UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + step->b + j * lanes);
+      Vector<T> vectors[Vectors];
+      UNROLL for (int j = 0; j < Vectors; ++j) vectors[j] = load(right + step->right + j * lanes);
       UNROLL for (int i = 0; i < Rows; ++i) {
-        const Vector<T> left = splat(a_row[i][step->a]);
-        UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] += left * right[j];
+        const Vector<T> scalar = splat(left_row[i][step->left]);
+        UNROLL for (int j = 0; j < Vectors; ++j) sum[i][j] += scalar * vectors[j];
       }
     } while (++step != stop);
   }
   const auto [by_row, by_column, accumulate] = addends;
   UNROLL for (int i = 0; i < Rows; ++i) {
-    T* out = c + rows[i].b;
+    T* to = out + rows[i].out;
     const Vector<T> row_bias = splat<T>(by_row ? by_row[i] : 0);
-    UNROLL for (int j = 0; j < Vectors; ++j, out += lanes) {
+    UNROLL for (int j = 0; j < Vectors; ++j, to += lanes) {
       const Index count = j + 1 < Vectors ? lanes : columns - j * lanes;
-      const Vector<T> total = accumulate ? sum[i][j] + load_up_to(out, count) : sum[i][j];
-      store_up_to(out, total + (by_column ? load(by_column + j * lanes) : row_bias), count);
+      const Vector<T> total = accumulate ? sum[i][j] + load_up_to(to, count) : sum[i][j];
+      store_up_to(to, total + (by_column ? load(by_column + j * lanes) : row_bias), count);
     }
   }
 }
 
 template <class T, class RowAt>
-INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, const T* a,
-                          const T* b, T* c, Addends<T> addends, Ahead* ahead) {
+INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, const T* left,
+                          const T* right, T* out, Addends<T> addends, Ahead* ahead) {
   constexpr int lanes = kLanes<T>;
   const Index widest = rows <= 2                                    ? tile_vectors(2)
                        : rows <= 4                                  ? tile_vectors(4)
@@ -96,13 +105,14 @@ INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, 
         constexpr int tallest = tile_rows(vectors);
         for (Index i = 0, height; i < rows; i += height) {
           height = next_piece(rows - i, tallest);
-          Step buffer[tallest];
-          const Step* tile = row_at(i, buffer);
+          Row buffer[tallest];
+          const Row* tile = row_at(i, buffer);
           const Addends<T> here = {last && addends.by_row ? addends.by_row + i : nullptr,
                                    last && addends.by_column ? addends.by_column + j : nullptr,
                                    addends.accumulate || done};
           with_constant<tallest>(height, [&](auto height) INLINED {
-            product_tile<T, height, vectors>(tile, columns - j, part, a, b + j, c + j, here, ahead);
+            product_tile<T, height, vectors>(tile, columns - j, part, left, right + j, out + j,
+                                             here, ahead);
           });
         }
       });
@@ -111,25 +121,30 @@ INLINE void product_tiles(Index rows, RowAt row_at, Index columns, Steps steps, 
   } while (done < steps.count);
 }
 
-// c[i][j] = bias[i] + the sum over steps of a[i][step.a] * b[step.b + j], added to c[i][j] if
-// `accumulate`. `bias` may be null. The rows of `b` must be readable up to a whole vector.
+// out[i][j] = bias[i] + the sum over steps of left[i][step.left] * right[step.right + j], added to
+// out[i][j] if `accumulate`. `bias` may be null. The rows of `right` must be readable up to a whole
+// vector.
 template <class T>
-void product(Index rows, Index columns, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
-             Index c_pitch, const T* bias, bool accumulate, Ahead* ahead) {
+void product(Index rows, Index columns, Steps steps, const T* left, Index left_pitch,
+             const T* right, T* out, Index out_pitch, const T* bias, bool accumulate,
+             Ahead* ahead) {
   const auto row_at = [&](Index i, auto& buffer) INLINED {
-    for (Step& row : buffer) row = {i * a_pitch, i * c_pitch}, ++i;
+    for (Row& row : buffer) row = {i * left_pitch, i * out_pitch}, ++i;
     return buffer;
   };
-  product_tiles<T>(rows, row_at, columns, steps, a, b, c, {bias, nullptr, accumulate}, ahead);
+  product_tiles<T>(rows, row_at, columns, steps, left, right, out, {bias, nullptr, accumulate},
+                   ahead);
 }
 
-// For each row, c[row.b + j] = bias[j] + the sum over steps of a[row.a + step.a] * b[step.b + j],
-// added to c[row.b + j] if `accumulate`. `bias` may be null. `columns` must fill whole vectors.
+// For each row, out[row.out + j] = bias[j] + the sum over steps of left[row.left + step.left] *
+// right[step.right + j], added to out[row.out + j] if `accumulate`. `bias` may be null. `columns`
+// must fill whole vectors.
 template <class T>
-void listed_product(Steps rows, Index columns, Steps steps, const T* a, const T* b, T* c,
+void listed_product(RowList rows, Index columns, Steps steps, const T* left, const T* right, T* out,
                     const T* bias, bool accumulate, Ahead* ahead) {
   const auto row_at = [&](Index i, auto&) INLINED { return rows.at + i; };
-  product_tiles<T>(rows.count, row_at, columns, steps, a, b, c, {nullptr, bias, accumulate}, ahead);
+  product_tiles<T>(rows.count, row_at, columns, steps, left, right, out,
+                   {nullptr, bias, accumulate}, ahead);
 }
 
 // Adds the sum of the lanes of v[i] to to[i * pitch], for i < Count.
@@ -147,21 +162,22 @@ INLINE void add_totals(const Vector<T>* v, T* to, Index pitch) {
 }
 
 template <class T, int Rows, int Terms>
-__attribute__((noinline)) void dots_tile(Index length, const Step* steps, const T* a, Index a_pitch,
-                                         const T* b, T* c, Index c_pitch) {
+__attribute__((noinline)) void dots_tile(Index length, const Step* steps, const T* g_out,
+                                         Index out_pitch, const T* right, T* g_left,
+                                         Index left_pitch) {
   constexpr int lanes = kLanes<T>;
   Vector<T> sum[Terms][Rows];
-  const T* b_row[Terms];
+  const T* right_row[Terms];
   UNROLL for (int k = 0; k < Terms; ++k) {
-    b_row[k] = b + steps[k].b;
+    right_row[k] = right + steps[k].right;
     UNROLL for (int i = 0; i < Rows; ++i) sum[k][i] = Vector<T>{};
   }
-  const auto add = [&](auto read_a, auto read_b) INLINED {
-    Vector<T> right[Terms];
-    UNROLL for (int k = 0; k < Terms; ++k) right[k] = read_b(b_row[k]);
+  const auto add = [&](auto read_out, auto read_right) INLINED {
+    Vector<T> terms[Terms];
+    UNROLL for (int k = 0; k < Terms; ++k) terms[k] = read_right(right_row[k]);
     UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector<T> left = in_register(read_a(a + i * a_pitch));
-      UNROLL for (int k = 0; k < Terms; ++k) sum[k][i] += left * right[k];
+      const Vector<T> g = in_register(read_out(g_out + i * out_pitch));
+      UNROLL for (int k = 0; k < Terms; ++k) sum[k][i] += g * terms[k];
     }
   };
   // The ragged end goes first, so that its masks are not live beside the sums.
@@ -178,16 +194,19 @@ __attribute__((noinline)) void dots_tile(Index length, const Step* steps, const 
     const auto read = [&](const T* row) INLINED { return load(row + j); };
     add(read, read);
   }
-  UNROLL for (int k = 0; k < Terms; ++k) add_totals<T, Rows>(sum[k], c + steps[k].a, c_pitch);
+  UNROLL for (int k = 0; k < Terms; ++k) {
+    add_totals<T, Rows>(sum[k], g_left + steps[k].left, left_pitch);
+  }
 }
 
-// c[i][step.a] += the sum over j < length of a[i][j] * b[step.b + j], for each step. The rows of
-// `b` must be readable up to a whole vector.
+// The gradient of `product` in its left factor. For each step, g_left[i][step.left] += the sum over
+// j < length of g_out[i][j] * right[step.right + j]. The rows of `right` must be readable up to a
+// whole vector.
 template <class T>
-void dots(Index rows, Index length, Steps steps, const T* a, Index a_pitch, const T* b, T* c,
-          Index c_pitch, Ahead* ahead) {
+void dots(Index rows, Index length, Steps steps, const T* g_out, Index out_pitch, const T* right,
+          T* g_left, Index left_pitch, Ahead* ahead) {
   constexpr int most_rows = 4, most_terms = tile_vectors(most_rows);
-  // As many rows of `a` as stay in the first-level cache while `b` streams past.
+  // As many rows of `g_out` as stay in the first-level cache while `right` streams past.
   const Index band = most_rows * max(1, 16384 / (most_rows * length * sizeof(T)));
   for (Index first = 0; first < rows; first += band) {
     const Index last = min(first + band, rows);
@@ -197,8 +216,8 @@ void dots(Index rows, Index length, Steps steps, const T* a, Index a_pitch, cons
         if (ahead) ahead->fetch(most_rows * terms * length);
         with_constant<most_rows>(min(last - i, most_rows), [&](auto height) INLINED {
           with_constant<most_terms>(terms, [&](auto terms) INLINED {
-            dots_tile<T, height, terms>(length, steps.at + k, a + i * a_pitch, a_pitch, b,
-                                        c + i * c_pitch, c_pitch);
+            dots_tile<T, height, terms>(length, steps.at + k, g_out + i * out_pitch, out_pitch,
+                                        right, g_left + i * left_pitch, left_pitch);
           });
         });
       }
