@@ -2,29 +2,13 @@
 
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from cupyops import cpu
 from cupyops.core.arrays import Array
-from cupyops.core.geometry import AdaptiveWindow, Average, BoxGrid, Shape, Window
-
-
-class Selection(NamedTuple):
-    """For each element of `indices`, one element of an array of shape `source`.
-
-    An index is flat within the last `rank` axes, and is int32 or int64. One out of range selects
-    nothing. The leading axes of `indices` and `source` match, unless there are `boxes`: then
-    ``indices[k, c]`` points into ``source[boxes[k, 0], c]``. A `window` promises that each index
-    lies in its own window, which lets a GPU scatter without atomics.
-    """
-
-    indices: Array
-    source: Shape
-    rank: int
-    window: Window | AdaptiveWindow | None = None
-    boxes: Array | None = None
+from cupyops.core.geometry import BoxGrid, Shape, Window
 
 
 class Backend(Protocol):
@@ -42,35 +26,14 @@ class Backend(Protocol):
     def xp(self) -> ModuleType:
         """NumPy or CuPy."""
 
+    def empty(self, shape: Shape, dtype: Any, /) -> Array:
+        """Allocate a C-ordered array, on the current device."""
+
     def on_device(self, array: Array) -> AbstractContextManager[object]:
         """Make the array's device current, for calls to `xp`. The kernels do so themselves."""
 
     def matmul(self, a: Array, b: Array) -> Array:
         """Multiply (B, M, K) by (B, K, N), giving (B, M, N)."""
-
-    def max_pool(self, x: Array, window: Window | AdaptiveWindow) -> Array:
-        """Take each window's maximum, under any leading axes. `x` may be bool or integer."""
-
-    def max_pool_argmax(self, x: Array, window: Window | AdaptiveWindow) -> tuple[Array, Array]:
-        """Also give the flat indices: int32 or int64, and -1 for none."""
-
-    def avg_pool(self, x: Array, average: Average) -> Array:
-        """Average each window, under any leading axes."""
-
-    def avg_pool_transpose(self, gy: Array, average: Average) -> Array:
-        """Apply the transpose of `avg_pool`."""
-
-    def gather(self, x: Array, selection: Selection) -> Array:
-        """Read the selected elements of `x`, or zero where none is selected."""
-
-    def scatter_add(self, gy: Array, selection: Selection) -> Array:
-        """Apply the transpose of `gather`."""
-
-    def unpool(self, x: Array, selection: Selection) -> Array:
-        """Write `x`, of any dtype, to the selected elements of zeros. The last writer wins."""
-
-    def last_writers(self, selection: Selection) -> Array:
-        """Copy the indices, with -1 for each that loses in `unpool` or is out of range."""
 
     def find_bad_index(self, indices: Array, size: int) -> int | None:
         """Give the flat position of the first index (int32 or int64) outside ``[-1, size)``."""

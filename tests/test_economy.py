@@ -7,7 +7,6 @@ import pytest
 
 import cupyops
 from cupyops import Variable, cpu
-from cupyops.backends import Backend
 from cupyops.core import arguments
 
 X, W, BOXES = np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)), np.array([[0.0, 0, 0, 3, 3]])
@@ -22,9 +21,10 @@ def kernels(monkeypatch):
     def spy(name, kernel):
         return lambda *arguments: called.append(name) or kernel(*arguments)
 
-    for name in vars(Backend):
-        if any(word in name for word in ("pool", "conv", "last_writers")):
-            monkeypatch.setattr(cpu, name, spy(name, getattr(cpu, name)))
+    for name in [
+        name for name in cpu.__all__ if "pool" in name or "conv" in name or "last" in name
+    ]:
+        monkeypatch.setattr(cpu, name, spy(name, getattr(cpu, name)))
     return called
 
 

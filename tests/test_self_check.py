@@ -58,9 +58,12 @@ def test_a_gpu_is_named_and_checked(monkeypatch, capsys):
 )
 def test_a_wrong_kernel_is_caught(main, monkeypatch, capsys, kernel, dtype, reason):
     right = getattr(cpu, kernel)
-    monkeypatch.setattr(
-        cpu, kernel, lambda x, how: right(x, how) * (1.01 if x.dtype == dtype else 1)
-    )
+
+    def wrong(x, average, y):
+        right(x, average, y)
+        y *= 1.01 if x.dtype == dtype else 1
+
+    monkeypatch.setattr(cpu, kernel, wrong)
     only(monkeypatch, "avg_pool2d", "max_pool2d")
     assert main() == 1
     output = capsys.readouterr().out

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.selection import ScatterAdd
 from cupyops.autograd.shapes import quietly
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.backends import Selection, backend_for
 from cupyops.core.arrays import Array, is_array, namespace, native_dtype, on_device
-from cupyops.core.geometry import Shape
+from cupyops.core.geometry import Selection, Shape
 
 Key = tuple[Any, ...]
 _BASIC = (int, np.integer, slice, type(None), type(Ellipsis))
@@ -51,8 +51,8 @@ class IndexTranspose(FunctionNode):
         # Unlike `cupy.add.at`, the back end's scatter honours the `deterministic` setting.
         size = math.prod(self.shape)
         positions = xp.arange(size, dtype=np.int64).reshape(self.shape)[self.key]
-        selection = Selection(positions.reshape((1, gy.size)), (1, size), rank=1)
-        gx = backend_for(gy).scatter_add(gy.astype(np.float64).reshape((1, gy.size)), selection)
+        terms, positions = gy.astype(np.float64).reshape(gy.size), positions.reshape(gy.size)
+        gx = call(ScatterAdd(Selection((size,), rank=1)), terms, positions, None)
         return (gx.reshape(self.shape).astype(dtype, copy=False),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:

@@ -1,10 +1,12 @@
 """The one table of dtypes, and the checks of operands against it."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cupyops.core.arrays import Array, native_dtype
+from cupyops.core.geometry import Shape
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -41,7 +43,7 @@ TRAITS = {char: row for char in np.typecodes["All"] for row in _TABLE if row.dty
 FLOATS = tuple(row.dtype for row in _TABLE if row.dtype.kind == "f")
 INTEGERS = tuple(row.dtype for row in _TABLE if row.dtype.kind in "iu")
 FLOAT_CHARS = "".join(dtype.char for dtype in FLOATS)
-INT32, INT64, BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(bool)
+FLOAT32, INT32, INT64, BOOL = map(np.dtype, ("float32", "int32", "int64", "bool"))
 
 _KINDS = {
     "iu": "an integer",
@@ -53,6 +55,11 @@ _KINDS = {
 def working_dtype(dtype: DType) -> DType:
     """Return the dtype in which elements are computed and summed."""
     return TRAITS[dtype.char].working
+
+
+def index_dtype(plane: Shape) -> DType:
+    """Return the narrower of int32 and int64 that can number the elements of a plane."""
+    return INT32 if math.prod(plane) < 2**31 else INT64
 
 
 def check_dtype(function: str, name: str, array: Array, kinds: str) -> None:

@@ -58,6 +58,20 @@ class Average(NamedTuple):
     divisor: int | None = None
 
 
+class Selection(NamedTuple):
+    """How an array of indices picks one element each from an array of shape `source`.
+
+    An index is flat within the last `rank` axes, and is int32 or int64. One out of range picks
+    nothing. The leading axes of the indices and `source` match, unless boxes come with them: then
+    ``indices[k, c]`` points into ``source[boxes[k, 0], c]``. A `window` promises that each index
+    lies in its own window, which lets a GPU scatter without atomics.
+    """
+
+    source: Shape
+    rank: int
+    window: Window | AdaptiveWindow | None = None
+
+
 class BoxGrid(NamedTuple):
     """How each box is cut into `output` bins over a map of size `input`.
 
@@ -88,6 +102,12 @@ def output_shape(geometry: Window | AdaptiveWindow | BoxGrid) -> Shape:
 def kernel_shape(window: Window) -> Shape:
     """Return the kernel's shape as the user sees it, with `rank` axes."""
     return window.kernel[-window.rank :]
+
+
+def pooled_shape(shape: Shape, window: Window | AdaptiveWindow) -> Shape:
+    """Return the shape that pooling gives to a whole array."""
+    rank = window.rank
+    return shape[:-rank] + window.output[-rank:]
 
 
 def spans(kernel: Shape, dilation: Shape) -> Shape:

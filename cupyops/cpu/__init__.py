@@ -6,6 +6,7 @@
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as xp
+from numpy import empty
 
 try:
     from cupyops.cpu.runtime.platform import has_openmp
@@ -35,6 +36,7 @@ __all__ = [
     "conv_weight_grad",
     "deform_conv",
     "deform_conv_grads",
+    "empty",
     "find_bad_box",
     "find_bad_index",
     "gather",

@@ -15,6 +15,7 @@ from dask.array.utils import meta_from_array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
+from cupyops.autograd.primitive import Primitive
 from cupyops.core.arrays import (
     Array,
     check_array,
@@ -54,6 +55,11 @@ def sample(function: str, name: str, operand: object) -> Array:
             "call its compute_chunk_sizes()"
         )
     return check_array(function, f"each chunk of {name}", meta_from_array(operand))
+
+
+def result_dtypes(primitive: Primitive[Any], *operands: object) -> list[Any]:
+    """Give the dtype of each of a primitive's results, for Dask's metadata."""
+    return [result[1].type for result in primitive.results(*operands) if result]
 
 
 def map_segments(

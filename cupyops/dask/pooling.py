@@ -7,15 +7,16 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cupyops.backends import backend_for
+from cupyops.autograd import call, call_all
 from cupyops.core import geometry
 from cupyops.core.arguments import Int, Padding, Size, flag
-from cupyops.core.arrays import Array, native_dtype
-from cupyops.core.dtypes import check_dtype, check_floats
+from cupyops.core.arrays import Array, namespace
 from cupyops.core.geometry import Average, Window
-from cupyops.dask.graph import check_input, map_segments
+from cupyops.core.roles import check_dtypes
+from cupyops.dask.graph import check_input, map_segments, result_dtypes
 from cupyops.dask.halo import Segment, local_window, unchanged, windowed
 from cupyops.functions.pooling.checks import parse_average, pooling_window
+from cupyops.functions.pooling.primitives import AvgPool, MaxPool, MaxPoolArgmax
 
 
 def max_pool1d(
@@ -149,9 +150,9 @@ def _max_pool(
     function: str, rank: int, input: da.Array, return_indices: object, *sizes: object
 ) -> da.Array | tuple[da.Array, da.Array]:
     check_input(function, input)
-    check_dtype(function, "input", input, "fiub")
+    check_dtypes(function, MaxPool.operands, input=input)
     window = pooling_window(function, rank, input.shape, *sizes)
-    axes, dtype = _axes(input, window), native_dtype(input)
+    axes, (dtype,) = _axes(input, window), result_dtypes(MaxPool(window), input)
     if not flag(function, "return_indices", return_indices):
         return map_segments(function, partial(_maxima, window), input, axes, [dtype])[0]
     kernel = partial(_maxima_and_indices, window)
@@ -163,10 +164,11 @@ def _avg_pool(
     function: str, rank: int, input: da.Array, count_pad: object, divisor: object, *sizes: object
 ) -> da.Array:
     check_input(function, input)
-    check_floats(function, input=input)
+    check_dtypes(function, AvgPool.operands, input=input)
     window = pooling_window(function, rank, input.shape, *sizes)
-    kernel = partial(_averages, window, parse_average(function, window, count_pad, divisor))
-    return map_segments(function, kernel, input, _axes(input, window), [native_dtype(input)])[0]
+    average = parse_average(function, window, count_pad, divisor)
+    kernel, dtypes = partial(_averages, window, average), result_dtypes(AvgPool(average), input)
+    return map_segments(function, kernel, input, _axes(input, window), dtypes)[0]
 
 
 def _axes(input: da.Array, window: Window) -> list[list[Segment]]:
@@ -174,22 +176,21 @@ def _axes(input: da.Array, window: Window) -> list[list[Segment]]:
 
 
 def _maxima(window: Window, segments: Sequence[Segment], x: Array) -> tuple[Array]:
-    return (backend_for(x).max_pool(x, local_window(window, segments)),)
+    return (call(MaxPool(local_window(window, segments)), x),)
 
 
 def _maxima_and_indices(
     window: Window, segments: Sequence[Segment], x: Array
 ) -> tuple[Array, Array]:
-    backend = backend_for(x)
-    y, argmax = backend.max_pool_argmax(x, local_window(window, segments))
+    y, argmax = call_all(MaxPoolArgmax(local_window(window, segments)), x)
     local, indices, pitch = argmax.astype(np.int64), 0, 1
     for segment, length in zip(segments[::-1], geometry.input_shape(window)[::-1], strict=False):
         indices = indices + (local % segment.size + segment.start) * pitch
         local, pitch = local // segment.size, pitch * length
-    return y, backend.xp.where(argmax < 0, -1, indices)
+    return y, namespace(x).where(argmax < 0, -1, indices)
 
 
 def _averages(
     window: Window, average: Average, segments: Sequence[Segment], x: Array
 ) -> tuple[Array]:
-    return (backend_for(x).avg_pool(x, average._replace(window=local_window(window, segments))),)
+    return (call(AvgPool(average._replace(window=local_window(window, segments))), x),)

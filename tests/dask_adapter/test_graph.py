@@ -63,9 +63,9 @@ def test_changing_the_weight_later_changes_nothing():
 def test_tasks_run_on_one_thread_under_the_settings_they_were_made_with(monkeypatch):
     seen, max_pool = set(), cupyops.cpu.max_pool
 
-    def spy(x, window):
+    def spy(*arguments):
         seen.add((*Settings.current(), cupyops.get_num_threads()))
-        return max_pool(x, window)
+        max_pool(*arguments)
 
     with Settings(check_values=False, deterministic=True, winograd=False).applied():
         y = cupyops.dask.max_pool2d(ONES, 2)

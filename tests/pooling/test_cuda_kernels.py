@@ -8,7 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from cupyops.backends import Selection
+from cupyops import autograd
+from cupyops.autograd.selection import Gather, ScatterAdd
+from cupyops.core.geometry import Selection
+from cupyops.functions.pooling.primitives import LastWriters, Unpool
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
@@ -16,7 +19,7 @@ from tests.operators.seeded import normal
 from tests.pooling import builders
 from tests.pooling import reference as references
 
-pooling, tiles = cuda_module("pooling.maximum"), cuda_module("pooling.maximum_tiles")
+teams, tiles = cuda_module("pooling.teams"), cuda_module("pooling.maximum_tiles")
 backend = cuda_module("pooling.selection")
 PLANES, ROWS = cuda_module("runtime.window_axes").PLANES, tiles.ROWS
 TILE_KERNELS = {"max_pool_tiles", "argmax_tiles", "scatter_tiles"}
@@ -131,7 +134,7 @@ def test_teams_whose_windows_lie_mostly_in_the_padding(gpu):
 
 
 def test_a_full_card_leaves_each_window_to_one_thread_and_keeps_long_sums(gpu, monkeypatch):
-    monkeypatch.setattr(pooling, "FULL_CARD", 1)
+    monkeypatch.setattr(teams, "FULL_CARD", 1)
     x = gpu.put(np.full((1, 50_000, 4), 0.1, np.float32))
     with launched_entries() as entries:
         y = cupyops.adaptive_avg_pool2d(x, (1, 4))
@@ -164,12 +167,16 @@ def test_integers_at_the_ends_of_their_range(dtype, gpu):
 def test_indices_out_of_range_select_nothing(dtype, gpu):
     limits = np.iinfo(dtype)
     indices = gpu.put(np.array([[2, -1, 3, 2], [limits.max, limits.min, 0, -2]], dtype))
-    selection = Selection(indices, (2, 3), 1)
+    selection = Selection((2, 3), 1)
     source, values = (gpu.put(np.arange(1.0, 2 * n + 1).reshape(2, n)) for n in (3, 4))
-    assert gpu.get(backend.gather(source, selection)).tolist() == [[3, 0, 0, 3], [0, 0, 4, 0]]
-    assert gpu.get(backend.scatter_add(values, selection)).tolist() == [[0, 0, 5], [7, 0, 0]]
-    assert gpu.get(backend.unpool(values, selection)).tolist() == [[0, 0, 4], [7, 0, 0]]
-    assert gpu.get(backend.last_writers(selection)).tolist() == [[-1, -1, -1, 2], [-1, -1, 0, -1]]
+    gathered = autograd.call(Gather(selection), source, indices, None)
+    scattered = autograd.call(ScatterAdd(selection), values, indices, None)
+    unpooled = autograd.call(Unpool(selection), values, indices)
+    winners = autograd.call(LastWriters(selection), indices)
+    assert gpu.get(gathered).tolist() == [[3, 0, 0, 3], [0, 0, 4, 0]]
+    assert gpu.get(scattered).tolist() == [[0, 0, 5], [7, 0, 0]]
+    assert gpu.get(unpooled).tolist() == [[0, 0, 4], [7, 0, 0]]
+    assert gpu.get(winners).tolist() == [[-1, -1, -1, 2], [-1, -1, 0, -1]]
     assert backend.find_bad_index(indices, 3) == 2
     assert backend.find_bad_index(indices, 4) == 4
     assert backend.find_bad_index(indices[:1], 2**63) is None
@@ -178,7 +185,9 @@ def test_indices_out_of_range_select_nothing(dtype, gpu):
 def test_boxes_that_name_no_image_select_nothing(gpu):
     images = np.array([1, -1, 2, 0.5, np.nan, np.inf, -1e30, 0], np.float32)
     boxes = gpu.put(np.repeat(images[:, None], 3, axis=1))
-    selection = Selection(gpu.put(np.ones((8, 1, 1), np.int32)), (2, 1, 2), 1, boxes=boxes)
+    indices, selection = gpu.put(np.ones((8, 1, 1), np.int32)), Selection((2, 1, 2), 1)
     x, gy = gpu.put(np.arange(4.0).reshape(2, 1, 2)), gpu.put(np.ones((8, 1, 1)))
-    assert gpu.get(backend.gather(x, selection)).ravel().tolist() == [3, 0, 0, 0, 0, 0, 0, 1]
-    assert gpu.get(backend.scatter_add(gy, selection)).ravel().tolist() == [0, 1, 0, 1]
+    gathered = autograd.call(Gather(selection), x, indices, boxes)
+    scattered = autograd.call(ScatterAdd(selection), gy, indices, boxes)
+    assert gpu.get(gathered).ravel().tolist() == [3, 0, 0, 0, 0, 0, 0, 1]
+    assert gpu.get(scattered).ravel().tolist() == [0, 1, 0, 1]

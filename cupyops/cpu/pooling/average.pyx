@@ -1,7 +1,5 @@
 """Average pooling and its transpose. Both are window sums, with a division after or before."""
 
-import numpy as np
-
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libcpp.algorithm cimport fill_n
@@ -15,7 +13,16 @@ from cupyops.cpu.pooling.separable cimport (
     join_whole_axes,
     pool,
 )
-from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load, load_as
+from cupyops.cpu.runtime.boundary cimport (
+    data,
+    empty,
+    is_double,
+    load,
+    load_as,
+    stage,
+    stage_as,
+    store,
+)
 from cupyops.cpu.runtime.counting cimport share_of, take_digit
 from cupyops.cpu.runtime.team cimport Team, team_for
 from cupyops.cpu.simd.loops cimport Index, Span, real
@@ -27,36 +34,34 @@ cdef enum:
     LONGEST_RUN = 128
 
 
-def avg_pool(x, average):
+def avg_pool(x, average, y):
     cdef Axis axes[3]
-    window = average.window
-    read_axes(window, axes)
-    cdef ndarray y = _window_sums(x, axes, window.output[-window.rank :])
-    _divide(y, average, y)
-    return finished(y, x)
+    read_axes(average.window, axes)
+    cdef ndarray sums = _window_sums(x, axes, y)
+    _divide(sums, average, sums)
+    store(sums, y)
 
 
-def avg_pool_transpose(gy, average):
+def avg_pool_transpose(gy, average, gx):
     cdef Axis axes[3]
     cdef Index i
     cdef bint is_global = True
-    window = average.window
-    read_axes(window, axes)
+    read_axes(average.window, axes)
     for i in range(3):
         is_global &= is_whole(axes + i)
         axes[i] = transposed(axes[i])
-    cdef ndarray source = load(gy)
+    cdef ndarray source = load(gy), sums
     cdef ndarray shares = empty(gy.shape, PyArray_TYPE(source))
     _divide(source, average, shares)
-    cdef tuple size = window.input[-window.rank :]
-    if not is_global or gy.size == 0:
-        return finished(_window_sums(shares, axes, size), gy)
-    cdef ndarray gx = empty(gy.shape[: -window.rank] + size, PyArray_TYPE(shares))
-    if is_double(gx):
-        _fill_planes(<double*>data(shares), PyArray_SIZE(shares), gx)
+    if is_global:
+        sums = stage(gx)
+        if is_double(sums):
+            _fill_planes(<double*>data(shares), PyArray_SIZE(shares), sums)
+        else:
+            _fill_planes(<float*>data(shares), PyArray_SIZE(shares), sums)
     else:
-        _fill_planes(<float*>data(shares), PyArray_SIZE(shares), gx)
-    return finished(gx, gy)
+        sums = _window_sums(shares, axes, gx)
+    store(sums, gx)
 
 
 cdef void _fill_planes(real* values, Index planes, ndarray result) except *:
@@ -67,10 +72,8 @@ cdef void _fill_planes(real* values, Index planes, ndarray result) except *:
         fill_n(out + plane * size, size, values[plane])
 
 
-cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
-    cdef tuple shape = given.shape[: -len(outputs)] + outputs
-    if given.size == 0 or 0 in outputs:
-        return np.zeros(shape, load(given).dtype)
+cdef ndarray _window_sums(ndarray given, Axis* axes, ndarray result):
+    """Give the stage of `result`, filled with the sum over each window."""
     join_whole_axes(axes)
     # A window that is alone in its row is summed pairwise.
     cdef Index longest_x = LONGEST_FLOAT32_WINDOW if axes[2].outputs == 1 else LONGEST_RUN
@@ -80,14 +83,12 @@ cdef ndarray _window_sums(given, Axis* axes, tuple outputs):
         or reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) > LONGEST_FLOAT32_WINDOW
     )
     cdef ndarray x = load_as(given, cnp.NPY_DOUBLE) if too_long else load(given)
-    cdef ndarray sums = empty(shape, PyArray_TYPE(x))
+    cdef ndarray sums = stage_as(result, PyArray_TYPE(x))
     pool(Reduction.Sum, axes, x, sums, None)
     return sums
 
 
 cdef void _divide(ndarray sums, average, ndarray result) except *:
-    if PyArray_SIZE(sums) == 0:
-        return
     if is_double(sums):
         _divide_by_counts(<double*>data(sums), average, result)
     else:

@@ -1,11 +1,10 @@
 """Max pooling."""
 
-import numpy as np
+from cupyops.core.dtypes import TRAITS
 
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport (
-    INT32_MAX,
     int8_t,
     int16_t,
     int32_t,
@@ -25,7 +24,7 @@ from cupyops.cpu.pooling.separable cimport (
     join_whole_axes,
     pool,
 )
-from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load, load_as
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, stage, stage_as, store
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block, take_digit, volume
 from cupyops.cpu.runtime.search cimport argmax_in, number
 from cupyops.cpu.runtime.team cimport team_for
@@ -37,38 +36,34 @@ cdef enum:
     SEARCH_BLOCK = 4096
 
 
-def max_pool(x, window):
-    return _max_pool(x, window, False)[0]
+def max_pool(x, window, y):
+    max_pool_argmax(x, window, y, None)
 
 
-def max_pool_argmax(x, window):
-    return _max_pool(x, window, True)
-
-
-cdef tuple _max_pool(ndarray given, window, bint indexed):
+def max_pool_argmax(x, window, y, argmax):
     cdef Axis axes[3]
     read_axes(window, axes)
-    cdef bint floating = cnp.PyArray_ISFLOAT(given)
-    cdef ndarray x = load(given) if floating else load_as(given, PyArray_TYPE(given))
-    cdef tuple shape = (<object>x).shape[: -window.rank] + window.output[-window.rank :]
-    cdef ndarray y = empty(shape, PyArray_TYPE(x))
-
-    cdef Index plane = axes[0].size * axes[1].size * axes[2].size
-    cdef bint vectorised = floating and PyArray_SIZE(x) and PyArray_SIZE(y)
+    cdef ndarray planes = load(x), maxima = stage(y), indices
+    cdef bint vectorised = cnp.PyArray_ISFLOAT(planes)
     if vectorised:
         join_whole_axes(axes)
-        vectorised = is_double(x) or (
-            reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) < LONGEST_FLOAT32_WINDOW
-            and (plane <= INT32_MAX or not indexed)
-        )
-    cdef ndarray argmax = None
-    if indexed:
-        argmax = empty(shape, cnp.NPY_INT32 if vectorised and not is_double(x) else cnp.NPY_INT64)
+        vectorised = is_double(planes) or _fits_float32_lanes(axes, argmax)
     if vectorised:
-        pool(Reduction.Argmax if indexed else Reduction.Maximum, axes, x, y, argmax)
-    elif PyArray_SIZE(y):
-        _search(axes, x, y, argmax)
-    return finished(y, given), argmax
+        indices = stage(argmax)
+        pool(Reduction.Maximum if argmax is None else Reduction.Argmax, axes, planes, maxima,
+             indices)
+    else:
+        indices = stage_as(argmax, cnp.NPY_INT64)
+        _search(axes, planes, maxima, indices)
+    store(maxima, y)
+    store(indices, argmax)
+
+
+cdef bint _fits_float32_lanes(const Axis* axes, ndarray argmax) noexcept:
+    """Say whether int32 holds every position in a tile, and every index that is wanted."""
+    if argmax is not None and PyArray_TYPE(argmax) != cnp.NPY_INT32:
+        return False
+    return reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) < LONGEST_FLOAT32_WINDOW
 
 
 cdef struct Search:
@@ -84,26 +79,27 @@ cdef void _search(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except
     cdef Search job = Search(axes, PyArray_SIZE(y) // axes[2].outputs, data(x), data(y),
                              <int64_t*>data(argmax), team_for(PyArray_SIZE(x), x).threads)
     cdef str kind = f"{x.dtype.kind}{x.itemsize}"
+    lowest = TRAITS[chr(x.descr.type)].lowest
     if kind == "i1":
-        _search_rows[int8_t](&job, np.iinfo(np.int8).min)
+        _search_rows[int8_t](&job, lowest)
     elif kind == "i2":
-        _search_rows[int16_t](&job, np.iinfo(np.int16).min)
+        _search_rows[int16_t](&job, lowest)
     elif kind == "i4":
-        _search_rows[int32_t](&job, np.iinfo(np.int32).min)
+        _search_rows[int32_t](&job, lowest)
     elif kind == "i8":
-        _search_rows[int64_t](&job, np.iinfo(np.int64).min)
+        _search_rows[int64_t](&job, lowest)
     elif kind == "u1" or kind == "b1":
-        _search_rows[uint8_t](&job, 0)
+        _search_rows[uint8_t](&job, lowest)
     elif kind == "u2":
-        _search_rows[uint16_t](&job, 0)
+        _search_rows[uint16_t](&job, lowest)
     elif kind == "u4":
-        _search_rows[uint32_t](&job, 0)
+        _search_rows[uint32_t](&job, lowest)
     elif kind == "u8":
-        _search_rows[uint64_t](&job, 0)
+        _search_rows[uint64_t](&job, lowest)
     elif kind == "f4":
-        _search_rows[float](&job, -np.inf)
+        _search_rows[float](&job, lowest)
     else:
-        _search_rows[double](&job, -np.inf)
+        _search_rows[double](&job, lowest)
 
 
 cdef void _search_rows(const Search* job, number lowest) noexcept:

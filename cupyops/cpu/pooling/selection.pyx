@@ -12,11 +12,13 @@ from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.runtime.boundary cimport (
     LONGEST_SCATTER,
     data,
-    empty,
-    finished,
     is_double,
+    load,
     load_as,
     load_to_add,
+    stage,
+    stage_as,
+    store,
 )
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
@@ -49,20 +51,16 @@ cdef class Layout:
     cdef ImageOrder images  # None without boxes
     cdef Team team
 
-    def __init__(self, selection):
-        self.indices = _dense_indices(selection.indices)
+    def __init__(self, indices, boxes, selection):
+        self.indices = load(indices)
         self.at, self.narrow = data(self.indices), PyArray_ITEMSIZE(self.indices) == 4
-        shape, source, rank = selection.indices.shape, selection.source, selection.rank
+        shape, source, rank = indices.shape, selection.source, selection.rank
         self.planes, self.picks = math.prod(shape[:-rank]), math.prod(shape[-rank:])
         self.size = math.prod(source[-rank:])
         self.team = team_for(PyArray_SIZE(self.indices) + math.prod(source), self.indices)
-        if selection.boxes is not None:
+        if boxes is not None:
             self.channels = source[1]
-            self.images = ImageOrder(selection.boxes, source[0])
-
-
-cdef ndarray _dense_indices(ndarray indices):
-    return load_as(indices, cnp.NPY_INT32 if PyArray_ITEMSIZE(indices) == 4 else cnp.NPY_INT64)
+            self.images = ImageOrder(boxes, source[0])
 
 
 cdef inline Index _index_at(const void* indices, bint narrow, Index i) noexcept nogil:
@@ -74,18 +72,17 @@ cdef inline bint _inside(Index i, Index size) noexcept nogil:
     return <size_t>i < <size_t>size
 
 
-def gather(x, selection):
-    return _move(x, selection, selection.indices.shape, False)
+def gather(x, indices, boxes, selection, y):
+    _move(Layout(indices, boxes, selection), x, y, False)
 
 
-def unpool(x, selection):
-    return _move(x, selection, selection.source, True)
+def unpool(x, indices, selection, y):
+    _move(Layout(indices, None, selection), x, y, True)
 
 
-cdef ndarray _move(ndarray given, selection, tuple shape, bint outward):
+cdef void _move(Layout layout, ndarray given, ndarray result, bint outward) except *:
     """Move elements of any dtype, bit for bit."""
-    cdef ndarray x = load_as(given, PyArray_TYPE(given)), y = empty(shape, PyArray_TYPE(given))
-    cdef Layout layout = Layout(selection)
+    cdef ndarray x = load_as(given, PyArray_TYPE(given)), y = stage_as(result, PyArray_TYPE(given))
     cdef Index itemsize = PyArray_ITEMSIZE(x)
     if itemsize == 1:
         _move_planes(layout, <uint8_t*>data(x), <uint8_t*>data(y), outward)
@@ -95,12 +92,12 @@ cdef ndarray _move(ndarray given, selection, tuple shape, bint outward):
         _move_planes(layout, <uint32_t*>data(x), <uint32_t*>data(y), outward)
     else:
         _move_planes(layout, <uint64_t*>data(x), <uint64_t*>data(y), outward)
-    return y
+    store(y, result)
 
 
 cdef void _move_planes(Layout layout, word* x, word* y, bint outward) noexcept:
     cdef const Index* image = layout.images.image if layout.images is not None else NULL
-    cdef Index plane, planes = layout.planes if layout.size or layout.picks else 0
+    cdef Index plane, planes = layout.planes
     cdef Index source, size = layout.size, picks = layout.picks
     for plane in prange(planes, nogil=True, num_threads=layout.team.threads, schedule="guided"):
         source = plane
@@ -134,16 +131,16 @@ cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept no
             y[at] = x[j]
 
 
-def scatter_add(given, selection):
-    cdef Layout layout = Layout(selection)
+def scatter_add(gy, indices, boxes, selection, gx):
+    cdef Layout layout = Layout(indices, boxes, selection)
     window = selection.window
-    cdef Index terms = layout.picks // layout.size if window is None else _most_windows(window)
-    cdef ndarray gy = load_to_add(given, terms), gx = empty(selection.source, PyArray_TYPE(gy))
-    if PyArray_SIZE(gx) and is_double(gy):
-        _scatter(layout, <double*>data(gy), <double*>data(gx))
-    elif PyArray_SIZE(gx):
-        _scatter(layout, <float*>data(gy), <float*>data(gx))
-    return finished(gx, given)
+    cdef Index count = layout.picks // layout.size if window is None else _most_windows(window)
+    cdef ndarray terms = load_to_add(gy, count), sums = stage_as(gx, PyArray_TYPE(terms))
+    if is_double(terms):
+        _scatter(layout, <double*>data(terms), <double*>data(sums))
+    else:
+        _scatter(layout, <float*>data(terms), <float*>data(sums))
+    store(sums, gx)
 
 
 cdef Index _most_windows(window) except -1:
@@ -220,11 +217,10 @@ cdef inline void _add_plane(Layout layout, Index first, real* gy, total* gx) noe
             gx[at] += <total>gy[j]
 
 
-def last_writers(selection):
-    cdef ndarray winners = empty(selection.indices.shape, cnp.NPY_INT64)
-    if PyArray_SIZE(winners):
-        _find_last_writers(Layout(selection), <int64_t*>data(winners))
-    return winners
+def last_writers(indices, selection, winners):
+    cdef ndarray found = stage(winners)
+    _find_last_writers(Layout(indices, None, selection), <int64_t*>data(found))
+    store(found, winners)
 
 
 cdef void _find_last_writers(Layout layout, int64_t* out) except *:
@@ -245,7 +241,7 @@ cdef void _mark_last_writers(Layout layout, Index first, char* seen, int64_t* ou
 
 
 def find_bad_index(given, Index size):
-    cdef ndarray indices = _dense_indices(given)
+    cdef ndarray indices = load(given)
     cdef const void* values = data(indices)
     cdef bint narrow = PyArray_ITEMSIZE(indices) == 4
     cdef Index j, bad = 0, count = PyArray_SIZE(indices)

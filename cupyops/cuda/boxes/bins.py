@@ -8,7 +8,8 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Triple
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, variants
+from cupyops.cuda.runtime.boundary import empty
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 
 MAX_TABLE_BYTES = 64 * 2**20
 _WHOLE_PIXELS = -1

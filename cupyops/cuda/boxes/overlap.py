@@ -5,16 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.cuda.runtime.boundary import empty, load, zeros
 from cupyops.cuda.runtime.common import FULL_CARD, WARP
-from cupyops.cuda.runtime.launch import (
-    BLOCK,
-    Kernel,
-    blocks_for,
-    contiguous,
-    empty,
-    variants,
-    zeros,
-)
+from cupyops.cuda.runtime.launch import BLOCK, Kernel, blocks_for, variants
 
 # The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
 SLAB = 4096
@@ -51,7 +44,7 @@ def box_iou(boxes1: Array, boxes2: Array) -> Array:
 def nms(boxes: Array, classes: Array | None, threshold: float) -> Array:
     """See `Backend.nms`."""
     count, variant = boxes.shape[0], _variant(boxes)
-    boxes, classes = contiguous(boxes), None if classes is None else contiguous(classes)
+    boxes, classes = load(boxes), load(classes)
     keep = empty(boxes, (count,), np.bool_)
     kept = empty(boxes, (blocks_for(count, WARP),), np.uint32)
     suppressed = zeros(boxes, (count,), np.uint32)

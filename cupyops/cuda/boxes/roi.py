@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
 from cupyops.cuda.boxes.bins import bin_spans, bin_taps, table_reach
 from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.boundary import empty, load
 from cupyops.cuda.runtime.channels_last import (
     TEAM,
     VECTOR,
@@ -17,16 +19,8 @@ from cupyops.cuda.runtime.channels_last import (
     to_channels_first,
     to_channels_last,
 )
-from cupyops.cuda.runtime.common import Divisor, divisors, sum_type
-from cupyops.cuda.runtime.launch import (
-    FLOATS,
-    Kernel,
-    blocks_for,
-    contiguous,
-    empty,
-    index_type,
-    variants,
-)
+from cupyops.cuda.runtime.common import Divisor, divisors
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.ordering import element_types
 
 _DEPTH = 8  # channels per thread, as in roi.cu
@@ -81,7 +75,7 @@ def roi_average(x: Array, boxes: Array, grid: BoxGrid) -> Array:
     plan = _Plan(x.shape[:2], x.dtype, boxes, grid, is_channels_last(x))
     y = empty(x, plan.result_shape)
     pixels = plan.laid_out(x)
-    for rows, tables in bin_taps(boxes, grid, x.shape[0], plan.index, sum_type(x.dtype)):
+    for rows, tables in bin_taps(boxes, grid, x.shape[0], plan.index, working_dtype(x.dtype)):
         plan.launch(_AVERAGE, pixels, tables, (y[rows],))
     return y
 
@@ -95,7 +89,7 @@ def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, batch: int) ->
     shape = (batch, *sizes, channels) if plan.channels_last else (batch, channels, *sizes)
     gx = Accumulator(gy, shape, terms=boxes.shape[0] * bins)
     for digit_bits in gx.passes:
-        for rows, tables in bin_taps(boxes, grid, batch, plan.index, sum_type(gy.dtype)):
+        for rows, tables in bin_taps(boxes, grid, batch, plan.index, working_dtype(gy.dtype)):
             plan.launch(_AVERAGE_TRANSPOSE, gy[rows], tables, gx.arrays, digit_bits)
     if plan.channels_last:
         return to_channels_first(gx.total(), gy.dtype)
@@ -145,7 +139,7 @@ class _Plan:
 
     def laid_out(self, x: Array) -> Array:
         """Give the map as the kernels read it."""
-        return to_channels_last(x, x.dtype) if self.channels_last else contiguous(x)
+        return to_channels_last(x, x.dtype) if self.channels_last else load(x)
 
     def launch(
         self,

@@ -10,18 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.runtime.common import WORKSPACE_BYTES, Divisor, divisor, sum_type
+from cupyops.cuda.runtime.boundary import empty, zeros
+from cupyops.cuda.runtime.common import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
-from cupyops.cuda.runtime.launch import (
-    FLOATS,
-    Kernel,
-    blocks_for,
-    empty,
-    index_type,
-    variants,
-    zeros,
-)
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
@@ -82,7 +76,7 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
     filters, rows = gy.shape[1], x.shape[1] * math.prod(window.kernel)
     # Long enough that the products take at most half the room of the columns.
     longest = min(max(SHORTEST_SEGMENT, 2 * filters // groups), LONGEST_SUM)
-    total = zeros(x, (groups, rows // groups, filters // groups), sum_type(x.dtype))
+    total = zeros(x, (groups, rows // groups, filters // groups), working_dtype(x.dtype))
     for chunk in _chunks(x, window, rows=2 * (rows + filters)):
         segments = blocks_for(chunk.size.value, longest)
         total += matmul(
@@ -97,7 +91,7 @@ def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:
     """Cut the outputs so that `rows` numbers for each fit the workspace: in images, if one fits."""
     outputs = math.prod(window.output)
     total = images.shape[0] * outputs
-    size = max(WORKSPACE_BYTES // (rows * sum_type(images.dtype).itemsize), 1)
+    size = max(WORKSPACE_BYTES // (rows * working_dtype(images.dtype).itemsize), 1)
     if size > outputs:
         size -= size % outputs
     for first in range(0, total, size):
@@ -109,7 +103,7 @@ def _unfold(x: Array, window: Window, groups: int, chunk: Chunk, segments: int =
     batch, channels = x.shape[:2]
     length = blocks_for(chunk.size.value, segments)
     rows = channels // groups * math.prod(window.kernel)
-    columns = empty(x, (segments, groups, rows, length), sum_type(x.dtype))
+    columns = empty(x, (segments, groups, rows, length), working_dtype(x.dtype))
     windows, padded = prepare(window), segments * length
     count = bundles(channels) * window.kernel[0] * window.kernel[1] * padded
     index = index_for(window, columns.size, batch * channels, batch * windows.outputs)
@@ -197,4 +191,4 @@ def _add_bias(images: Array, bias: Array | None) -> None:
 
 
 def _weight_matrices(w: Array, groups: int) -> Array:
-    return w.reshape(groups, w.shape[0] // groups, -1).astype(sum_type(w.dtype), copy=False)
+    return w.reshape(groups, w.shape[0] // groups, -1).astype(working_dtype(w.dtype), copy=False)

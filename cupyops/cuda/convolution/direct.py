@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.runtime.common import FULL_CARD, WARP, Divisor, divisor, sum_type
+from cupyops.cuda.runtime.boundary import empty
+from cupyops.cuda.runtime.common import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
-from cupyops.cuda.runtime.launch import FLOATS, Kernel, Variant, blocks_for, empty, variants
+from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     bundles,
@@ -200,7 +202,7 @@ def _tasks(filters: int, channels: int, pieces: int, items: int, weights: int) -
 
 def _sum_tasks(kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant) -> Array:
     x = inputs[0]
-    parts = empty(x, (tasks.splits, tasks.weights), sum_type(x.dtype))
+    parts = empty(x, (tasks.splits, tasks.weights), working_dtype(x.dtype))
     grid = blocks_for(tasks.threads, _TILE_BLOCK)
     kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
     return parts.sum(axis=0).astype(x.dtype, copy=False)

@@ -6,7 +6,7 @@ import math
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window, kernel_shape
 from cupyops.cuda.convolution import columns, direct
-from cupyops.cuda.runtime.launch import contiguous, zeros
+from cupyops.cuda.runtime.boundary import load, zeros
 
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4
@@ -17,7 +17,7 @@ def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) ->
     window, taps = _crop(window)
     method = direct if _is_direct(x, x.shape[1], w.shape[0], window, groups) else columns
     with x.device:
-        return method.conv(contiguous(x), contiguous(w[taps]), bias, window, groups)
+        return method.conv(load(x), load(w[taps]), bias, window, groups)
 
 
 def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
@@ -25,7 +25,7 @@ def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, gro
     window, taps = _crop(window)
     method = direct if _is_direct(gy, w.shape[1] * groups, w.shape[0], window, groups) else columns
     with gy.device:
-        return method.conv_input_grad(contiguous(gy), contiguous(w[taps]), bias, window, groups)
+        return method.conv_input_grad(load(gy), load(w[taps]), bias, window, groups)
 
 
 def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
@@ -33,7 +33,7 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
     cropped, taps = _crop(window)
     method = direct if _is_direct(x, x.shape[1], gy.shape[1], cropped, groups) else columns
     with x.device:
-        gw = method.conv_weight_grad(contiguous(x), contiguous(gy), cropped, groups)
+        gw = method.conv_weight_grad(load(x), load(gy), cropped, groups)
         if cropped == window:
             return gw
         whole = zeros(gw, gw.shape[:2] + kernel_shape(window))

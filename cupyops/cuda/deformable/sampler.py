@@ -11,20 +11,14 @@ import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import working_dtype
 from cupyops.core.geometry import Window, kernel_shape, output_shape
 from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.boundary import empty, zeros
 from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
-from cupyops.cuda.runtime.common import (
-    FULL_CARD,
-    WARP,
-    WORKSPACE_BYTES,
-    Divisor,
-    divisor,
-    divisors,
-    sum_type,
-)
+from cupyops.cuda.runtime.common import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor, divisors
 from cupyops.cuda.runtime.cublas import matmul
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, index_type, variants, zeros
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 
 _BLOCK = 128
 
@@ -126,7 +120,7 @@ class _Layer:
         batch, channels, *sizes = x.shape
         taps, pixels = math.prod(window.kernel), math.prod(window.output)
         offset_groups = offset.shape[1] // (taps * window.rank)
-        self.dtype = sum_type(x.dtype)
+        self.dtype = working_dtype(x.dtype)
         self.input_shape = (batch, *sizes, channels)
         self.offset = offset.astype(self.dtype, order="C", copy=False)
         self.mask = None if mask is None else mask.astype(self.dtype, order="C", copy=False)

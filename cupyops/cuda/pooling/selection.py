@@ -5,22 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupyops.backends import Selection
 from cupyops.core.arrays import Array
-from cupyops.core.geometry import AdaptiveWindow, Window
+from cupyops.core.dtypes import FLOATS
+from cupyops.core.geometry import AdaptiveWindow, Selection, Window
 from cupyops.cuda.pooling import maximum_tiles
 from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.runtime.boundary import fills, load, zeros
 from cupyops.cuda.runtime.common import Divisor, by_width, divisor
-from cupyops.cuda.runtime.launch import (
-    FLOATS,
-    Kernel,
-    blocks_for,
-    contiguous,
-    empty,
-    index_type,
-    variants,
-    zeros,
-)
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 
 _MOVE_FILES = ("runtime/common.cuh", "pooling/selection.cuh", "pooling/selection.cu")
@@ -61,45 +53,45 @@ class _Lookup(NamedTuple):
     size: int
 
 
-def gather(x: Array, selection: Selection) -> Array:
+@fills(1)
+def gather(x: Array, indices: Array, boxes: Array | None, selection: Selection, y: Array) -> None:
     """Read the selected elements of `x`, or zero where none is selected."""
-    y = empty(x, selection.indices.shape)
-    bits = _bits(x)
-    _GATHER((bits, *_lookup(selection)), (_bits(y),), grid=blocks_for(y.size), T=bits.dtype)
-    return y
+    bits, lookup = _bits(x), _lookup(indices, boxes, selection)
+    _GATHER((bits, *lookup), (_bits(y),), grid=blocks_for(y.size), T=bits.dtype)
 
 
-def scatter_add(gy: Array, selection: Selection) -> Array:
+@fills(1)
+def scatter_add(
+    gy: Array, indices: Array, boxes: Array | None, selection: Selection, gx: Array
+) -> None:
     """Add each element of `gy` to the selected element of zeros."""
     if selection.window is not None:
-        return _scatter_in_windows(gy, selection, selection.window)
-    gy, lookup = contiguous(gy), _lookup(selection)
-    boxes = 1 if selection.boxes is None else selection.boxes.shape[0]
-    sums = Accumulator(gy, selection.source, terms=boxes * lookup.layout.indices_per_plane.value)
+        _scatter_in_windows(gy, indices, selection.window, gx)
+        return
+    gy, lookup = load(gy), _lookup(indices, boxes, selection)
+    count = 1 if boxes is None else boxes.shape[0]
+    sums = Accumulator(gy, gx.shape, terms=count * lookup.layout.indices_per_plane.value)
     for digit_bits in sums.passes:
         inputs = (gy, *lookup, digit_bits)
         _SCATTER_ANYWHERE(inputs, sums.arrays, grid=blocks_for(gy.size), T=gy.dtype)
-    with gy.device:
-        return sums.total().astype(gy.dtype, copy=False)
+    sums.store(gx)
 
 
-def unpool(x: Array, selection: Selection) -> Array:
+@fills(1)
+def unpool(x: Array, indices: Array, selection: Selection, y: Array) -> None:
     """Write `x` to the selected elements of zeros. The last writer wins."""
-    y = empty(x, selection.source)
-    bits, claims = _bits(x), _claims(selection, _lookup(selection))
+    bits, claims = _bits(x), _claims(indices, selection, _lookup(indices, None, selection))
     variant = {"T": bits.dtype, "Index": claims.dtype.type}
     _UNPOOL((bits, claims, y.size), (_bits(y),), grid=blocks_for(y.size), **variant)
-    return y
 
 
-def last_writers(selection: Selection) -> Array:
+@fills(1)
+def last_writers(indices: Array, selection: Selection, winners: Array) -> None:
     """Copy the indices, with -1 for each that loses in `unpool` or is out of range."""
-    winners = empty(selection.indices, selection.indices.shape)
-    bits, lookup = _bits(winners), _lookup(selection)
-    claims = _claims(selection, lookup)
+    bits, lookup = _bits(winners), _lookup(indices, None, selection)
+    claims = _claims(indices, selection, lookup)
     variant = {"T": bits.dtype, "Index": claims.dtype.type}
     _LAST_WRITERS((claims, *lookup), (bits,), grid=blocks_for(bits.size), **variant)
-    return winners
 
 
 def find_bad_index(indices: Array, size: int) -> int | None:
@@ -113,38 +105,37 @@ def find_bad_index(indices: Array, size: int) -> int | None:
     return count - distance if distance else None
 
 
-def _scatter_in_windows(gy: Array, selection: Selection, window: Window | AdaptiveWindow) -> Array:
-    gx = empty(gy, selection.source)
-    planes = math.prod(selection.source[: -selection.rank])
-    if not maximum_tiles.try_scatter(gy, selection.indices, window, planes, gx):
+def _scatter_in_windows(
+    gy: Array, indices: Array, window: Window | AdaptiveWindow, gx: Array
+) -> None:
+    planes = math.prod(gx.shape[: -window.rank])
+    if not maximum_tiles.try_scatter(gy, indices, window, planes, gx):
         windows = prepare(window)
         count = bundles(planes) * windows.inputs
-        inputs = (gy, *by_width(selection.indices), windows, planes, count)
+        inputs = (gy, *by_width(indices), windows, planes, count)
         index = index_for(window, count, planes, gy.size)
         _SCATTER_IN_WINDOWS(inputs, (gx,), grid=blocks_for(count), T=gy.dtype, Index=index)
-    return gx
 
 
-def _claims(selection: Selection, lookup: _Lookup) -> Array:
+def _claims(indices: Array, selection: Selection, lookup: _Lookup) -> Array:
     """Find the last writer of each element of the source."""
     index = index_type(lookup, math.prod(selection.source))
-    claims = zeros(selection.indices, selection.source, index)
+    claims = zeros(indices, selection.source, index)
     _CLAIM(lookup, (claims,), grid=blocks_for(lookup.size), T=np.uint32, Index=index)
     return claims
 
 
-def _lookup(selection: Selection) -> _Lookup:
-    indices, source, rank, _, boxes = selection
+def _lookup(indices: Array, boxes: Array | None, selection: Selection) -> _Lookup:
+    source, rank, _ = selection
     images, batch, channels = None, 0, 0
     if boxes is not None:
         batch, channels = source[:2]
-        with boxes.device:
-            images = boxes[:, 0].astype(np.float64, order="C")
+        images = load(boxes[:, 0], np.float64)
     per_plane = math.prod(indices.shape[len(source) - rank :])
     layout = Layout(divisor(per_plane), divisor(channels), math.prod(source[-rank:]), batch)
-    return _Lookup(*by_width(contiguous(indices)), images, layout, indices.size)
+    return _Lookup(*by_width(load(indices)), images, layout, indices.size)
 
 
 def _bits(array: Array) -> Array:
     """View elements as unsigned integers, so that one kernel moves every dtype of a width."""
-    return contiguous(array).view(f"u{array.itemsize}")
+    return load(array).view(f"u{array.itemsize}")

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
-from cupyops.cuda.runtime.common import sum_type
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, variants, zeros
+from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 
 _READ_CELLS = Kernel(
     "read_cells",
@@ -27,7 +28,7 @@ class Accumulator:
 
     def __init__(self, like: Array, shape: Shape, terms: int) -> None:
         self._shape = shape
-        self._dtype = sum_type(like.dtype)
+        self._dtype = working_dtype(like.dtype)
         self.passes = [np.int32(0)]
         self.arrays: tuple[Array | None, Array | None]
         if config.deterministic:
@@ -42,10 +43,16 @@ class Accumulator:
         """Give the sums, after the last pass."""
         sums, cells = self.arrays
         if cells is None:
-            assert sums is not None
-            with sums.device:
-                return sums.astype(self._dtype, copy=False)
+            return load(sums, self._dtype)
         sums = empty(cells, self._shape, self._dtype)
-        inputs = (cells, self.passes[-1], sums.size)
-        _READ_CELLS(inputs, (sums,), grid=blocks_for(sums.size), T=sums.dtype, Index=np.int64)
+        self.store(sums)
         return sums
+
+    def store(self, result: Array) -> None:
+        """Round the sums into a result, after the last pass."""
+        sums, cells = self.arrays
+        if cells is not None:
+            sums = stage(result, self._dtype)
+            inputs, grid = (cells, self.passes[-1], sums.size), blocks_for(sums.size)
+            _READ_CELLS(inputs, (sums,), grid=grid, T=sums.dtype, Index=np.int64)
+        store(sums, result)

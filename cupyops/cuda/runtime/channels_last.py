@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.cuda.runtime.boundary import empty
 from cupyops.cuda.runtime.common import WARP
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, empty, is_aligned, variants
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, is_aligned, variants
 
 # The channels that one instruction moves, where their number is a multiple of it.
 VECTOR = 4

@@ -1,7 +1,7 @@
 """The Python side of common.cuh."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,6 @@ def divisors(values: Triple) -> tuple[Divisor, Divisor, Divisor]:
     """Prepare a divisor for each axis."""
     z, y, x = map(divisor, values)
     return z, y, x
-
-
-def sum_type(dtype: Any) -> np.dtype[Any]:
-    """Return the dtype in which elements are summed."""
-    return np.promote_types(dtype, np.float32)
 
 
 def by_width(indices: Array | None) -> tuple[Array | None, Array | None]:

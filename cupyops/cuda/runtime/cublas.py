@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.runtime.common import sum_type
+from cupyops.core.dtypes import working_dtype
 
 # The most terms to add one after another in float32. Their error is then about 2e-6.
 LONGEST_SUM = 2**14
@@ -28,7 +28,7 @@ def matmul(a: Array, b: Array) -> Array:
 
 def _product(a: Array, b: Array) -> Array:
     # Given float16, CuPy forms a 1×1 result in float16, and cuBLAS may add its split sums in it.
-    a, b = (operand.astype(sum_type(operand.dtype), copy=False) for operand in (a, b))
+    a, b = (operand.astype(working_dtype(operand.dtype), copy=False) for operand in (a, b))
     if any(math.prod(operand.shape[:-2]) != 1 for operand in (a, b)):
         return cupy.matmul(a, b)
     # Unlike the batched call, this one copies no transposed operand.

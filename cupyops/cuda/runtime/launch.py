@@ -11,33 +11,19 @@ import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import TRAITS
 from cupyops.core.geometry import AdaptiveWindow, Shape, Window
+from cupyops.cuda.runtime.boundary import load
 
 # What is fixed at compile time, by its name in the source: a dtype, an int or a bool.
 Variant: TypeAlias = dict[str, Any]
 
-FLOATS = (np.float16, np.float32, np.float64)
 INDEX_TYPES = (np.int32, np.int64)
 BLOCK = 256
 # Grids are cut to this, so kernels stride over each axis. In x, it holds at most 2**30 threads.
 MAX_GRID = (2**20, 65_535, 65_535)
 # Half of int32's range, so that an index can take one stride past the end.
 MAX_NARROW_INDEX = 2**30 - 1
-
-_C_TYPES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned int",
-    "uint64": "unsigned long long",
-    "float16": "__half",
-    "float32": "float",
-    "float64": "double",
-}
 
 
 def variants(**choices: Iterable[Any]) -> list[Variant]:
@@ -117,29 +103,9 @@ def blocks_for(count: int, per_block: int = BLOCK) -> int:
     return -(-count // per_block)
 
 
-def contiguous(array: Array) -> Array:
-    """Return the array if it is C-contiguous, and otherwise such a copy on its device."""
-    if array.flags.c_contiguous:
-        return array
-    with array.device:
-        return cupy.ascontiguousarray(array)
-
-
 def is_aligned(size: int, *arrays: Array) -> bool:
     """Say whether each array starts on a multiple of `size` bytes, which a view need not."""
     return all(array.data.ptr % size == 0 for array in arrays)
-
-
-def empty(like: Array, shape: Shape, dtype: Any = None) -> Array:
-    """Allocate on the device of `like`, by default with its dtype."""
-    with like.device:
-        return cupy.empty(shape, like.dtype if dtype is None else dtype)
-
-
-def zeros(like: Array, shape: Shape, dtype: Any = None) -> Array:
-    """Allocate zeros on the device of `like`, by default with its dtype."""
-    with like.device:
-        return cupy.zeros(shape, like.dtype if dtype is None else dtype)
 
 
 def _reach(value: Any) -> int:
@@ -162,7 +128,7 @@ def _reach(value: Any) -> int:
 def _argument(value: Any, index: Any) -> Any:
     """Give a value its exact C type, since CuPy checks nothing against the kernel."""
     if isinstance(value, cupy.ndarray):
-        return contiguous(value)
+        return load(value)
     if value is None or isinstance(value, np.generic):
         return value
     return _by_value(value, index)
@@ -198,7 +164,7 @@ def _preamble(**variant: Any) -> str:
         if isinstance(value, int | np.integer):
             lines.append(f"constexpr int {name} = {int(value)};\n")
         else:
-            lines.append(f"using {name} = {_C_TYPES[np.dtype(value).name]};\n")
+            lines.append(f"using {name} = {TRAITS[np.dtype(value).char].c_type};\n")
     text = "".join(lines)
     # The header takes longer to compile than most kernels.
     return f"#include <cuda_fp16.h>\n{text}" if "__half" in text else text

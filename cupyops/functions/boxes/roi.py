@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
-from cupyops.backends import Selection, backend_for
+from cupyops.autograd.selection import ScatterAdd
+from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Int,
@@ -21,17 +22,16 @@ from cupyops.core.arguments import (
 )
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import check_floats
-from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
+from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Selection, Shape
 from cupyops.core.window_arguments import AXES, spatial_shape
 from cupyops.functions.boxes.rows import box_rows
 from cupyops.functions.operands import beside_constants
-from cupyops.functions.pooling.primitives import Selecting
 from cupyops.functions.signatures import Plain, V
 
 Scale: TypeAlias = Real | Sequence[Real] | Plain
 
 
-class RoiPool(Selecting):
+class RoiPool(FunctionNode):
     """Each bin's maximum."""
 
     def __init__(self, boxes: Array, grid: BoxGrid) -> None:
@@ -43,8 +43,13 @@ class RoiPool(Selecting):
         if not self.needs_grad(0):
             return (backend_for(x).roi_pool(x, self.boxes, self.grid),)
         y, argmax = backend_for(x).roi_pool_argmax(x, self.boxes, self.grid)
-        self.selection = Selection(argmax, x.shape, self.grid.rank, boxes=self.boxes.copy())
+        self.picks = argmax, self.boxes.copy()
         return (y,)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
+        """Send each gradient to the element that was selected."""
+        selection = Selection(self.inputs[0].shape, self.grid.rank)
+        return (call(ScatterAdd(selection), gys[0], *self.picks),)
 
 
 class RoiAverage(FunctionNode):

@@ -1,32 +1,16 @@
 """Average pooling, over sliding and adaptive windows."""
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
-from cupyops.backends import backend_for
+from cupyops.autograd import call
+from cupyops.autograd.primitive import checked_arrays
 from cupyops.core.arguments import Int, Padding, Size
-from cupyops.core.arrays import Array
-from cupyops.core.dtypes import check_floats
 from cupyops.core.geometry import Average
+from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import adaptive_window, parse_average, pooling_window
+from cupyops.functions.pooling.primitives import AvgPool
 from cupyops.functions.signatures import OutputSize, Plain, V
 
 
-class AveragePool(FunctionNode):
-    """Each window's average or, if `transposed`, the transpose of that linear map."""
-
-    def __init__(self, average: Average, transposed: bool = False) -> None:
-        self.average, self.transposed = average, transposed
-
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep nothing."""
-        backend = backend_for(inputs[0])
-        apply = backend.avg_pool_transpose if self.transposed else backend.avg_pool
-        return (apply(inputs[0], self.average),)
-
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Apply the transpose."""
-        return (call(AveragePool(self.average, not self.transposed), gys[0]),)
-
-
+@operator(AvgPool.operands)
 def avg_pool1d(
     input: V | Plain,
     kernel_size: Size,
@@ -50,6 +34,7 @@ def avg_pool1d(
     return _avg_pool("avg_pool1d", 1, input, count_include_pad, divisor_override, *sizes)
 
 
+@operator(AvgPool.operands)
 def avg_pool2d(
     input: V | Plain,
     kernel_size: Size,
@@ -88,6 +73,7 @@ def avg_pool2d(
     return _avg_pool("avg_pool2d", 2, input, count_include_pad, divisor_override, *sizes)
 
 
+@operator(AvgPool.operands)
 def avg_pool3d(
     input: V | Plain,
     kernel_size: Size,
@@ -111,6 +97,7 @@ def avg_pool3d(
     return _avg_pool("avg_pool3d", 3, input, count_include_pad, divisor_override, *sizes)
 
 
+@operator(AvgPool.operands)
 def adaptive_avg_pool1d(input: V | Plain, output_size: OutputSize) -> V:
     """Average-pool signals to a given size.
 
@@ -125,6 +112,7 @@ def adaptive_avg_pool1d(input: V | Plain, output_size: OutputSize) -> V:
     return _adaptive_avg_pool("adaptive_avg_pool1d", 1, input, output_size)
 
 
+@operator(AvgPool.operands)
 def adaptive_avg_pool2d(input: V | Plain, output_size: OutputSize) -> V:
     """Average-pool images to a given size.
 
@@ -150,6 +138,7 @@ def adaptive_avg_pool2d(input: V | Plain, output_size: OutputSize) -> V:
     return _adaptive_avg_pool("adaptive_avg_pool2d", 2, input, output_size)
 
 
+@operator(AvgPool.operands)
 def adaptive_avg_pool3d(input: V | Plain, output_size: OutputSize) -> V:
     """Average-pool volumes to a given size.
 
@@ -167,15 +156,13 @@ def adaptive_avg_pool3d(input: V | Plain, output_size: OutputSize) -> V:
 def _avg_pool(
     function: str, rank: int, input: V | Plain, count_pad: object, divisor: object, *sizes: object
 ) -> V:
-    (x,) = unwrap(function, input=input)
-    check_floats(function, input=x)
+    (x,) = checked_arrays(function, AvgPool.operands, input)
     window = pooling_window(function, rank, x.shape, *sizes)
-    y: V = call(AveragePool(parse_average(function, window, count_pad, divisor)), input)
+    y: V = call(AvgPool(parse_average(function, window, count_pad, divisor)), input)
     return y
 
 
 def _adaptive_avg_pool(function: str, rank: int, input: V | Plain, output_size: object) -> V:
-    (x,) = unwrap(function, input=input)
-    check_floats(function, input=x)
-    y: V = call(AveragePool(Average(adaptive_window(function, rank, x.shape, output_size))), input)
+    (x,) = checked_arrays(function, AvgPool.operands, input)
+    y: V = call(AvgPool(Average(adaptive_window(function, rank, x.shape, output_size))), input)
     return y

@@ -47,7 +47,7 @@ def pooling_window(
             f"{function}: expected padding to be less than the window's size {span[-rank:]}, "
             f"got {padding!r}"
         )
-    check_result_size(function, shape[:-rank] + geometry.output_shape(window))
+    check_result_size(function, geometry.pooled_shape(shape, window))
     return window
 
 
@@ -66,8 +66,9 @@ def adaptive_window(
         n if size is None else bounded(function, "output_size", output_size, [size])[0]
         for n, size in zip(input, asked, strict=True)
     )
-    check_result_size(function, shape[:-rank] + output)
-    return geometry.adaptive_window(input, output)
+    window = geometry.adaptive_window(input, output)
+    check_result_size(function, geometry.pooled_shape(shape, window))
+    return window
 
 
 def parse_average(

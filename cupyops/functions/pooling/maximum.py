@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from cupyops.autograd import Variable, call, call_all, unwrap
-from cupyops.backends import Selection, backend_for
+from cupyops.autograd import Variable, call, call_all
+from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core.arguments import Padding, Size, flag
-from cupyops.core.arrays import Array
-from cupyops.core.dtypes import check_dtype
-from cupyops.core.geometry import AdaptiveWindow, Window
+from cupyops.core.arrays import on_device
+from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import Describe, adaptive_window, pooling_window
-from cupyops.functions.pooling.primitives import Selecting
+from cupyops.functions.pooling.primitives import MaxPool, MaxPoolArgmax
 from cupyops.functions.signatures import (
     Indices,
     OutputSize,
@@ -20,28 +19,8 @@ from cupyops.functions.signatures import (
 )
 
 
-class MaxPool(Selecting):
-    """Each window's maximum and, on request, its index."""
-
-    def __init__(self, window: Window | AdaptiveWindow, return_indices: bool) -> None:
-        self.window, self.return_indices = window, return_indices
-
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Search for the argmax only if something will use it."""
-        (x,) = inputs
-        backend, window, recording = backend_for(x), self.window, self.needs_grad(0)
-        if not (recording or self.return_indices):
-            return (backend.max_pool(x, window),)
-        y, argmax = backend.max_pool_argmax(x, window)
-        if recording:
-            self.selection = Selection(argmax, x.shape, window.rank, window)
-        if not self.return_indices:
-            return (y,)
-        # The caller may write to its indices, so the graph does not share them.
-        return y, argmax.astype(np.int64, copy=recording)
-
-
 @typed_as_max_pool
+@operator(MaxPool.operands)
 def max_pool1d(
     input: V | Plain,
     kernel_size: Size,
@@ -66,6 +45,7 @@ def max_pool1d(
 
 
 @typed_as_max_pool
+@operator(MaxPool.operands)
 def max_pool2d(
     input: V | Plain,
     kernel_size: Size,
@@ -117,6 +97,7 @@ def max_pool2d(
 
 
 @typed_as_max_pool
+@operator(MaxPool.operands)
 def max_pool3d(
     input: V | Plain,
     kernel_size: Size,
@@ -141,6 +122,7 @@ def max_pool3d(
 
 
 @typed_as_adaptive_max_pool
+@operator(MaxPool.operands)
 def adaptive_max_pool1d(
     input: V | Plain, output_size: OutputSize, return_indices: bool = False
 ) -> V | tuple[V, Indices]:
@@ -158,6 +140,7 @@ def adaptive_max_pool1d(
 
 
 @typed_as_adaptive_max_pool
+@operator(MaxPool.operands)
 def adaptive_max_pool2d(
     input: V | Plain, output_size: OutputSize, return_indices: bool = False
 ) -> V | tuple[V, Indices]:
@@ -191,6 +174,7 @@ def adaptive_max_pool2d(
 
 
 @typed_as_adaptive_max_pool
+@operator(MaxPool.operands)
 def adaptive_max_pool3d(
     input: V | Plain, output_size: OutputSize, return_indices: bool = False
 ) -> V | tuple[V, Indices]:
@@ -210,12 +194,14 @@ def adaptive_max_pool3d(
 def _max_pool(
     function: str, rank: int, input: V | Plain, indexed: object, describe: Describe, *sizes: object
 ) -> V | tuple[V, Indices]:
-    (x,) = unwrap(function, input=input)
-    check_dtype(function, "input", x, "fiub")
+    (x,) = checked_arrays(function, MaxPool.operands, input)
     window = describe(function, rank, x.shape, *sizes)
     y: V
     if not flag(function, "return_indices", indexed):
-        y = call(MaxPool(window, return_indices=False), input)
+        y = call(MaxPoolArgmax(window) if is_recorded(input) else MaxPool(window), input)
         return y
-    y, indices = call_all(MaxPool(window, return_indices=True), input)
-    return y, indices.array if isinstance(indices, Variable) else indices
+    y, argmax = call_all(MaxPoolArgmax(window), input)
+    indices = argmax.array if isinstance(argmax, Variable) else argmax
+    with on_device(x):
+        # The caller may write to its indices, so the graph does not share them.
+        return y, indices.astype(np.int64, copy=is_recorded(input))

@@ -1,47 +1,98 @@
-"""Gathering and scattering through fixed indices: each is the other's derivative."""
+"""The kernels of pooling. Each takes any number of leading axes."""
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call
-from cupyops.backends import Selection, backend_for
-from cupyops.core.arrays import Array
+from collections.abc import Sequence
+from typing import Any
 
-
-class Selecting(FunctionNode):
-    """A node whose output is some of its input's elements. `forward` records which."""
-
-    selection: Selection
-
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Send each gradient to the element that was selected."""
-        return (call(ScatterAdd(self.selection), gys[0]),)
-
-
-class Placing(FunctionNode):
-    """A node that puts its input's elements into zeros. `forward` records where."""
-
-    selection: Selection
-
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Fetch each gradient from where the element went."""
-        return (call(Gather(self.selection), gys[0]),)
+from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.autograd.selection import Gather, ScatterAdd
+from cupyops.core.dtypes import FLOAT32, INT64, index_dtype, working_dtype
+from cupyops.core.geometry import (
+    AdaptiveWindow,
+    Average,
+    Selection,
+    Window,
+    input_shape,
+    pooled_shape,
+)
+from cupyops.core.roles import ANY_DATA, DATA, INDICES, roles
 
 
-class Gather(Selecting):
-    """The selected elements."""
+class MaxPool(Primitive[Window | AdaptiveWindow]):
+    """Each window's maximum. For a gradient, `MaxPoolArgmax` serves in its place."""
 
-    def __init__(self, selection: Selection) -> None:
-        self.selection = selection
+    kernel = "max_pool"
+    operands = roles(input=ANY_DATA)
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep only the selection."""
-        return (backend_for(inputs[0]).gather(inputs[0], self.selection),)
+    def results(self, x: Shaped) -> Results:
+        return [(pooled_shape(x.shape, self.options), x.dtype)]
 
 
-class ScatterAdd(Placing):
-    """The transpose of `Gather`."""
+class MaxPoolArgmax(Primitive[Window | AdaptiveWindow]):
+    """Each window's maximum, and its flat index in the plane, or -1 for none."""
 
-    def __init__(self, selection: Selection) -> None:
-        self.selection = selection
+    kernel = "max_pool_argmax"
+    operands = MaxPool.operands
+    kept_results = (1,)
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep only the selection."""
-        return (backend_for(inputs[0]).scatter_add(inputs[0], self.selection),)
+    def results(self, x: Shaped) -> Results:
+        shape = pooled_shape(x.shape, self.options)
+        # The vector loops keep an index in a lane like its value's.
+        narrow = working_dtype(x.dtype) == FLOAT32
+        return [(shape, x.dtype), (shape, index_dtype(self.options.input) if narrow else INT64)]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        selection = Selection(at.operands[0].shape, self.options.rank, self.options)
+        return at.apply(ScatterAdd(selection), at.upstream[0], at.kept_results[0], None)
+
+
+class AvgPool(Primitive[Average]):
+    """Each window's average."""
+
+    kernel = "avg_pool"
+    operands = roles(input=DATA)
+
+    def results(self, x: Shaped) -> Results:
+        return [(pooled_shape(x.shape, self.options.window), x.dtype)]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        return at.apply(AvgPoolTranspose(self.options), at.upstream[0])
+
+
+class AvgPoolTranspose(Primitive[Average]):
+    """The transpose of `AvgPool`, which spreads each element over its window."""
+
+    kernel = "avg_pool_transpose"
+    operands = AvgPool.operands
+
+    def results(self, gy: Shaped) -> Results:
+        window = self.options.window
+        return [(gy.shape[: -window.rank] + input_shape(window), gy.dtype)]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        return at.apply(AvgPool(self.options), at.upstream[0])
+
+
+class Unpool(Primitive[Selection]):
+    """Zeros, with the input's elements written to the selected ones. The last writer wins.
+
+    An overwritten value has no gradient, so for one the indices must be those of `LastWriters`.
+    """
+
+    kernel = "unpool"
+    operands = roles(input=ANY_DATA, indices=INDICES)
+
+    def results(self, x: Shaped, indices: Shaped) -> Results:
+        return [(self.options.source, x.dtype)]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        return at.apply(Gather(self.options), at.upstream[0], at.operands[1], None)
+
+
+class LastWriters(Primitive[Selection]):
+    """A copy of the indices, with -1 for each that loses in `Unpool` or is out of range."""
+
+    kernel = "last_writers"
+    operands = roles(indices=INDICES)
+
+    def results(self, indices: Shaped) -> Results:
+        return [(indices.shape, INT64)]

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from cupyops.autograd import call, unwrap
-from cupyops.backends import Selection, backend_for
+from cupyops.autograd import call
+from cupyops.autograd.primitive import checked_arrays, is_recorded
+from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Padding,
@@ -18,31 +19,17 @@ from cupyops.core.arguments import (
     sizes,
 )
 from cupyops.core.arrays import Array, namespace, on_device
-from cupyops.core.dtypes import check_dtype
-from cupyops.core.geometry import Shape
+from cupyops.core.geometry import Selection, Shape
 from cupyops.core.settings import config
 from cupyops.core.window_arguments import spatial_shape
 from cupyops.functions.operands import beside_constants
+from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import pooling_stride
-from cupyops.functions.pooling.primitives import Placing
+from cupyops.functions.pooling.primitives import LastWriters, Unpool
 from cupyops.functions.signatures import Plain, V
 
 
-class Unpool(Placing):
-    """The input's elements at their indices, among zeros."""
-
-    def __init__(self, selection: Selection) -> None:
-        self.selection = selection
-
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep only the indices that won, since an overwritten value has no gradient."""
-        (x,) = inputs
-        backend, selection = backend_for(x), self.selection
-        if self.needs_grad(0):
-            self.selection = selection._replace(indices=backend.last_writers(selection))
-        return (backend.unpool(x, selection),)
-
-
+@operator(Unpool.operands)
 def max_unpool1d(
     input: V | Plain,
     indices: V | Plain,
@@ -64,6 +51,7 @@ def max_unpool1d(
     return _unpool("max_unpool1d", 1, input, indices, kernel_size, stride, padding, output_size)
 
 
+@operator(Unpool.operands)
 def max_unpool2d(
     input: V | Plain,
     indices: V | Plain,
@@ -104,6 +92,7 @@ def max_unpool2d(
     return _unpool("max_unpool2d", 2, input, indices, kernel_size, stride, padding, output_size)
 
 
+@operator(Unpool.operands)
 def max_unpool3d(
     input: V | Plain,
     indices: V | Plain,
@@ -128,9 +117,7 @@ def max_unpool3d(
 
 
 def _unpool(function: str, rank: int, input: V | Plain, indices: V | Plain, *sizes: object) -> V:
-    x, given = unwrap(function, input=input, indices=indices)
-    check_dtype(function, "input", x, "fiub")
-    check_dtype(function, "indices", given, "iu")
+    x, given = checked_arrays(function, Unpool.operands, input, indices)
     shape = _unpooled_shape(function, rank, x.shape, *sizes)
     if given.shape != x.shape:
         raise ValueError(
@@ -147,7 +134,10 @@ def _unpool(function: str, rank: int, input: V | Plain, indices: V | Plain, *siz
                 f"shape {shape[-rank:]}, got {given[where].item()} at {where}; if the pooled "
                 "input was larger, pass its shape as output_size"
             )
-    y: V = call(Unpool(Selection(signed, shape, rank)), beside_constants(input, indices))
+    selection = Selection(shape, rank)
+    if is_recorded(input):
+        signed = call(LastWriters(selection), signed)
+    y: V = call(Unpool(selection), beside_constants(input, indices), signed)
     return y
 
 

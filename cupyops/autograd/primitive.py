@@ -1,0 +1,130 @@
+"""Primitive: the one declaration of a kernel, which is also its node in a graph."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from cupyops.autograd.node import FunctionNode, Gradients, call_all
+from cupyops.autograd.variable import Variable, unwrap
+from cupyops.backends import backend_for
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import TRAITS, DType
+from cupyops.core.geometry import Shape
+from cupyops.core.roles import Roles, check_dtypes
+from cupyops.core.settings import config
+
+Options = TypeVar("Options")
+Results: TypeAlias = Sequence[tuple[Shape, DType] | None]
+
+
+class Shaped(Protocol):
+    """All that a rule for results may read of an operand."""
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+
+    @property
+    def dtype(self) -> DType:
+        """The type of an element."""
+
+
+class Pullback(NamedTuple):
+    """All that a derivative rule may use. Its values may be Variables or another library's tensors.
+
+    `wanted` numbers the operands whose gradients are asked for, and `upstream` has one gradient for
+    each result. Of the `operands`, those that were not kept have only a shape and a dtype.
+    ``apply(primitive, *operands)`` gives a tuple of results.
+    """
+
+    wanted: tuple[int, ...]
+    upstream: Sequence[Any]
+    operands: Sequence[Any]
+    kept_results: Sequence[Any]
+    apply: Callable[..., tuple[Any, ...]]
+
+
+class Primitive(FunctionNode, Generic[Options]):
+    """A kernel that every back end has, with frozen `options` such as a geometry.
+
+    A subclass names its `kernel` and the roles of its `operands`, and gives two rules: `results`
+    and `derivative`. Its docstring is the kernel's contract, beside those of `Backend`.
+    """
+
+    kernel: ClassVar[str]
+    operands: ClassVar[Roles]
+    kept_results: ClassVar[tuple[int, ...]] = ()
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def results(self, *operands: Any, **_: Any) -> Results:
+        """Give each result's shape and dtype, from the operands' alone. None leaves one out."""
+        raise NotImplementedError
+
+    def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
+        """Give the positions of the operands that `derivative` needs: by default, the constants."""
+        return [i for i, role in enumerate(self.operands.values()) if role.gradient == "ignored"]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        """Give the gradient of each wanted operand, or None for zero, by applying primitives."""
+        raise NotImplementedError(f"{self.label} has no derivative")
+
+    def fill(self, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        """Run the kernel, into arrays that the caller has allocated as `results` describes."""
+        for result in results:
+            if result is not None and result.size:
+                getattr(backend_for(result), self.kernel)(*operands, self.options, *results)
+                return
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Allocate the results, and fill them."""
+        if self._differentiable:
+            self.retain_inputs(self.kept_operands(self._differentiable))
+            self.retain_outputs(self.kept_results)
+        empty, results = backend_for(inputs[0]).empty, []
+        for result in self.results(*inputs):
+            results.append(result and empty(result[0], result[1].type))
+        self.fill(inputs, results)
+        return tuple(results)
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
+        """Apply the derivative rule to Variables."""
+        operands = list(self.inputs)
+        for index in self._input_indexes:
+            operands[index] = self.retained_input(index)
+        results = self.get_retained_outputs() if self.kept_results else ()
+        return self.derivative(Pullback(targets, gys, operands, results, call_all))
+
+
+def is_recorded(operand: object) -> bool:
+    """Tell whether a primitive applied to this operand may be asked for its gradient."""
+    return isinstance(operand, Variable) and operand.requires_grad and config.enable_backprop
+
+
+def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
+    """Return the arrays of a public function's operands, or raise unless each suits its role."""
+    arrays: list[Array] = []
+    for _, kinds, optional, _ in operands.values():
+        value = values[len(arrays)]
+        array = value._array if isinstance(value, Variable) else value
+        arrays.append(array)
+        # The full checks would be a third of a small call's time.
+        if type(array) is np.ndarray:
+            dtype = array.dtype
+            plain = dtype.char in TRAITS and dtype.kind in kinds
+            if plain and (kinds != "f" or dtype is arrays[0].dtype):
+                continue
+        elif array is None and optional:
+            continue
+        return _fully_checked(function, operands, values)
+    return arrays
+
+
+def _fully_checked(function: str, operands: Roles, values: Sequence[object]) -> list[Array]:
+    named = zip(operands.items(), values, strict=True)
+    given = {name: x for (name, role), x in named if x is not None or not role.optional}
+    arrays = dict(zip(given, unwrap(function, **given), strict=True))
+    check_dtypes(function, operands, **arrays)
+    return [arrays.get(name) for name in operands]

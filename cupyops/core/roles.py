@@ -1,0 +1,46 @@
+"""What each operand of an operator or a primitive is for."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import check_dtype, check_floats
+
+
+class Role(NamedTuple):
+    """The part that an array plays in a call.
+
+    Its `gradient` is "computed" for data, and "ignored" for constants such as boxes and indices.
+    It is "refused" where a user would expect one and we have none. `kinds` are NumPy's kinds of
+    dtype; the operands that take only "f" must share theirs. An operand may be None if it is
+    `optional`, and a list of arrays if it is `listed`.
+    """
+
+    gradient: Literal["computed", "ignored", "refused"]
+    kinds: str = "f"
+    optional: bool = False
+    listed: bool = False
+
+
+Roles: TypeAlias = Mapping[str, Role]
+
+DATA = Role("computed")
+OPTIONAL_DATA = Role("computed", optional=True)
+ANY_DATA = Role("computed", "fiub")  # for operators that only move values
+INDICES = Role("ignored", "iu")
+
+
+def roles(**by_name: Role) -> Roles:
+    """Name the operands, in order."""
+    return by_name
+
+
+def check_dtypes(function: str, operands: Roles, **arrays: Array) -> None:
+    """Raise a TypeError unless the dtype of each named array suits its role."""
+    floats = {}
+    for name, array in arrays.items():
+        if operands[name].kinds == "f":
+            floats[name] = array
+        else:
+            check_dtype(function, name, array, operands[name].kinds)
+    check_floats(function, **floats)

@@ -1,0 +1,70 @@
+"""The boundary between the caller's arrays and the kernels; elements.cuh is its other half.
+
+Arrays come in any layout, and kernels take C-ordered ones. Where an array is so already, nothing
+here copies it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import cupy
+
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Shape
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+
+def fills(results: int) -> Callable[[_Function], _Function]:
+    """Run a kernel on its operands' device, and stage its last `results` arguments."""
+
+    def decorate(kernel: _Function) -> _Function:
+        @functools.wraps(kernel)
+        def run(*arguments: Any) -> None:
+            with arguments[0].device:
+                staged = [stage(result) for result in arguments[-results:]]
+                kernel(*arguments[:-results], *staged)
+                for values, result in zip(staged, arguments[-results:], strict=True):
+                    store(values, result)
+
+        return cast(_Function, run)
+
+    return decorate
+
+
+def load(operand: Array | None, dtype: Any = None) -> Array:
+    """Give an operand's values in C order, and in `dtype` if there is one."""
+    if operand is None or _is_plain(operand, dtype):
+        return operand
+    with operand.device:
+        return operand.astype(operand.dtype if dtype is None else dtype, order="C")
+
+
+def stage(result: Array | None, dtype: Any = None) -> Array:
+    """Give a C-ordered array in which to build a result, in `dtype` if there is one."""
+    if result is None or _is_plain(result, dtype):
+        return result
+    return empty(result, result.shape, dtype)
+
+
+def store(values: Array | None, result: Array | None) -> None:
+    """Round finished values into a result, unless they were built there."""
+    if result is not None and values is not result:
+        result[...] = values
+
+
+def _is_plain(array: Array, dtype: Any) -> bool:
+    return bool(array.flags.c_contiguous and (dtype is None or array.dtype == dtype))
+
+
+def empty(like: Array, shape: Shape, dtype: Any = None) -> Array:
+    """Allocate on the device of `like`, by default with its dtype."""
+    with like.device:
+        return cupy.empty(shape, like.dtype if dtype is None else dtype)
+
+
+def zeros(like: Array, shape: Shape, dtype: Any = None) -> Array:
+    """Allocate zeros on the device of `like`, by default with its dtype."""
+    with like.device:
+        return cupy.zeros(shape, like.dtype if dtype is None else dtype)
