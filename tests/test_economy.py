@@ -8,6 +8,7 @@ import pytest
 import cupyops
 from cupyops import Variable, cpu
 from cupyops.core import arguments
+from tests.primitives import PRIMITIVES
 
 X, W, BOXES = np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)), np.array([[0.0, 0, 0, 3, 3]])
 OFFSET, MASK = np.full((1, 18, 2, 2), 0.3), np.ones((1, 9, 2, 2))
@@ -21,9 +22,7 @@ def kernels(monkeypatch):
     def spy(name, kernel):
         return lambda *arguments: called.append(name) or kernel(*arguments)
 
-    for name in [
-        name for name in cpu.__all__ if "pool" in name or "conv" in name or "last" in name
-    ]:
+    for name in [primitive.kernel for primitive in PRIMITIVES]:
         monkeypatch.setattr(cpu, name, spy(name, getattr(cpu, name)))
     return called
 

@@ -5,11 +5,23 @@ from typing import Any
 
 from cupyops.autograd.arithmetic import Binary, check_broadcast, retain_factors
 from cupyops.autograd.node import call
+from cupyops.autograd.primitive import Primitive, Results, Shaped
 from cupyops.autograd.shapes import Reshape, quietly, reshape, transpose, widened
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.backends import backend_for
 from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.dtypes import check_floats
+from cupyops.core.roles import Role, roles
+
+
+class Product(Primitive[None]):
+    """(B, M, K) times (B, K, N). `MatMul` adds broadcasting, and the derivatives."""
+
+    kernel = "matmul"
+    operands = roles(a=Role("refused"), b=Role("refused"))
+
+    def results(self, a: Shaped, b: Shaped) -> Results:
+        """Give (B, M, N)."""
+        return [((*a.shape[:2], b.shape[2]), a.dtype)]
 
 
 class MatMul(Binary):
@@ -25,7 +37,8 @@ class MatMul(Binary):
             a, b = (namespace(x).broadcast_to(x, batch + x.shape[-2:]) for x in inputs)
         count = math.prod(batch)
         a, b = a.reshape((count, *a.shape[-2:])), b.reshape((count, *b.shape[-2:]))
-        return (backend_for(a).matmul(a, b).reshape((*batch, a.shape[1], b.shape[2])),)
+        (products,) = Product(None).forward((a, b))
+        return (products.reshape(batch + products.shape[1:]),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Multiply by the other factor's transpose."""

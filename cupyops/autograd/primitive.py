@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, Type
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call_all
+from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
@@ -15,7 +16,8 @@ from cupyops.core.roles import Roles, check_dtypes
 from cupyops.core.settings import config
 
 Options = TypeVar("Options")
-Results: TypeAlias = Sequence[tuple[Shape, DType] | None]
+Result: TypeAlias = tuple[Shape, DType]
+Results: TypeAlias = Sequence[Result]
 
 
 class Shaped(Protocol):
@@ -50,16 +52,25 @@ class Primitive(FunctionNode, Generic[Options]):
 
     A subclass names its `kernel` and the roles of its `operands`, and gives two rules: `results`
     and `derivative`. Its docstring is the kernel's contract, beside those of `Backend`.
+
+    Attributes
+    ----------
+    kept_results : tuple of int
+        The positions of the results that `derivative` needs.
+    adds_terms : bool
+        Whether `derivative` adds up several terms. If so, it gets float16 as float32, and its
+        gradients are rounded afterwards.
     """
 
     kernel: ClassVar[str]
     operands: ClassVar[Roles]
     kept_results: ClassVar[tuple[int, ...]] = ()
+    adds_terms: ClassVar[bool] = False
 
     def __init__(self, options: Options) -> None:
         self.options = options
 
-    def results(self, *operands: Any, **_: Any) -> Results:
+    def results(self, *operands: Any, **_: Any) -> Sequence[Result | None]:
         """Give each result's shape and dtype, from the operands' alone. None leaves one out."""
         raise NotImplementedError
 
@@ -95,7 +106,21 @@ class Primitive(FunctionNode, Generic[Options]):
         for index in self._input_indexes:
             operands[index] = self.retained_input(index)
         results = self.get_retained_outputs() if self.kept_results else ()
-        return self.derivative(Pullback(targets, gys, operands, results, call_all))
+        if not self.adds_terms:
+            return self.derivative(Pullback(targets, gys, operands, results, call_all))
+        at = Pullback(
+            targets,
+            operands=_widened(operands),
+            upstream=_widened(gys),
+            kept_results=results,
+            apply=call_all,
+        )
+        sums = zip(targets, self.derivative(at), strict=True)
+        return [gx if gx is None else cast(gx, self.inputs[index].dtype) for index, gx in sums]
+
+
+def _widened(values: Sequence[Any]) -> list[Any]:
+    return [widened(x) if isinstance(x, Variable) else x for x in values]
 
 
 def is_recorded(operand: object) -> bool:

@@ -58,6 +58,25 @@ class Average(NamedTuple):
     divisor: int | None = None
 
 
+class Convolution(NamedTuple):
+    """A window, through which each of `groups` blocks of channels meets filters of its own."""
+
+    window: Window
+    groups: int
+
+
+class Deformation(NamedTuple):
+    """A window whose samples move, and are differentiated once along each of `axes`.
+
+    Axes count from 0 to ``rank - 1``. Differentiating turns an axis's interpolation weights from
+    ``(1 - t, t)`` into ``(-1, 1)``. Where gradients are found, `wanted` numbers their operands.
+    """
+
+    window: Window
+    axes: frozenset[int] = frozenset()
+    wanted: frozenset[int] = frozenset()
+
+
 class Selection(NamedTuple):
     """How an array of indices picks one element each from an array of shape `source`.
 
@@ -73,7 +92,7 @@ class Selection(NamedTuple):
 
 
 class BoxGrid(NamedTuple):
-    """How each box is cut into `output` bins over a map of size `input`.
+    """How each box is cut into `output` bins over `batch` maps of size `input`.
 
     With a `sampling_ratio` of None, bins hold whole pixels (`roi_pool`, `ps_roi_pool`). Otherwise
     they hold that many interpolated samples per axis, or about one per pixel if it is 0. If
@@ -81,6 +100,7 @@ class BoxGrid(NamedTuple):
     """
 
     rank: int
+    batch: int
     input: Triple
     output: Triple
     scale: tuple[float, float, float]
@@ -171,9 +191,9 @@ def adaptive_window(input: Shape, output: Shape) -> Window | AdaptiveWindow:
     return sliding_window(input, output, kernel, kernel, (1,) * rank, ((0, 0),) * rank)
 
 
-def box_grid(input: Shape, output: Shape, scale: tuple[float, ...]) -> BoxGrid:
+def box_grid(batch: int, input: Shape, output: Shape, scale: tuple[float, ...]) -> BoxGrid:
     """Describe bins of whole pixels from one value per spatial axis."""
-    return BoxGrid(len(input), _lift(input, 1), _lift(output, 1), _lift(scale, 1.0))
+    return BoxGrid(len(input), batch, _lift(input, 1), _lift(output, 1), _lift(scale, 1.0))
 
 
 def _lift(values: tuple[_Number, ...], fill: _Number) -> tuple[_Number, _Number, _Number]:

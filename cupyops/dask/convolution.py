@@ -5,14 +5,15 @@ from functools import partial
 
 import dask.array as da
 
-from cupyops.backends import backend_for
+from cupyops.autograd import call
 from cupyops.core.arguments import Int, Padding, Size
-from cupyops.core.arrays import Array, check_same_device, native_dtype
-from cupyops.core.dtypes import check_floats
-from cupyops.core.geometry import Window
-from cupyops.dask.graph import check_input, map_segments, sample
+from cupyops.core.arrays import Array, check_same_device
+from cupyops.core.geometry import Convolution
+from cupyops.core.roles import check_dtypes
+from cupyops.dask.graph import check_input, map_segments, result_dtypes, sample
 from cupyops.dask.halo import Segment, joined, local_window, unchanged, windowed
 from cupyops.functions.convolution.checks import conv_geometry
+from cupyops.functions.convolution.primitives import Conv
 from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain
 
@@ -89,22 +90,23 @@ def _conv(
         for name, operand in {"input": input, **operands}.items()
     }
     check_same_device(function, samples)
-    check_floats(function, **samples)
+    check_dtypes(function, Conv.operands, **samples)
     shapes = input.shape, weight.shape, None if bias is None else bias.shape
-    window, groups = conv_geometry(function, rank, *shapes, *sizes)
+    convolution = conv_geometry(function, rank, *shapes, *sizes)
     *batch, channels = input.chunks[:-rank]
     axes = [
         *map(unchanged, batch),
         joined(channels, weight.shape[0]),
-        *windowed(input.chunks, window),
+        *windowed(input.chunks, convolution.window),
     ]
-    kernel = partial(_correlate, window, groups)
-    return map_segments(function, kernel, input, axes, [native_dtype(input)], **operands)[0]
+    dtypes = result_dtypes(Conv(convolution), input, weight, bias)
+    kernel = partial(_correlate, convolution)
+    return map_segments(function, kernel, input, axes, dtypes, **operands)[0]
 
 
 def _correlate(
-    window: Window, groups: int, segments: Sequence[Segment], x: Array, w: Array, bias: Array = None
+    whole: Convolution, segments: Sequence[Segment], x: Array, w: Array, bias: Array = None
 ) -> tuple[Array]:
     batch = x if x.ndim == w.ndim else as_batch(x)
-    y = backend_for(x).conv(batch, w, bias, local_window(window, segments), groups)
+    y = call(Conv(whole._replace(window=local_window(whole.window, segments))), batch, w, bias)
     return (y if batch is x else as_item(y),)

@@ -7,15 +7,10 @@ from typing import Any
 import torch
 
 from cupyops.core.arrays import type_name
+from cupyops.functions.operators import OPERATORS
 from cupyops.torch import bridge, sharing, tracers
 from cupyops.torch.readability import check_readable, resolved
 
-# Operators name their arguments alike, so a name says what an argument is.
-_DATA = frozenset({"input", "offset", "weight", "bias", "mask"})
-_CONSTANTS = frozenset({"indices", "boxes", "scores", "idxs"})
-_IOU_BOXES = frozenset({"boxes1", "boxes2"})  # not constants in torchvision
-_OPERANDS = _DATA | _CONSTANTS | _IOU_BOXES
-_OPTIONAL = frozenset({"bias", "mask"})
 _AUTOCAST_DTYPES = frozenset({torch.float16, torch.bfloat16, torch.float32})
 
 
@@ -43,25 +38,30 @@ def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
 
 def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     function = operator.__name__
+    roles = OPERATORS[function].operands
     tracers.check_untraced(function)
     tensors: dict[str, torch.Tensor] = {}
     lists: dict[str, list[str]] = {}
     options: dict[str, Any] = {}
+    data: list[str] = []
     for name, value in arguments.items():
-        if name not in _OPERANDS or (value is None and name in _OPTIONAL):
+        role = roles.get(name)
+        if role is None or (value is None and role.optional):
             options[name] = _plain(function, name, value)
-        elif name == "boxes" and isinstance(value, list | tuple):
+        elif role.listed and isinstance(value, list | tuple):
             lists[name] = [f"{name}[{index}]" for index in range(len(value))]
             for key, item in zip(lists[name], value, strict=True):
                 tensors[key] = _check_tensor(function, key, item).detach()
         else:
             tensor = _check_tensor(function, name, value)
-            if name in _IOU_BOXES and tensor.requires_grad and torch.is_grad_enabled():
+            if role.gradient == "refused" and tensor.requires_grad and torch.is_grad_enabled():
                 raise ValueError(
                     f"{function}: expected {name} to require no gradient, since the result has "
                     f"none, got a tensor that requires one; pass {name}.detach()"
                 )
-            tensors[name] = tensor.detach() if name in _CONSTANTS else tensor
+            tensors[name] = tensor.detach() if role.gradient == "ignored" else tensor
+            if role.gradient == "computed":
+                data.append(name)
     sharing.check_same_device(function, tensors)
     keys = list(tensors)
 
@@ -71,25 +71,26 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         return operator(**named, **listed, **options)
 
     on_arrays.__name__ = function
-    y, *indices = bridge.run(on_arrays, _computable(function, tensors))
-    if "input" in tensors:
-        y = y.to(tensors["input"].dtype)
+    y, *indices = bridge.run(on_arrays, _computable(function, tensors, data))
+    if data:
+        y = y.to(tensors[data[0]].dtype)
     return (y, *indices) if indices else y
 
 
-def _computable(function: str, tensors: dict[str, torch.Tensor]) -> list[torch.Tensor]:
-    """Convert bfloat16, and the mixed dtypes that autocast brings, to float32."""
-    data = {name: tensor.dtype for name, tensor in tensors.items() if name in _DATA}
-    dtypes = set(data.values())
+def _computable(
+    function: str, tensors: dict[str, torch.Tensor], data: list[str]
+) -> list[torch.Tensor]:
+    """Convert bfloat16, and the mixed dtypes that autocast brings to the `data`, to float32."""
+    dtypes = {tensors[name].dtype for name in data}
     mixed = len(dtypes) > 1
-    if mixed and not (
-        dtypes <= _AUTOCAST_DTYPES and torch.is_autocast_enabled(tensors["input"].device.type)
-    ):
-        name = next(name for name in data if data[name] != data["input"])
-        raise TypeError(
-            f"{function}: expected {name} to have the dtype of input, {data['input']}, "
-            f"got {data[name]}"
-        )
+    if mixed:
+        first = tensors[data[0]]
+        if not (dtypes <= _AUTOCAST_DTYPES and torch.is_autocast_enabled(first.device.type)):
+            name = next(name for name in data if tensors[name].dtype != first.dtype)
+            raise TypeError(
+                f"{function}: expected {name} to have the dtype of {data[0]}, {first.dtype}, "
+                f"got {tensors[name].dtype}"
+            )
     return [
         tensor.float() if tensor.dtype == torch.bfloat16 or (mixed and name in data) else tensor
         for name, tensor in tensors.items()

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops
+from cupyops import autograd
 from cupyops.core.geometry import box_grid
+from cupyops.functions.boxes.primitives import BoxIou, RoiPool, RoiPoolArgmax, Suppress
 from tests.boxes import reference as references
 from tests.cuda.spying import cuda_module
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
@@ -35,15 +37,16 @@ def random_boxes(count, shape, dtype="float32"):
     return np.insert(random_corners(count, shape[2:], dtype), 0, images, axis=1)
 
 
-def check_maxima(gpu, roi, x, boxes, output):
-    grid = box_grid(x.shape[2:], output, (1.0,) * len(output))
+def check_maxima(gpu, x, boxes, output):
+    grid = box_grid(len(x), x.shape[2:], output, (1.0,) * len(output))
     expected, indices = references.roi_pool(x, boxes, output)
-    y, argmax = map(gpu.get, roi.roi_pool_argmax(gpu.put(x), gpu.put(boxes), grid))
+    operands = gpu.put(x), gpu.put(boxes)
+    y, argmax = map(gpu.get, autograd.call_all(RoiPoolArgmax(grid), *operands))
     assert argmax.dtype == np.int32
     assert_array_equal(argmax, indices)
     assert_array_equal(y, expected)
     assert_array_equal(np.signbit(y[y == 0]), np.signbit(expected[y == 0]))
-    assert_array_equal(gpu.get(roi.roi_pool(gpu.put(x), gpu.put(boxes), grid)), expected)
+    assert_array_equal(gpu.get(autograd.call(RoiPool(grid), *operands)), expected)
 
 
 def check_averages(gpu, x, boxes, output, name="roi_align", **options):
@@ -60,31 +63,31 @@ def check_averages(gpu, x, boxes, output, name="roi_align", **options):
     assert abs(np.vdot(gx, direction) - expected) <= allowed
 
 
-def check_both(gpu, roi, shape, count, output, dtype="float32", box_dtype="float32"):
+def check_both(gpu, shape, count, output, dtype="float32", box_dtype="float32"):
     x, boxes = normal(*shape).astype(dtype), random_boxes(count, shape, box_dtype)
-    check_maxima(gpu, roi, x, boxes, output)
+    check_maxima(gpu, x, boxes, output)
     check_averages(gpu, x, boxes, output)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("box_dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("channels", "wide"), [(3, False), (32, False), (32, True)])
-def test_each_variant(gpu, roi, launch, monkeypatch, channels, wide, box_dtype, dtype):
+def test_each_variant(gpu, launch, monkeypatch, channels, wide, box_dtype, dtype):
     if wide:
         monkeypatch.setattr(launch, "MAX_NARROW_INDEX", 0)
-    check_both(gpu, roi, (2, channels, 5, 6), 4, (2, 3), dtype, box_dtype)
-    check_both(gpu, roi, (1, channels, 3, 4, 5), 3, (2, 3, 2), dtype, box_dtype)
+    check_both(gpu, (2, channels, 5, 6), 4, (2, 3), dtype, box_dtype)
+    check_both(gpu, (1, channels, 3, 4, 5), 3, (2, 3, 2), dtype, box_dtype)
 
 
 @pytest.mark.parametrize("channels", [1, 7, 8, 9, 28, 33, 36, 60, 64, 68])
-def test_channels_around_a_thread_and_a_team(gpu, roi, channels):
-    check_both(gpu, roi, (2, channels, 4, 5), 5, (2, 2))
+def test_channels_around_a_thread_and_a_team(gpu, channels):
+    check_both(gpu, (2, channels, 4, 5), 5, (2, 2))
 
 
 @pytest.mark.parametrize(("channels", "block"), [(1, 128), (32, 16)])
 @pytest.mark.parametrize("extra", [-1, 0, 1])
-def test_bins_around_a_block(gpu, roi, channels, block, extra):
-    check_both(gpu, roi, (2, channels, 4, 5), block + extra, (1, 1))
+def test_bins_around_a_block(gpu, channels, block, extra):
+    check_both(gpu, (2, channels, 4, 5), block + extra, (1, 1))
 
 
 @pytest.mark.parametrize(("count", "copies"), [(3, 0), (4, 1)])
@@ -107,9 +110,9 @@ def test_a_channels_last_map_whether_aligned_or_not(gpu, skipped):
 
 
 @pytest.mark.parametrize("channels", [17, 68])
-def test_a_grid_smaller_than_the_work(gpu, roi, launch, monkeypatch, channels):
+def test_a_grid_smaller_than_the_work(gpu, launch, monkeypatch, channels):
     monkeypatch.setattr(launch, "MAX_GRID", (1, 1, 1))
-    check_both(gpu, roi, (2, channels, 6, 6), 15, (3, 3))
+    check_both(gpu, (2, channels, 6, 6), 15, (3, 3))
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -166,13 +169,13 @@ def test_no_corner_makes_a_kernel_leave_its_arrays(gpu, box_dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("channels", [31, 32])
-def test_maxima_among_denormals_zeros_ties_and_nan(gpu, roi, channels, dtype):
+def test_maxima_among_denormals_zeros_ties_and_nan(gpu, channels, dtype):
     tiny = np.finfo(dtype).smallest_subnormal
     values = np.array([-np.inf, -1, -2 * tiny, -tiny, -0.0, 0, tiny, 2 * tiny, np.inf, np.nan])
     # Channels draw from ever more of the values, so that each is the largest somewhere.
     most = np.arange(channels).reshape(-1, 1, 1) % len(values)
     x = values[np.random.default_rng(0).integers(0, most + 1, (1, channels, 4, 4))].astype(dtype)
-    check_maxima(gpu, roi, x, np.array([[0, 0, 0, 3, 3]], "f"), (2, 2))
+    check_maxima(gpu, x, np.array([[0, 0, 0, 3, 3]], "f"), (2, 2))
 
 
 @pytest.mark.parametrize("box_dtype", ["float32", "float64"])
@@ -190,15 +193,17 @@ def test_the_first_bad_box_is_named(gpu, launch, monkeypatch, wide, row, box_dty
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("rank", [2, 3])
 @pytest.mark.parametrize(("rows", "columns"), [(1025, 1), (341, 3), (3, 255), (4, 256), (5, 257)])
-def test_iou_around_a_block_is_exact(gpu, nms, rows, columns, rank, dtype):
+def test_iou_around_a_block_is_exact(gpu, rows, columns, rank, dtype):
     boxes = [random_corners(count, (9,) * rank, dtype) for count in (rows, columns)]
-    assert_array_equal(gpu.get(nms.box_iou(*map(gpu.put, boxes))), references.box_iou(*boxes))
+    iou = autograd.call(BoxIou(None), *map(gpu.put, boxes))
+    assert_array_equal(gpu.get(iou), references.box_iou(*boxes))
 
 
-def check_suppression(gpu, nms, boxes, classes=None, threshold=0.3):
+def check_suppression(gpu, boxes, classes=None, threshold=0.3):
     labels = np.zeros(len(boxes)) if classes is None else classes
     expected = references.batched_nms(boxes, -np.arange(len(boxes)), labels, threshold)
-    keep = nms.nms(gpu.put(boxes), None if classes is None else gpu.put(classes), threshold)
+    classes = None if classes is None else gpu.put(classes)
+    keep = autograd.call(Suppress(threshold), gpu.put(boxes), classes)
     assert_array_equal(np.flatnonzero(gpu.get(keep)), expected)
 
 
@@ -210,21 +215,21 @@ def small_slabs(nms, monkeypatch):
 
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 63, 64, 65, 127, 128, 129, 300])
 @pytest.mark.parametrize("run", [None, 1, 32, 100])
-def test_suppression_around_a_tile_a_block_and_a_slab(gpu, nms, small_slabs, run, count):
+def test_suppression_around_a_tile_a_block_and_a_slab(gpu, small_slabs, run, count):
     classes = None if run is None else np.arange(count) // run
-    check_suppression(gpu, nms, random_corners(count, (9, 9)), classes)
+    check_suppression(gpu, random_corners(count, (9, 9)), classes)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("rank", [2, 3])
 @pytest.mark.parametrize("threshold", [-1.0, 0.0, 0.3, 1.0])
-def test_each_variant_of_suppression(gpu, nms, small_slabs, threshold, rank, dtype):
-    check_suppression(gpu, nms, random_corners(150, (9,) * rank, dtype), threshold=threshold)
+def test_each_variant_of_suppression(gpu, small_slabs, threshold, rank, dtype):
+    check_suppression(gpu, random_corners(150, (9,) * rank, dtype), threshold=threshold)
 
 
-def test_suppression_in_a_grid_smaller_than_the_work(gpu, nms, launch, small_slabs, monkeypatch):
+def test_suppression_in_a_grid_smaller_than_the_work(gpu, launch, small_slabs, monkeypatch):
     monkeypatch.setattr(launch, "MAX_GRID", (1, 3, 1))
-    check_suppression(gpu, nms, random_corners(400, (9, 9)), np.arange(400) // 250)
+    check_suppression(gpu, random_corners(400, (9, 9)), np.arange(400) // 250)
 
 
 def test_a_chain_across_full_slabs_keeps_every_other_box(gpu, nms):
@@ -232,5 +237,5 @@ def test_a_chain_across_full_slabs_keeps_every_other_box(gpu, nms):
     boxes = (np.arange(count)[:, None] * [1, 0, 1, 0] + [0, 0, 3, 1]).astype("f")
     # Classes spare the host runner most pairs. Odd runs make their chains cross every boundary.
     places = np.arange(count) % 333
-    keep = nms.nms(gpu.put(boxes), gpu.put(np.arange(count) // 333), 0.4)
+    keep = autograd.call(Suppress(0.4), gpu.put(boxes), gpu.put(np.arange(count) // 333))
     assert_array_equal(gpu.get(keep), places % 2 == 0)

@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from cupyops.core.geometry import sliding_window
+from cupyops import autograd
+from cupyops.core.geometry import Deformation, sliding_window
+from cupyops.functions.deformable.primitives import DeformConv, DeformConvGrads
 from tests.cuda.host.runner import shuffled
 from tests.cuda.spying import cuda_module
 from tests.deformable import reference as references
@@ -47,9 +49,10 @@ class Layer:
         along = self.axes if axis is None else self.axes | {axis}
         return references.deform_conv(x, offset, w, bias, 1, self.padding, 1, mask, along=along)
 
-    def grads(self, gpu, deformable, wanted=EVERYTHING):
-        arrays = map(gpu.put, (self.gy, *self.operands))
-        grads = deformable.deform_conv_grads(*arrays, self.window, self.axes, wanted)
+    def grads(self, gpu, wanted=EVERYTHING):
+        arrays = map(gpu.put, (*self.operands, self.gy))
+        how = Deformation(self.window, self.axes, frozenset(itertools.compress(range(4), wanted)))
+        grads = autograd.call_all(DeformConvGrads(how), *arrays)
         return [None if grad is None else gpu.get(grad) for grad in grads]
 
     def change_along(self, position, direction):
@@ -64,12 +67,12 @@ class Layer:
             for axis in set(range(self.rank)) - self.axes
         )
 
-    def check(self, gpu, deformable):
+    def check(self, gpu):
         arrays = map(gpu.put, (*self.operands, self.bias))
-        y = gpu.get(deformable.deform_conv(*arrays, self.window, self.axes))
+        y = gpu.get(autograd.call(DeformConv(Deformation(self.window, self.axes)), *arrays))
         assert y.dtype == self.gy.dtype
         assert_close(y, self.reference(*self.operands, self.bias))
-        for position, grad in enumerate(self.grads(gpu, deformable)):
+        for position, grad in enumerate(self.grads(gpu)):
             assert (grad.shape, grad.dtype) == (self.operands[position].shape, y.dtype)
             direction = normal(*grad.shape, seed=9)
             expected = np.sum(self.gy * self.change_along(position, direction), dtype=np.float64)
@@ -81,10 +84,10 @@ class Layer:
 @pytest.mark.parametrize("channels", [3, 8])
 @pytest.mark.parametrize("sizes", [(4, 5), (2, 3, 4)])
 @pytest.mark.parametrize("wide", [False, True])
-def test_each_variant(gpu, deformable, launch, monkeypatch, wide, sizes, channels, dtype):
+def test_each_variant(gpu, launch, monkeypatch, wide, sizes, channels, dtype):
     if wide:
         monkeypatch.setattr(launch, "MAX_NARROW_INDEX", 0)
-    Layer((2, channels, *sizes), dtype=dtype).check(gpu, deformable)
+    Layer((2, channels, *sizes), dtype=dtype).check(gpu)
 
 
 @pytest.mark.parametrize("channels", [1, 2, 4, 7, 9, 28, 31, 32, 33, 36, 124, 128, 132])
@@ -92,24 +95,24 @@ def test_each_variant(gpu, deformable, launch, monkeypatch, wide, sizes, channel
 def test_channels_around_a_team(gpu, deformable, monkeypatch, busy_card, channels):
     if busy_card:
         monkeypatch.setattr(deformable, "FULL_CARD", 1)
-    Layer((1, channels, 2, 3)).check(gpu, deformable)
+    Layer((1, channels, 2, 3)).check(gpu)
 
 
 @pytest.mark.parametrize("size", [31, 32, 33, 127, 128, 129])
-def test_pixels_and_filters_around_a_tile_and_a_block(gpu, deformable, size):
-    Layer((1, 4, 1, size), filters=size).check(gpu, deformable)
+def test_pixels_and_filters_around_a_tile_and_a_block(gpu, size):
+    Layer((1, 4, 1, size), filters=size).check(gpu)
 
 
 @pytest.mark.parametrize(
     ("groups", "offset_groups"), [(1, 6), (2, 3), (3, 2), (6, 1), (4, 2), (2, 4), (24, 1), (1, 24)]
 )
-def test_groups_that_cut_across_offset_groups(gpu, deformable, groups, offset_groups):
-    Layer((2, 24, 2, 3), 2 * groups, groups, offset_groups).check(gpu, deformable)
+def test_groups_that_cut_across_offset_groups(gpu, groups, offset_groups):
+    Layer((2, 24, 2, 3), 2 * groups, groups, offset_groups).check(gpu)
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1, 2)])
-def test_differentiated_axes(gpu, deformable, axes):
-    Layer((1, 4, 3, 3, 4), axes=axes).check(gpu, deformable)
+def test_differentiated_axes(gpu, axes):
+    Layer((1, 4, 3, 3, 4), axes=axes).check(gpu)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -127,43 +130,43 @@ def test_chunks_that_end_inside_and_between_images(
 
     monkeypatch.setattr(deformable, "empty", watched_empty)
     with cupyops.using_config("deterministic", deterministic):
-        Layer((2, 8, 3, 4), filters=4, groups=2).check(gpu, deformable)
+        Layer((2, 8, 3, 4), filters=4, groups=2).check(gpu)
     largest = max(array.nbytes for array in allocated if array.ndim == 3)
     assert largest == min(math.ceil(rows), 24) * row_bytes
 
 
-def test_a_grid_smaller_than_the_work(gpu, deformable, launch, monkeypatch):
+def test_a_grid_smaller_than_the_work(gpu, launch, monkeypatch):
     monkeypatch.setattr(launch, "MAX_GRID", (1, 1, 1))
-    Layer((2, 36, 5, 7), filters=33).check(gpu, deformable)
+    Layer((2, 36, 5, 7), filters=33).check(gpu)
 
 
-def test_only_the_wanted_gradients_come(gpu, deformable):
+def test_only_the_wanted_gradients_come(gpu):
     layer = Layer((1, 4, 3, 3))
-    everything = layer.grads(gpu, deformable)
+    everything = layer.grads(gpu)
     for wanted in itertools.product((False, True), repeat=4):
-        grads = layer.grads(gpu, deformable, wanted)
+        grads = layer.grads(gpu, wanted)
         assert tuple(grad is not None for grad in grads) == wanted
         for grad, expected in itertools.compress(zip(grads, everything, strict=True), wanted):
             assert_close(grad, expected)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_deterministic_gradients_ignore_the_order_of_threads(gpu, deformable, dtype):
+def test_deterministic_gradients_ignore_the_order_of_threads(gpu, dtype):
     layer = Layer((2, 4, 5, 6), dtype=dtype)
     with cupyops.using_config("deterministic", True):
-        first = layer.grads(gpu, deformable)
+        first = layer.grads(gpu)
         with shuffled(1):
-            for grad, expected in zip(layer.grads(gpu, deformable), first, strict=True):
+            for grad, expected in zip(layer.grads(gpu), first, strict=True):
                 assert_array_equal(grad, expected)
 
 
 @pytest.mark.parametrize("skipped", [0, 1])
-def test_a_channels_last_input_whether_aligned_or_not(gpu, deformable, skipped):
+def test_a_channels_last_input_whether_aligned_or_not(gpu, skipped):
     layer = Layer((2, 8, 3, 4))
     x, *others = layer.operands
     memory = gpu.put(np.insert(x.transpose(0, 2, 3, 1).ravel(), 0, [0] * skipped))
     view = memory[skipped:].reshape(2, 3, 4, 8).transpose(0, 3, 1, 2)
-    y = deformable.deform_conv(view, *map(gpu.put, others), None, layer.window, layer.axes)
+    y = autograd.call(DeformConv(Deformation(layer.window)), view, *map(gpu.put, others), None)
     assert_close(gpu.get(y), layer.reference(*layer.operands))
 
 

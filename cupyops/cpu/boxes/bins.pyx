@@ -37,10 +37,10 @@ cdef Grid _read_grid(grid) except *:
     return result
 
 
-def find_bad_box(given, grid, Index batch):
+def find_bad_box(given, grid):
     cdef ndarray boxes = load(given)
     cdef Grid settings = _read_grid(grid)
-    cdef Index k, width = boxes.shape[1]
+    cdef Index k, width = boxes.shape[1], batch = grid.batch
     cdef bint good
     for k in range(boxes.shape[0]):
         if is_double(boxes):
@@ -73,13 +73,13 @@ cdef class BinTable:
     entries of `pixels` and `weights`. A box's region holds all the pixels that it reads.
     """
 
-    def __init__(self, given, grid, Index batch):
+    def __init__(self, given, grid):
         cdef ndarray boxes = load(given)
         cdef Grid settings = _read_grid(grid)
         self.size[0], self.size[1], self.size[2] = grid.input
         self.count[0], self.count[1], self.count[2] = grid.output
         self.weighted = settings.sampling_ratio >= 0 or settings.position_sensitive
-        self.images = ImageOrder(boxes, batch)
+        self.images = ImageOrder(boxes, grid.batch)
         self.spans.reserve(boxes.shape[0] * (self.count[0] + self.count[1] + self.count[2]))
         if is_double(boxes):
             _add_boxes(self, <double*>data(boxes), boxes.shape[0], &settings)

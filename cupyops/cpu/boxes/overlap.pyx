@@ -8,10 +8,10 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, nextafterf
 from libc.stdint cimport int64_t
 from libc.string cimport memset
-from numpy cimport PyArray_TYPE, ndarray
+from numpy cimport ndarray
 
 from cupyops.cpu.boxes.loops cimport BoxLoops, doubles, floats
-from cupyops.cpu.runtime.boundary cimport data, empty, is_double, load, load_as
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_as, stage, store
 from cupyops.cpu.runtime.counting cimport skewed
 from cupyops.cpu.runtime.team cimport Team, team_for
 from cupyops.cpu.simd.loops cimport Index, real
@@ -45,14 +45,13 @@ cdef inline void _put(Columns columns, Index at, real* box) noexcept nogil:
     values[2 * columns.rank * columns.pitch] = _size_of(box, columns.rank)
 
 
-def box_iou(given1, given2):
-    cdef ndarray boxes1 = load(given1), boxes2 = load(given2)
-    cdef ndarray iou = empty((len(boxes1), len(boxes2)), PyArray_TYPE(boxes1))
+def box_iou(given1, given2, options, result):
+    cdef ndarray boxes1 = load(given1), boxes2 = load(given2), iou = stage(result)
     if is_double(iou):
         _fill_iou(doubles, <double*>data(boxes1), len(boxes1), boxes2, <double*>data(iou))
     else:
         _fill_iou(floats, <float*>data(boxes1), len(boxes1), boxes2, <float*>data(iou))
-    return iou
+    store(iou, result)
 
 
 cdef void _fill_iou(
@@ -69,9 +68,9 @@ cdef void _fill_iou(
                   <real*>columns.values, columns.pitch, columns.count, iou + i * columns.count)
 
 
-def nms(given, given_classes, double threshold):
-    cdef ndarray boxes = load(given), keep = empty((len(given),), cnp.NPY_BOOL)
-    cdef ndarray classes = None if given_classes is None else load_as(given_classes, cnp.NPY_INT64)
+def nms(given, given_classes, double threshold, result):
+    cdef ndarray boxes = load(given), keep = stage(result)
+    cdef ndarray classes = load_as(given_classes, cnp.NPY_INT64)
     cdef Team team = team_for(0, boxes)
     cdef Columns kept = _columns_for(team, boxes)
     cdef const int64_t* labels = <int64_t*>data(classes)
@@ -83,7 +82,7 @@ def nms(given, given_classes, double threshold):
         _suppress[double](doubles, <double*>data(boxes), labels, threshold, kept, <char*>data(keep))
     else:
         _suppress[float](floats, <float*>data(boxes), labels, below, kept, <char*>data(keep))
-    return keep
+    store(keep, result)
 
 
 cdef void _suppress(

@@ -4,14 +4,11 @@ Each task copies the part of the image that its boxes cover to channels-last, fo
 channels, and works on that.
 """
 
-import math
-
 from cupyops.cpu.boxes import planewise
 
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.stdint cimport INT32_MAX
 from libcpp.vector cimport vector
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
@@ -20,11 +17,12 @@ from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.runtime.boundary cimport (
     advanced,
     data,
-    empty,
-    finished,
     is_double,
     load,
     load_to_add,
+    stage,
+    stage_as,
+    store,
 )
 from cupyops.cpu.runtime.channels_last cimport (
     Region,
@@ -50,53 +48,47 @@ cdef struct Crop:
     Region region
 
 
-def roi_pool(x, boxes, grid):
-    return _forward(x, boxes, grid, False)[0]
+def roi_pool(x, boxes, grid, y):
+    _pool_boxes(x, boxes, grid, y, None)
 
 
-def roi_pool_argmax(x, boxes, grid):
-    return _forward(x, boxes, grid, True)
+def roi_pool_argmax(x, boxes, grid, y, argmax):
+    _pool_boxes(x, boxes, grid, y, argmax)
 
 
-def roi_average(x, boxes, grid):
-    return _forward(x, boxes, grid, False)[0]
+def roi_average(x, boxes, grid, y):
+    _pool_boxes(x, boxes, grid, y, None)
 
 
-def roi_average_transpose(given, boxes, grid, batch):
-    cdef BinTable table = BinTable(boxes, grid, batch)
+def roi_average_transpose(gy, boxes, grid, gx):
+    cdef BinTable table = BinTable(boxes, grid)
     # A position-sensitive plane has one bin of each box.
     cdef Index terms = table.images.most if grid.position_sensitive else table.most_terms()
-    cdef ndarray gy = load_to_add(given, terms)
-    channels = gy.shape[1] * (math.prod(grid.output) if grid.position_sensitive else 1)
-    cdef ndarray gx = empty((batch, channels) + grid.input[-grid.rank :], PyArray_TYPE(gy))
-    if PyArray_SIZE(gx) and grid.position_sensitive:
-        planewise.spread(table, gy, gx)
-    elif PyArray_SIZE(gx) and is_double(gx):
-        _run(doubles, CropPooling(table, gx, gy, None, True))
-    elif PyArray_SIZE(gx):
-        _run(floats, CropPooling(table, gx, gy, None, True))
-    return finished(gx, given)
+    cdef ndarray bins = load_to_add(gy, terms), images = stage_as(gx, PyArray_TYPE(bins))
+    if grid.position_sensitive:
+        planewise.spread(table, bins, images)
+    elif is_double(images):
+        _run(doubles, CropPooling(table, images, bins, None, True))
+    else:
+        _run(floats, CropPooling(table, images, bins, None, True))
+    store(images, gx)
 
 
-cdef tuple _forward(given, boxes, grid, bint indexed):
-    cdef ndarray x = load(given), argmax = None
-    channels = x.shape[1] // (math.prod(grid.output) if grid.position_sensitive else 1)
-    cdef tuple shape = (len(boxes), channels) + grid.output[-grid.rank :]
-    cdef ndarray y = empty(shape, PyArray_TYPE(x))
-    cdef bint outgrows_lanes = indexed and not is_double(x) and math.prod(grid.input) > INT32_MAX
-    if indexed:
-        argmax = empty(shape, cnp.NPY_INT64 if is_double(x) or outgrows_lanes else cnp.NPY_INT32)
-    if PyArray_SIZE(y):
-        table = BinTable(boxes, grid, len(x))
-        if grid.position_sensitive:
-            planewise.average(table, x, y)
-        elif outgrows_lanes:
-            planewise.search(table, x, y, argmax)
-        elif is_double(x):
-            _run(doubles, CropPooling(table, x, y, argmax, False))
-        else:
-            _run(floats, CropPooling(table, x, y, argmax, False))
-    return finished(y, given), argmax
+cdef void _pool_boxes(x, boxes, grid, ndarray y, ndarray argmax) except *:
+    cdef BinTable table = BinTable(boxes, grid)
+    cdef ndarray images = load(x), bins = stage(y)
+    # The loops keep an index in a lane like its value's.
+    cdef ndarray indices = stage_as(argmax, cnp.NPY_INT64) if is_double(images) else stage(argmax)
+    if grid.position_sensitive:
+        planewise.average(table, images, bins)
+    elif is_double(images):
+        _run(doubles, CropPooling(table, images, bins, indices, False))
+    elif indices is None or PyArray_TYPE(indices) == cnp.NPY_INT32:
+        _run(floats, CropPooling(table, images, bins, indices, False))
+    else:
+        planewise.search(table, images, bins, indices)
+    store(bins, y)
+    store(indices, argmax)
 
 
 @cython.final

@@ -1,42 +1,38 @@
-"""Convolution and its two gradients."""
-
-import numpy as np
+"""Convolution, its two gradients, and the matrix product."""
 
 from cupyops.core.arrays import Array
-from cupyops.core.geometry import Window, input_shape, output_shape
+from cupyops.core.geometry import Convolution
 from cupyops.core.settings import config
+from cupyops.cpu.convolution.matmul import matmul
 from cupyops.cpu.convolution.methods import forward_plan, transpose_plan, weight_grad_plan
-from cupyops.cpu.runtime.boundary import load, rounded_like
+from cupyops.cpu.runtime.boundary import load, stage, store
 from cupyops.cpu.simd.loops import lanes_of
 
-
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    """Correlate (N, C, *input) with (M, C / groups, *kernel)."""
-    source = load(x)
-    y = np.empty((len(x), len(w), *output_shape(window)), source.dtype)
-    if y.size:
-        exact = not config.winograd
-        plan = forward_plan(window, groups, len(x), w.shape[:2], lanes_of(source), exact)
-        plan.correlate(source, load(w), load(bias), y)
-    return rounded_like(y, x)
+__all__ = ["conv", "conv_input_grad", "conv_weight_grad", "matmul"]
 
 
-def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv(x: Array, w: Array, bias: Array | None, convolution: Convolution, y: Array) -> None:
+    """Correlate `x` with `w`."""
+    plan = forward_plan(*convolution, len(x), w.shape[:2], lanes_of(x), not config.winograd)
+    values = stage(y)
+    plan.correlate(load(x), load(w), load(bias), values)
+    store(values, y)
+
+
+def conv_input_grad(
+    gy: Array, w: Array, bias: Array | None, convolution: Convolution, gx: Array
+) -> None:
     """Apply the transpose of `conv` in x."""
-    source = load(gy)
-    gx = np.empty((len(gy), w.shape[1] * groups, *input_shape(window)), source.dtype)
-    if gx.size:
-        exact = not config.winograd
-        plan = transpose_plan(window, groups, len(gy), w.shape[:2], lanes_of(source), exact)
-        plan.correlate(source, load(w), load(bias), gx)
-    return rounded_like(gx, gy)
+    plan = transpose_plan(*convolution, len(gy), w.shape[:2], lanes_of(gy), not config.winograd)
+    values = stage(gx)
+    plan.correlate(load(gy), load(w), load(bias), values)
+    store(values, gx)
 
 
-def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
+def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -> None:
     """Apply the transpose of `conv` in w."""
-    shape = (gy.shape[1], x.shape[1] // groups, *window.kernel[-window.rank :])
     if not x.size:
-        return np.zeros(shape, x.dtype.type)
-    source = load(x)
-    plan = weight_grad_plan(window, groups, len(x), shape[:2], lanes_of(source))
-    return rounded_like(plan.weight_grad(source, load(gy), shape), x)
+        gw.fill(0)
+        return
+    plan = weight_grad_plan(*convolution, len(x), gw.shape[:2], lanes_of(x))
+    store(plan.weight_grad(load(x), load(gy), gw.shape), gw)

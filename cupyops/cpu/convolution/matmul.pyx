@@ -3,9 +3,9 @@
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.string cimport memcpy
-from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
+from numpy cimport PyArray_SIZE, ndarray
 
-from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, stage, store
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, take_block
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Index, Loops, Span, Steps, doubles, floats, real
@@ -29,16 +29,13 @@ cdef struct Product:
     Scratch panels
 
 
-def matmul(left, right):
+def matmul(left, right, options, result):
     cdef Product job
     job.batch, job.rows, job.depth = left.shape
     job.columns = right.shape[2]
     job.b_transposed = right.strides[1] == right.itemsize and right.strides[2] != right.itemsize
     cdef ndarray a = load(left), b = load(right.swapaxes(1, 2) if job.b_transposed else right)
-    cdef ndarray c = empty((job.batch, job.rows, job.columns), PyArray_TYPE(a))
-    if PyArray_SIZE(c) == 0:
-        return finished(c, left)
-
+    cdef ndarray c = stage(result)
     cdef Team team = team_for(PyArray_SIZE(b) * (1 + job.rows / 8.0), a)
     job.a, job.b, job.c = data(a), data(b), data(c)
     job.row_block = even_block(job.rows, ROWS)
@@ -48,7 +45,7 @@ def matmul(left, right):
         _multiply(doubles, &job, team.threads)
     else:
         _multiply(floats, &job, team.threads)
-    return finished(c, left)
+    store(c, result)
 
 
 cdef void _multiply(const Loops[real]* simd, const Product* job, int threads) noexcept:

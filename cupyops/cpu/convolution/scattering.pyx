@@ -64,7 +64,9 @@ cdef class Plan:
         cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
         cdef ndarray windows
         for first in range(0, by_output.shape[1], chunk):
-            windows = matmul(by_output[:, first : first + chunk], weights)
+            terms = by_output[:, first : first + chunk]
+            windows = np.empty(terms.shape[:2] + weights.shape[2:], terms.dtype)
+            matmul(terms, weights, None, windows)
             if is_double(gx):
                 _add_windows(&self.dims, windows, first, <double*>data(gx))
             else:

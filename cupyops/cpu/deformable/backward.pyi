@@ -1,13 +1,12 @@
-from cupyops.core.geometry import Window
-from cupyops.cpu.deformable import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Deformation
 
 def grads(
-    gy: Array,
     x: Array,
     offset: Array,
     mask: Array | None,
     w: Array,
-    window: Window,
-    axes: frozenset[int],
-    wanted: tuple[bool, bool, bool, bool],
-) -> tuple[Array | None, Array | None, Array | None, Array | None]: ...
+    gy: Array,
+    deformation: Deformation,
+    *results: Array | None,
+) -> None: ...

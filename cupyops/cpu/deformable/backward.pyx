@@ -7,8 +7,9 @@ channels keeps free of races; those of the offsets and the mask are found along 
 import numpy as np
 
 from cython.parallel cimport prange
+from libc.string cimport memset
 from libcpp.vector cimport vector
-from numpy cimport PyArray_SIZE, PyArray_TYPE, import_array, ndarray
+from numpy cimport PyArray_NBYTES, PyArray_SIZE, PyArray_TYPE, import_array, ndarray
 
 from cupyops.cpu.deformable.crowding cimport crowded_images
 from cupyops.cpu.deformable.loops cimport DeformableLoops, doubles, floats
@@ -23,10 +24,10 @@ from cupyops.cpu.deformable.sampler cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.runtime.boundary cimport advanced, data, empty, finished, is_double, load
+from cupyops.cpu.runtime.boundary cimport advanced, data, empty, is_double, load, stage, store
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
-from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, chunk_count, total
+from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, add_up, chunk_count, partials_for, total
 from cupyops.cpu.runtime.team cimport Scratch, mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
 
@@ -46,33 +47,53 @@ cdef struct Scatter:
     Scratch pixels
 
 
-def grads(gy, x, offset, mask, w, window, axes, wanted):
+def grads(x, offset, mask, w, gy, deformation, *results):
+    """Fill the gradients of x, offset, mask and w, of which any may be None."""
     if gy.size == 0:
-        pairs = zip((x, offset, mask, w), wanted)
-        return tuple([np.zeros(a.shape, x.dtype.type) if asked else None for a, asked in pairs])
+        for result in results:
+            if result is not None:
+                result.fill(0)
+        return
     # The scatter's tasks are whole blocks, so a lone block is better as two.
     width = WIDEST_BLOCK if len(x) * x.shape[1] > WIDEST_BLOCK else WIDEST_BLOCK // 2
-    cdef Sampler sampler = Sampler(x, offset, mask, w, window, axes, width)
+    cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, width)
+    cdef ndarray gx, goffset, gmask, gw
+    gx, goffset, gmask, gw = staged = [stage(result) for result in results]
     if is_double(x):
-        found = _all_grads(doubles, sampler, load(gy), wanted)
+        _all_grads(doubles, sampler, load(gy), gx, goffset, gmask, gw)
     else:
-        found = _all_grads(floats, sampler, load(gy), wanted)
-        for image in crowded_images(sampler) if wanted[0] else ():
-            wide = [a if a is None else a[image, None].astype(float) for a in (gy, x, offset, mask)]
-            precise = grads(*wide, w.astype(float), window, axes, (True, False, False, False))
-            found[0][image] = finished(precise[0], found[0])[0]
-    return tuple([finished(grad, x) for grad in found])
+        _all_grads(floats, sampler, load(gy), gx, goffset, gmask, gw)
+        for image in () if gx is None else crowded_images(sampler):
+            _grad_in_float64(x, offset, mask, w, gy, deformation, slice(image, image + 1), gx)
+    for values, result in zip(staged, results):
+        store(values, result)
 
 
-cdef tuple _all_grads(const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, wanted):
-    if any(wanted[1:]):
+cdef _grad_in_float64(x, offset, mask, w, gy, deformation, slice image, gx):
+    wide = [a if a is None else a[image].astype(float) for a in (x, offset, mask, gy)]
+    x, offset, mask, gy = wide
+    precise = np.empty(x.shape)
+    grads(x, offset, mask, w.astype(float), gy, deformation, precise, None, None, None)
+    store(precise, gx[image])
+
+
+cdef void _all_grads(
+    const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, ndarray gx, ndarray goffset,
+    ndarray gmask, ndarray gw,
+) except *:
+    cdef bint of_samples = goffset is not None or gmask is not None
+    if of_samples or gw is not None:
         copy_images(simd, sampler)
-    found = _sample_grads(simd, sampler, gy, wanted) if any(wanted[:3]) else (None, None, None)
-    return found + (_weight_grad(simd, sampler, gy) if wanted[3] else None,)
+    if of_samples or gx is not None:
+        _sample_grads(simd, sampler, gy, gx, goffset, gmask)
+    if gw is not None:
+        _weight_grad(simd, sampler, gy, gw)
 
 
-cdef tuple _sample_grads(const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, wanted):
-    """Give the gradients of the input, the offsets and the mask."""
+cdef void _sample_grads(
+    const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, ndarray gx, ndarray goffset,
+    ndarray gmask,
+) except *:
     cdef vector[Index] first_block = vector[Index](sampler.offset_groups + 1)
     cdef Index i, widest = 0, owners = sampler.batch * sampler.offset_groups
     for i in range(<Index>sampler.blocks.size()):
@@ -82,22 +103,25 @@ cdef tuple _sample_grads(const DeformableLoops[real]* simd, Sampler sampler, nda
     # The partial sums should be no larger than the input, and the thread count must play no part.
     cdef Index affordable = max(sampler.channels // sampler.offset_groups // WIDEST_BLOCK, 2)
     cdef Index shares = min(first_block[1], affordable, ceil_div(ENOUGH_TASKS, owners))
-    cdef ndarray gx = np.empty_like(sampler.x) if wanted[0] else None
-    cdef ndarray goffset = _zero_partials(shares, sampler.offset) if wanted[1] else None
-    cdef ndarray gmask = _zero_partials(shares, sampler.mask) if wanted[2] else None
+    cdef ndarray offset_sums = _zero_partials(shares, goffset)
+    cdef ndarray mask_sums = _zero_partials(shares, gmask)
     cdef Scatter scatter = Scatter(
         shares, first_block.data(), sampler.team.steps(sampler.filters, 1, sampler.weight_pitch),
-        weight_rows(simd, sampler), data(gy), data(gx), data(goffset), data(gmask),
-        sampler.team.scratch((sampler.plane + 1) * widest if wanted[0] else 0),
+        weight_rows(simd, sampler), data(gy), data(gx), data(offset_sums), data(mask_sums),
+        sampler.team.scratch((sampler.plane + 1) * widest * (gx is not None)),
     )
     cdef int threads = min(sampler.team.threads, owners * shares)
     for i in prange(owners * shares, nogil=True, num_threads=threads, schedule="dynamic"):
         _scatter_share(simd, sampler, &scatter, i)
-    return gx, total(goffset), total(gmask)
+    add_up(offset_sums, goffset)
+    add_up(mask_sums, gmask)
 
 
-cdef ndarray _zero_partials(Index count, like):
-    return np.zeros((count,) + like.shape, like.dtype)
+cdef ndarray _zero_partials(Index count, ndarray result):
+    cdef ndarray partials = partials_for(count, result)
+    if partials is not None:
+        memset(data(partials), 0, PyArray_NBYTES(partials))
+    return partials
 
 
 cdef void _scatter_share(
@@ -162,13 +186,14 @@ cdef real* _load_outputs(
     return outputs
 
 
-cdef ndarray _weight_grad(const DeformableLoops[real]* simd, Sampler sampler, ndarray gy):
+cdef void _weight_grad(
+    const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, ndarray gw
+) except *:
     cdef Index i, size = sampler.filters * sampler.weight_pitch, owners = sampler.blocks.size()
     cdef Index tiles = sampler.batch * sampler.tiles_per_image()
     cdef Index chunks = chunk_count(tiles, owners, size, PyArray_SIZE(sampler.x) + PyArray_SIZE(gy))
     cdef ndarray partials = empty((chunks, sampler.filters, sampler.weight_pitch), PyArray_TYPE(gy))
     partials[..., sampler.channels * sampler.taps :] = 0  # the rows' padding is summed too
-    cdef ndarray gw = np.empty_like(sampler.w)
     cdef real* sums = <real*>data(partials)
     cdef real* source = <real*>data(gy)
     cdef Steps steps = sampler.team.steps(TILE, sampler.filter_pitch, sampler.sample_pitch)
@@ -178,7 +203,6 @@ cdef ndarray _weight_grad(const DeformableLoops[real]* simd, Sampler sampler, nd
                           share_of(i // owners, chunks, tiles), sums + i // owners * size)
     partials = total(partials)
     move_weights(simd, sampler, <real*>data(gw), <real*>data(partials), True)
-    return gw
 
 
 cdef void _sum_weight_block(

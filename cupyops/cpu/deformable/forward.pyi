@@ -1,5 +1,5 @@
-from cupyops.core.geometry import Window
-from cupyops.cpu.deformable import Array
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Deformation
 
 def convolve(
     x: Array,
@@ -7,6 +7,6 @@ def convolve(
     mask: Array | None,
     w: Array,
     bias: Array | None,
-    window: Window,
-    axes: frozenset[int],
-) -> Array: ...
+    deformation: Deformation,
+    y: Array,
+) -> None: ...

@@ -1,7 +1,7 @@
 """Deformable convolution's forward pass."""
 
 from cython.parallel cimport prange
-from numpy cimport NPY_DOUBLE, NPY_FLOAT, PyArray_SIZE, import_array, ndarray
+from numpy cimport import_array, ndarray
 
 from cupyops.cpu.deformable.loops cimport DeformableLoops, doubles, floats
 from cupyops.cpu.deformable.sampler cimport (
@@ -13,7 +13,7 @@ from cupyops.cpu.deformable.sampler cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.runtime.boundary cimport data, empty, finished, is_double, load
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, stage, store
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.team cimport mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Steps, real
@@ -21,16 +21,14 @@ from cupyops.cpu.simd.loops cimport Ahead, Index, Steps, real
 import_array()
 
 
-def convolve(x, offset, mask, w, bias, window, axes):
-    cdef tuple shape = (len(x), len(w)) + window.output[-window.rank :]
-    cdef ndarray y = empty(shape, NPY_DOUBLE if is_double(x) else NPY_FLOAT)
-    if PyArray_SIZE(y):
-        sampler = Sampler(x, offset, mask, w, window, axes, WIDEST_BLOCK)
-        if is_double(y):
-            _convolve(doubles, sampler, load(bias), y)
-        else:
-            _convolve(floats, sampler, load(bias), y)
-    return finished(y, x)
+def convolve(x, offset, mask, w, bias, deformation, y):
+    cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, WIDEST_BLOCK)
+    cdef ndarray values = stage(y)
+    if is_double(values):
+        _convolve(doubles, sampler, load(bias), values)
+    else:
+        _convolve(floats, sampler, load(bias), values)
+    store(values, y)
 
 
 cdef void _convolve(

@@ -22,7 +22,8 @@ cdef enum:
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, x, offset, mask, w, window, axes, Index widest):
+    def __init__(self, x, offset, mask, w, deformation, Index widest):
+        window = deformation.window
         self.x, self.offset, self.mask, self.w = load(x), load(offset), load(mask), load(w)
         self.offsets, self.masks = data(self.offset), data(self.mask)
         self.rank, self.size, self.outputs = window.rank, window.input, window.output
@@ -34,7 +35,7 @@ cdef class Sampler:
         self.groups = self.channels // self.group_channels
         self.filters = len(w) // self.groups
         self.offset_groups = offset.shape[1] // (self.rank * self.taps)
-        self.differentiated = sum([1 << axis for axis in axes])
+        self.differentiated = sum([1 << axis for axis in deformation.axes])
 
         cdef Index c = 0, width, per_group = self.group_channels
         cdef Index per_offset = self.channels // self.offset_groups

@@ -14,7 +14,6 @@ cdef ndarray load_to_add(ndarray operand, Index terms)
 cpdef ndarray stage(ndarray result)
 cdef ndarray stage_as(ndarray result, int dtype)
 cpdef store(ndarray values, ndarray result)
-cdef ndarray finished(ndarray result, ndarray like)
 cdef ndarray empty(tuple shape, int dtype)
 
 

@@ -64,14 +64,3 @@ cdef ndarray empty(tuple shape, int dtype):
     for axis in range(min(len(shape), 64)):
         sizes[axis] = shape[axis]
     return cnp.PyArray_EMPTY(len(shape), sizes, dtype, False)
-
-
-cdef ndarray finished(ndarray result, ndarray like):
-    if result is None or PyArray_TYPE(result) == PyArray_TYPE(like):
-        return result
-    with np.errstate(over="ignore"):
-        return result.astype(like.dtype.type)
-
-
-def rounded_like(result, like):
-    return finished(result, like)

@@ -25,20 +25,33 @@ cdef Index chunk_count(Index tiles, Index owners, Index result_size, Index opera
     return max(wanted, ceil_div(tiles, LONGEST_CHUNK), 1)
 
 
+cdef ndarray partials_for(Index chunks, ndarray result):
+    """Make room for each chunk's sum, unless the only one can be built in a plain `result`."""
+    if result is None:
+        return None
+    cdef tuple shape = (chunks,) + (<object>result).shape
+    return result.reshape(shape) if chunks == 1 else empty(shape, PyArray_TYPE(result))
+
+
 cdef ndarray total(ndarray partials):
     """Sum over the first axis, in order and in float64."""
-    if partials is None:
-        return None
     if len(partials) == 1:
         return partials[0]
     cdef ndarray result = empty((<object>partials).shape[1:], PyArray_TYPE(partials))
+    add_up(partials, result)
+    return result
+
+
+cdef void add_up(ndarray partials, ndarray result) except *:
+    """Sum `partials_for` a result into it, in order and in float64."""
+    if result is None or len(partials) == 1:
+        return
     cdef int threads = team_for(PyArray_SIZE(partials), partials).threads
     cdef Index size = PyArray_SIZE(result)
     if is_double(partials):
         _add_up(<double*>data(partials), len(partials), size, <double*>data(result), threads)
     else:
         _add_up(<float*>data(partials), len(partials), size, <float*>data(result), threads)
-    return result
 
 
 cdef void _add_up(real* partials, Index chunks, Index size, real* result, int threads) noexcept:

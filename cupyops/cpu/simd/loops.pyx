@@ -2,10 +2,12 @@
 
 import importlib
 
-from cupyops.core.dtypes import working_dtype
 from cupyops.cpu.runtime import isa
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from numpy cimport NPY_DOUBLE, PyArray_TYPE, import_array, ndarray
+
+import_array()
 
 
 cdef const void* table_named(str name) except NULL:
@@ -17,6 +19,6 @@ floats = <const Loops[float]*>table_named("Loops<float>")
 doubles = <const Loops[double]*>table_named("Loops<double>")
 
 
-def lanes_of(array):
+def lanes_of(ndarray array):
     """Count the elements that one vector holds, in the array's working dtype."""
-    return floats.lanes * sizeof(float) // working_dtype(array.dtype).itemsize
+    return doubles.lanes if PyArray_TYPE(array) == NPY_DOUBLE else floats.lanes

@@ -36,27 +36,27 @@ class Bins(NamedTuple):
     includes_end: bool
 
 
-def find_bad_box(boxes: Array, grid: BoxGrid, batch: int) -> int | None:
+def find_bad_box(boxes: Array, grid: BoxGrid) -> int | None:
     """See `Backend.find_bad_box`."""
     rows = boxes.shape[0]
     with boxes.device:
         first = cupy.full((1,), rows, np.int64)
-        inputs = (boxes, _bins(grid, batch), rows)
+        inputs = (boxes, _bins(grid), rows)
         _FIRST_BAD_BOX(inputs, (first,), grid=blocks_for(rows), Box=boxes.dtype, Real=np.float32)
         row = int(first.item())
     return row if row < rows else None
 
 
-def bin_spans(boxes: Array, grid: BoxGrid, batch: int, index: Any) -> tuple[Array, Array]:
+def bin_spans(boxes: Array, grid: BoxGrid, index: Any) -> tuple[Array, Array]:
     """Give each box's image, and where each of its slots begins and ends."""
     slots = boxes.shape[0] * sum(grid.output)
     tables = (empty(boxes, boxes.shape[:1], index), empty(boxes, (slots, 2), index))
-    _launch(_SPANS, boxes, _bins(grid, batch), tables, index, np.float32)
+    _launch(_SPANS, boxes, _bins(grid), tables, index, np.float32)
     return tables
 
 
 def bin_taps(
-    boxes: Array, grid: BoxGrid, batch: int, index: Any, dtype: Any
+    boxes: Array, grid: BoxGrid, index: Any, dtype: Any
 ) -> Iterator[tuple[slice, tuple[Array, ...]]]:
     """Give runs of boxes, each with its images and its slots' tap counts, pixels and weights."""
     taps = _most_taps(grid)
@@ -72,7 +72,7 @@ def bin_taps(
             empty(boxes, (taps, slots), index),
             empty(boxes, (taps, slots), dtype),
         )
-        _launch(_TAPS, run, _bins(grid, batch), tables, index, dtype)
+        _launch(_TAPS, run, _bins(grid), tables, index, dtype)
         yield rows, tables
 
 
@@ -86,10 +86,10 @@ def _most_taps(grid: BoxGrid) -> int:
     return min(2 * grid.sampling_ratio, longest_axis) if grid.sampling_ratio else longest_axis
 
 
-def _bins(grid: BoxGrid, batch: int) -> Bins:
+def _bins(grid: BoxGrid) -> Bins:
     ratio = _WHOLE_PIXELS if grid.sampling_ratio is None else grid.sampling_ratio
     sizes = (grid.rank, grid.input, grid.output, grid.scale)
-    return Bins(*sizes, batch, ratio, grid.aligned, includes_end=not grid.position_sensitive)
+    return Bins(*sizes, grid.batch, ratio, grid.aligned, includes_end=not grid.position_sensitive)
 
 
 def _launch(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.runtime.boundary import empty, load, zeros
+from cupyops.cuda.runtime.boundary import empty, fills, load, zeros
 from cupyops.cuda.runtime.common import FULL_CARD, WARP
 from cupyops.cuda.runtime.launch import BLOCK, Kernel, blocks_for, variants
 
@@ -28,24 +28,23 @@ class Slab(NamedTuple):
     size: int
 
 
-def box_iou(boxes1: Array, boxes2: Array) -> Array:
-    """See `Backend.box_iou`."""
-    rows, columns = boxes1.shape[0], boxes2.shape[0]
-    result = empty(boxes1, (rows, columns))
+@fills(1)
+def box_iou(boxes1: Array, boxes2: Array, options: None, iou: Array) -> None:
+    """Compare every pair of boxes."""
+    rows, columns = iou.shape
     # Blocks grow tall where there are few columns, as for many anchors against a few targets.
-    width = min(max(columns, 1), BLOCK)
+    width = min(columns, BLOCK)
     height = BLOCK // width
     grid = (blocks_for(columns, width), blocks_for(rows, height * _IOU_ROWS_PER_THREAD))
     inputs = (boxes1, boxes2, rows, columns)
-    _BOX_IOU(inputs, (result,), grid=grid, block=(width, height), **_variant(boxes1))
-    return result
+    _BOX_IOU(inputs, (iou,), grid=grid, block=(width, height), **_variant(boxes1))
 
 
-def nms(boxes: Array, classes: Array | None, threshold: float) -> Array:
-    """See `Backend.nms`."""
+@fills(1)
+def nms(boxes: Array, classes: Array | None, threshold: float, keep: Array) -> None:
+    """Settle the boxes a slab at a time."""
     count, variant = boxes.shape[0], _variant(boxes)
     boxes, classes = load(boxes), load(classes)
-    keep = empty(boxes, (count,), np.bool_)
     kept = empty(boxes, (blocks_for(count, WARP),), np.uint32)
     suppressed = zeros(boxes, (count,), np.uint32)
     for first in range(0, count, SLAB):
@@ -61,7 +60,6 @@ def nms(boxes: Array, classes: Array | None, threshold: float) -> Array:
         )
         block = min(tiles * WARP, SETTLING_BLOCK)
         _SETTLE((suppressed, rivals, slab), (kept, keep), grid=1, block=block, **variant)
-    return keep
 
 
 def _variant(boxes: Array) -> dict[str, Any]:

@@ -8,15 +8,15 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
-from cupyops.core.geometry import BoxGrid, Shape, Triple, input_shape, output_shape
+from cupyops.core.geometry import BoxGrid, Triple
 from cupyops.cuda.boxes.bins import bin_spans, bin_taps, table_reach
 from cupyops.cuda.runtime.accumulator import Accumulator
-from cupyops.cuda.runtime.boundary import empty, load
+from cupyops.cuda.runtime.boundary import fills, load, stage, store
 from cupyops.cuda.runtime.channels_last import (
     TEAM,
     VECTOR,
     is_channels_last,
-    to_channels_first,
+    store_channels_last,
     to_channels_last,
 )
 from cupyops.cuda.runtime.common import Divisor, divisors
@@ -56,68 +56,52 @@ class Pooling(NamedTuple):
     bin_stride: int
 
 
-def roi_pool(x: Array, boxes: Array, grid: BoxGrid) -> Array:
-    """See `Backend.roi_pool`."""
-    return _roi_pool(x, boxes, grid, with_argmax=False)[0]
+def roi_pool(x: Array, boxes: Array, grid: BoxGrid, y: Array) -> None:
+    """Take each bin's maximum."""
+    roi_pool_argmax(x, boxes, grid, y, None)
 
 
-def roi_pool_argmax(x: Array, boxes: Array, grid: BoxGrid) -> tuple[Array, Array]:
-    """See `Backend.roi_pool_argmax`."""
-    y, argmax = _roi_pool(x, boxes, grid, with_argmax=True)
-    if math.prod(grid.input) > np.iinfo(np.int32).max:
-        return y, argmax
-    with x.device:
-        return y, argmax.astype(np.int32, copy=False)
+@fills(2)
+def roi_pool_argmax(x: Array, boxes: Array, grid: BoxGrid, y: Array, argmax: Array | None) -> None:
+    """Take each bin's maximum and its flat index."""
+    plan = _Plan(x, y, boxes, grid, is_channels_last(x))
+    indices = stage(argmax, plan.index)
+    plan.launch(_POOL, plan.laid_out(x), bin_spans(boxes, grid, plan.index), (y, indices))
+    store(indices, argmax)
 
 
-def roi_average(x: Array, boxes: Array, grid: BoxGrid) -> Array:
-    """See `Backend.roi_average`."""
-    plan = _Plan(x.shape[:2], x.dtype, boxes, grid, is_channels_last(x))
-    y = empty(x, plan.result_shape)
+@fills(1)
+def roi_average(x: Array, boxes: Array, grid: BoxGrid, y: Array) -> None:
+    """Average each bin."""
+    plan = _Plan(x, y, boxes, grid, is_channels_last(x))
     pixels = plan.laid_out(x)
-    for rows, tables in bin_taps(boxes, grid, x.shape[0], plan.index, working_dtype(x.dtype)):
+    for rows, tables in bin_taps(boxes, grid, plan.index, working_dtype(x.dtype)):
         plan.launch(_AVERAGE, pixels, tables, (y[rows],))
-    return y
 
 
-def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, batch: int) -> Array:
-    """See `Backend.roi_average_transpose`."""
-    bins = math.prod(grid.output)
-    channels = gy.shape[1] * (bins if grid.position_sensitive else 1)
-    plan = _Plan((batch, channels), gy.dtype, boxes, grid, already_last=False)
-    sizes = input_shape(grid)
-    shape = (batch, *sizes, channels) if plan.channels_last else (batch, channels, *sizes)
-    gx = Accumulator(gy, shape, terms=boxes.shape[0] * bins)
-    for digit_bits in gx.passes:
-        for rows, tables in bin_taps(boxes, grid, batch, plan.index, working_dtype(gy.dtype)):
-            plan.launch(_AVERAGE_TRANSPOSE, gy[rows], tables, gx.arrays, digit_bits)
+@fills(1)
+def roi_average_transpose(gy: Array, boxes: Array, grid: BoxGrid, gx: Array) -> None:
+    """Spread each bin over its pixels."""
+    plan = _Plan(gx, gy, boxes, grid, already_last=False)
+    batch, channels, *sizes = gx.shape
+    shape = (batch, *sizes, channels) if plan.channels_last else gx.shape
+    sums = Accumulator(gy, shape, terms=boxes.shape[0] * math.prod(grid.output))
+    for digit_bits in sums.passes:
+        for rows, tables in bin_taps(boxes, grid, plan.index, working_dtype(gy.dtype)):
+            plan.launch(_AVERAGE_TRANSPOSE, gy[rows], tables, sums.arrays, digit_bits)
     if plan.channels_last:
-        return to_channels_first(gx.total(), gy.dtype)
-    with gy.device:
-        return gx.total().astype(gy.dtype, copy=False)
-
-
-def _roi_pool(x: Array, boxes: Array, grid: BoxGrid, with_argmax: bool) -> tuple[Array, Array]:
-    plan = _Plan(x.shape[:2], x.dtype, boxes, grid, is_channels_last(x))
-    y = empty(x, plan.result_shape)
-    argmax = empty(x, y.shape, plan.index) if with_argmax else None
-    plan.launch(
-        _POOL, plan.laid_out(x), bin_spans(boxes, grid, x.shape[0], plan.index), (y, argmax)
-    )
-    return y, argmax
+        store_channels_last(sums.total(), gx)
+    else:
+        sums.store(gx)
 
 
 class _Plan:
     """The layout of the map and the width of the indices, and the launches that follow."""
 
-    def __init__(
-        self, leading: Shape, dtype: Any, boxes: Array, grid: BoxGrid, already_last: bool
-    ) -> None:
-        batch, channels = leading
+    def __init__(self, x: Array, y: Array, boxes: Array, grid: BoxGrid, already_last: bool) -> None:
+        batch, channels = x.shape[:2]
         pixels, self._bins = math.prod(grid.input), math.prod(grid.output)
-        planes = self._bins if grid.position_sensitive else 1
-        self.result_shape: Shape = (boxes.shape[0], channels // planes, *output_shape(grid))
-        sizes = (batch * channels * pixels, math.prod(self.result_shape), table_reach(boxes, grid))
+        sizes = (x.size, y.size, table_reach(boxes, grid))
         self.index = index_type(*sizes, channels * pixels, grid.input, self._bins)
         repays_copy = batch * pixels <= _MOST_PIXELS_PER_BIN_TO_COPY * boxes.shape[0] * self._bins
         self.channels_last = (
@@ -127,13 +111,13 @@ class _Plan:
             and channels >= TEAM * VECTOR
             and (already_last or repays_copy)
         )
-        self._dtype = dtype
+        self._dtype = x.dtype
         self._pooling = Pooling(
             grid.input,
-            channels // planes,
+            y.shape[1],
             divisors(grid.output),
             image_stride=channels * pixels,
-            channel_stride=planes * pixels,
+            channel_stride=channels // y.shape[1] * pixels,
             bin_stride=pixels if grid.position_sensitive else 0,
         )
 

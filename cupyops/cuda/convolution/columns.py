@@ -11,8 +11,8 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
-from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.runtime.boundary import empty, zeros
+from cupyops.core.geometry import Window
+from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
 from cupyops.cuda.runtime.common import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
@@ -36,13 +36,13 @@ class Chunk(NamedTuple):
     size: Divisor
 
 
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int, y: Array) -> None:
     """Multiply the weights by the columns of `x`."""
     batch, filters, outputs = x.shape[0], w.shape[0], math.prod(window.output)
     weights = _weight_matrices(w, groups)
     if _is_own_columns(x, window):
-        return _mix_channels(weights, x, bias)
-    y = empty(x, (batch, filters, *output_shape(window)))
+        _mix_channels(weights, x, bias, y)
+        return
     for chunk in _chunks(x, window, rows=groups * weights.shape[2] + filters):
         product = matmul(weights, _unfold(x, window, groups, chunk)[0])
         count = bundles(filters) * chunk.size.value
@@ -50,28 +50,31 @@ def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) ->
         inputs = (product, bias, chunk, divisor(outputs), filters, count)
         _STORE_PRODUCT(inputs, (y,), grid=blocks_for(count), T=x.dtype, Index=index)
         del product, inputs  # before the next chunk is allocated
-    return y
 
 
-def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv_input_grad(
+    gy: Array, w: Array, bias: Array | None, window: Window, groups: int, gx: Array
+) -> None:
     """Multiply `gy` by the transposed weights, and fold the resulting columns into images."""
     weights = _weight_matrices(w, groups).swapaxes(1, 2)
     if _is_own_columns(gy, window):
-        return _mix_channels(weights, gy, bias)
-    shape = (gy.shape[0], groups * w.shape[1], *input_shape(window))
+        _mix_channels(weights, gy, bias, gx)
+        return
     chunks = list(_chunks(gy, window, rows=groups * weights.shape[1] + gy.shape[1]))
     whole_images = chunks[0].size.value >= math.prod(window.output)
-    gx = empty(gy, shape) if whole_images else zeros(gy, shape, weights.dtype)
+    sums = gx if whole_images else stage(gx, weights.dtype)
+    if not whole_images:
+        sums.fill(0)
     for chunk in chunks:
         gy_columns = _unfold(gy, _pointwise(window), groups, chunk)[0]
-        _fold(matmul(weights, gy_columns), bias, window, chunk, gx, whole_images=whole_images)
+        _fold(matmul(weights, gy_columns), bias, window, chunk, sums, whole_images=whole_images)
         del gy_columns
     if not whole_images:
-        _add_bias(gx, bias)
-    return gx.astype(gy.dtype, copy=False)
+        _add_bias(sums, bias)
+        store(sums, gx)
 
 
-def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
+def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array) -> None:
     """Multiply the columns of `x` by `gy` in segments, and add up the segments' products."""
     filters, rows = gy.shape[1], x.shape[1] * math.prod(window.kernel)
     # Long enough that the products take at most half the room of the columns.
@@ -83,8 +86,7 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
             _unfold(x, window, groups, chunk, segments),
             _unfold(gy, _pointwise(window), groups, chunk, segments).swapaxes(2, 3),
         ).sum(axis=0)
-    gw = total.swapaxes(1, 2).astype(x.dtype, order="C")
-    return gw.reshape(filters, x.shape[1] // groups, *kernel_shape(window))
+    store(total.swapaxes(1, 2), gw.reshape(groups, filters // groups, rows // groups))
 
 
 def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:
@@ -176,13 +178,11 @@ def _is_own_columns(images: Array, window: Window) -> bool:
     )
 
 
-def _mix_channels(weights: Array, images: Array, bias: Array | None) -> Array:
-    groups, targets, sources = weights.shape
-    batch, _, *shape = images.shape
-    mixed = matmul(weights, images.reshape(batch, groups, sources, math.prod(shape)))
-    mixed = mixed.reshape(batch, groups * targets, *shape)
+def _mix_channels(weights: Array, images: Array, bias: Array | None, mixed: Array) -> None:
+    (groups, targets, sources), batch = weights.shape, len(images)
+    columns = images.reshape(batch, groups, sources, -1)
+    matmul(weights, columns, out=mixed.reshape(batch, groups, targets, -1))
     _add_bias(mixed, bias)
-    return mixed
 
 
 def _add_bias(images: Array, bias: Array | None) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
-from cupyops.core.geometry import Window, input_shape, kernel_shape, output_shape
-from cupyops.cuda.runtime.boundary import empty
+from cupyops.core.geometry import Window
+from cupyops.cuda.runtime.boundary import empty, stage, store
 from cupyops.cuda.runtime.common import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
@@ -81,25 +81,22 @@ def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
     return filters <= MOST_FILTERS_UNTILED or _tile_variant(dtype, window, filters) is not None
 
 
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int, y: Array) -> None:
     """Correlate `x` with `w`."""
-    y = empty(x, (x.shape[0], w.shape[0], *output_shape(window)))
     _convolve(x, w, bias, window, groups, y, transposed=False)
-    return y
 
 
-def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv_input_grad(
+    gy: Array, w: Array, bias: Array | None, window: Window, groups: int, gx: Array
+) -> None:
     """Gather, for each input, from the windows that hold it."""
-    gx = empty(gy, (gy.shape[0], groups * w.shape[1], *input_shape(window)))
     _convolve(gy, w, bias, window, groups, gx, transposed=True)
-    return gx
 
 
-def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
+def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array) -> None:
     """Sum a partial gradient over each split of the outputs, and then add those up."""
     batch, channels, filters = x.shape[0], x.shape[1] // groups, gy.shape[1] // groups
-    shape = (gy.shape[1], channels, *kernel_shape(window))
-    windows, weights = prepare(window), math.prod(shape)
+    windows, weights = prepare(window), gw.size
     planes = batch * max(x.shape[1], gy.shape[1])
 
     if variant := _tile_variant(x.dtype, window, filters):
@@ -108,13 +105,14 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
         tasks = _tasks(groups * blocks, channels, window.kernel[0], tiles.total, weights)
         if index_for(window, tiles.total, tasks.threads, planes, weights) is np.int32:
             inputs = (x, gy, windows, _groups(groups, blocks, channels), tasks, tiles)
-            return _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant).reshape(shape)
+            _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant, gw)
+            return
 
     count, pieces = batch * windows.outputs, blocks_for(math.prod(window.kernel), TAPS_PER_TASK)
     tasks = _tasks(groups * filters, channels, pieces, count, weights)
     variant = {"T": x.dtype, "Index": index_for(window, count, tasks.threads, planes, weights)}
     operands = (x, gy, windows, _groups(groups, filters, channels), tasks, count)
-    return _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant).reshape(shape)
+    _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant, gw)
 
 
 def _convolve(
@@ -127,8 +125,6 @@ def _convolve(
     *,
     transposed: bool,
 ) -> None:
-    if target.size == 0:
-        return
     sources, targets = source.shape[1] // groups, target.shape[1] // groups
     windows, planes = prepare(window), math.prod(target.shape[:2])
     counts = (planes, math.prod(source.shape[:2]), w.size)
@@ -200,9 +196,10 @@ def _tasks(filters: int, channels: int, pieces: int, items: int, weights: int) -
     )
 
 
-def _sum_tasks(kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant) -> Array:
-    x = inputs[0]
-    parts = empty(x, (tasks.splits, tasks.weights), working_dtype(x.dtype))
+def _sum_tasks(
+    kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant, gw: Array
+) -> None:
+    parts = empty(gw, (tasks.splits, *gw.shape), working_dtype(gw.dtype))
     grid = blocks_for(tasks.threads, _TILE_BLOCK)
     kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
-    return parts.sum(axis=0).astype(x.dtype, copy=False)
+    store(parts.sum(axis=0, out=stage(gw, parts.dtype)), gw)

@@ -2,43 +2,44 @@
 
 import functools
 import math
+from types import ModuleType
 
 from cupyops.core.arrays import Array
-from cupyops.core.geometry import Window, kernel_shape
+from cupyops.core.geometry import Convolution, Window
 from cupyops.cuda.convolution import columns, direct
-from cupyops.cuda.runtime.boundary import load, zeros
+from cupyops.cuda.runtime.boundary import fills, load, stage, store
 
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4
 
 
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    """Correlate (N, C, *input) with (M, C / groups, *kernel), giving (N, M, *output)."""
-    window, taps = _crop(window)
-    method = direct if _is_direct(x, x.shape[1], w.shape[0], window, groups) else columns
-    with x.device:
-        return method.conv(load(x), load(w[taps]), bias, window, groups)
+@fills(1)
+def conv(x: Array, w: Array, bias: Array | None, convolution: Convolution, y: Array) -> None:
+    """Correlate `x` with `w`."""
+    (window, taps), groups = _crop(convolution.window), convolution.groups
+    _method(x, y, window, groups).conv(load(x), load(w[taps]), bias, window, groups, y)
 
 
-def conv_input_grad(gy: Array, w: Array, bias: Array | None, window: Window, groups: int) -> Array:
+@fills(1)
+def conv_input_grad(
+    gy: Array, w: Array, bias: Array | None, convolution: Convolution, gx: Array
+) -> None:
     """Apply the transpose of `conv` in `x`, and add a bias of shape (C,)."""
-    window, taps = _crop(window)
-    method = direct if _is_direct(gy, w.shape[1] * groups, w.shape[0], window, groups) else columns
-    with gy.device:
-        return method.conv_input_grad(load(gy), load(w[taps]), bias, window, groups)
+    (window, taps), groups = _crop(convolution.window), convolution.groups
+    method = _method(gx, gy, window, groups)
+    method.conv_input_grad(load(gy), load(w[taps]), bias, window, groups, gx)
 
 
-def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int) -> Array:
+@fills(1)
+def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -> None:
     """Apply the transpose of `conv` in `w`."""
-    cropped, taps = _crop(window)
-    method = direct if _is_direct(x, x.shape[1], gy.shape[1], cropped, groups) else columns
-    with x.device:
-        gw = method.conv_weight_grad(load(x), load(gy), cropped, groups)
-        if cropped == window:
-            return gw
-        whole = zeros(gw, gw.shape[:2] + kernel_shape(window))
-        whole[taps] = gw
-        return whole
+    (window, taps), groups = _crop(convolution.window), convolution.groups
+    if taps:
+        gw.fill(0)
+    reached = gw[taps]
+    values = stage(reached)
+    _method(x, gy, window, groups).conv_weight_grad(load(x), load(gy), window, groups, values)
+    store(values, reached)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -58,7 +59,8 @@ def _crop(window: Window) -> tuple[Window, tuple[slice, ...]]:
     return cropped, (slice(None), slice(None), *kept[-window.rank :])
 
 
-def _is_direct(images: Array, channels: int, filters: int, window: Window, groups: int) -> bool:
-    if 0 in (images.shape[0], channels, filters, *window.input, *window.output):
-        return True  # the direct kernels need no special case for empty work
-    return direct.pays(images.dtype, channels // groups, filters // groups, window)
+def _method(x: Array, y: Array, window: Window, groups: int) -> ModuleType:
+    if not (x.size and y.size):
+        return direct  # whose kernels need no special case for empty work
+    narrow = direct.pays(x.dtype, x.shape[1] // groups, y.shape[1] // groups, window)
+    return direct if narrow else columns

@@ -12,10 +12,10 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
-from cupyops.core.geometry import Window, kernel_shape, output_shape
+from cupyops.core.geometry import Deformation, Window
 from cupyops.cuda.runtime.accumulator import Accumulator
-from cupyops.cuda.runtime.boundary import empty, zeros
-from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, to_channels_first, to_channels_last
+from cupyops.cuda.runtime.boundary import empty, fills, load, stage, store, zeros
+from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, store_channels_last, to_channels_last
 from cupyops.cuda.runtime.common import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor, divisors
 from cupyops.cuda.runtime.cublas import matmul
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
@@ -61,69 +61,64 @@ class Chunk(NamedTuple):
         return matrices[:, self.first_row : self.first_row + self.rows]
 
 
+@fills(1)
 def deform_conv(
     x: Array,
     offset: Array,
     mask: Array | None,
     w: Array,
     bias: Array | None,
-    window: Window,
-    axes: frozenset[int],
-) -> Array:
-    """See `Backend.deform_conv`."""
-    with x.device:
-        layer = _Layer(x, offset, mask, w, window, axes)
-        pixels = to_channels_last(x, layer.dtype)
-        weights = layer.by_group(w).transpose(0, 3, 2, 1).astype(layer.dtype, order="C")
-        weights = weights.reshape(layer.groups, layer.row_length, layer.group_filters)
-        y = empty(x, (x.shape[0], *output_shape(window), w.shape[0]), layer.dtype)
-        for chunk in layer.chunks:
-            cupy.matmul(layer.columns(pixels, chunk), weights, out=chunk.of(layer.matrices(y)))
-        return to_channels_first(y, x.dtype, bias)
+    deformation: Deformation,
+    y: Array,
+) -> None:
+    """Multiply each chunk's samples by the weights."""
+    sampler = _Sampler(x, offset, mask, w, deformation)
+    pixels = to_channels_last(x, sampler.dtype)
+    weights = load(sampler.by_group(w).transpose(0, 3, 2, 1), sampler.dtype)
+    weights = weights.reshape(sampler.groups, sampler.row_length, sampler.group_filters)
+    values = empty(y, (y.shape[0], *y.shape[2:], y.shape[1]), sampler.dtype)
+    for chunk in sampler.chunks:
+        cupy.matmul(sampler.columns(pixels, chunk), weights, out=chunk.of(sampler.matrices(values)))
+    store_channels_last(values, y, bias)
 
 
+@fills(4)
 def deform_conv_grads(
-    gy: Array,
     x: Array,
     offset: Array,
     mask: Array | None,
     w: Array,
-    window: Window,
-    axes: frozenset[int],
-    wanted: tuple[bool, bool, bool, bool],
-) -> tuple[Array | None, Array | None, Array | None, Array | None]:
-    """See `Backend.deform_conv_grads`."""
-    with x.device:
-        layer = _Layer(x, offset, mask, w, window, axes)
-        gy = layer.matrices(to_channels_last(gy, layer.dtype))
-        pixels = to_channels_last(x, layer.dtype) if any(wanted[1:]) else None
-        gx = goffset = gmask = gw = None
-        if any(wanted[:3]):
-            gx, goffset, gmask = _grads_through_columns(layer, gy, pixels, w, wanted[:3])
-        if wanted[3]:
-            gw = _weight_grad(layer, gy, pixels, w)
-        return gx, goffset, gmask, gw
+    gy: Array,
+    deformation: Deformation,
+    gx: Array | None,
+    goffset: Array | None,
+    gmask: Array | None,
+    gw: Array | None,
+) -> None:
+    """Fill each gradient that is not None."""
+    sampler = _Sampler(x, offset, mask, w, deformation)
+    gy = sampler.matrices(to_channels_last(gy, sampler.dtype))
+    of_samples = goffset is not None or gmask is not None
+    pixels = to_channels_last(x, sampler.dtype) if of_samples or gw is not None else None
+    if of_samples or gx is not None:
+        _grads_through_columns(sampler, gy, pixels, w, gx, (goffset, gmask))
+    if gw is not None:
+        _weight_grad(sampler, gy, pixels, gw)
 
 
-class _Layer:
+class _Sampler:
     """One call's sizes and sample positions, and the launches that follow from them."""
 
     def __init__(
-        self,
-        x: Array,
-        offset: Array,
-        mask: Array | None,
-        w: Array,
-        window: Window,
-        axes: frozenset[int],
+        self, x: Array, offset: Array, mask: Array | None, w: Array, deformation: Deformation
     ) -> None:
+        window, axes, _ = deformation
         batch, channels, *sizes = x.shape
         taps, pixels = math.prod(window.kernel), math.prod(window.output)
         offset_groups = offset.shape[1] // (taps * window.rank)
         self.dtype = working_dtype(x.dtype)
         self.input_shape = (batch, *sizes, channels)
-        self.offset = offset.astype(self.dtype, order="C", copy=False)
-        self.mask = None if mask is None else mask.astype(self.dtype, order="C", copy=False)
+        self.offset, self.mask = load(offset, self.dtype), load(mask, self.dtype)
         self.groups = channels // w.shape[1]
         self.group_filters = w.shape[0] // self.groups
         self.row_length = taps * w.shape[1]
@@ -191,32 +186,35 @@ def _chunks(rows: int, row_bytes: int) -> list[Chunk]:
 
 
 def _grads_through_columns(
-    layer: _Layer, gy: Array, pixels: Array | None, w: Array, wanted: tuple[bool, bool, bool]
-) -> tuple[Array | None, Array | None, Array | None]:
-    """Give the wanted gradients in the input, the offsets and the mask."""
-    weights = layer.by_group(w).transpose(0, 1, 3, 2).astype(layer.dtype, order="C")
-    weights = weights.reshape(layer.groups, layer.group_filters, layer.row_length)
-    terms = layer.sampling.pixels * layer.sampling.taps
-    gx = Accumulator(gy, layer.input_shape, terms) if wanted[0] else None
-    sampling_grads = [
-        empty(gy, array.shape) if want and array is not None else None
-        for array, want in zip((layer.offset, layer.mask), wanted[1:], strict=True)
-    ]
-    for number, digit_bits in enumerate(gx.passes if gx else [None]):
-        for chunk in layer.chunks:
+    sampler: _Sampler,
+    gy: Array,
+    pixels: Array | None,
+    w: Array,
+    gx: Array | None,
+    of_samples: Sequence[Array | None],
+) -> None:
+    """Fill the wanted gradients of the input, and of the offsets and the mask."""
+    weights = load(sampler.by_group(w).transpose(0, 1, 3, 2), sampler.dtype)
+    weights = weights.reshape(sampler.groups, sampler.group_filters, sampler.row_length)
+    terms = sampler.sampling.pixels * sampler.sampling.taps
+    sums = None if gx is None else Accumulator(gy, sampler.input_shape, terms)
+    staged = [stage(result, sampler.dtype) for result in of_samples]
+    for number, digit_bits in enumerate(sums.passes if sums else [None]):
+        for chunk in sampler.chunks:
             gcolumns = matmul(chunk.of(gy), weights)
-            if number == 0 and any(wanted[1:]):
-                layer.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, sampling_grads)
-            if gx:
-                layer.launch(_INPUT_GRAD, (gcolumns,), chunk, gx.arrays, digit_bits)
+            if number == 0 and any(values is not None for values in staged):
+                sampler.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, staged)
+            if sums:
+                sampler.launch(_INPUT_GRAD, (gcolumns,), chunk, sums.arrays, digit_bits)
             del gcolumns  # so that the next chunk reuses its memory
-    goffset, gmask = (g if g is None else g.astype(w.dtype, copy=False) for g in sampling_grads)
-    return to_channels_first(gx.total(), w.dtype) if gx else None, goffset, gmask
+    for values, result in zip(staged, of_samples, strict=True):
+        store(values, result)
+    if sums:
+        store_channels_last(sums.total(), gx)
 
 
-def _weight_grad(layer: _Layer, gy: Array, pixels: Array, w: Array) -> Array:
-    gw = zeros(gy, (layer.groups, layer.group_filters, layer.row_length))
-    for chunk in layer.chunks:
-        gw += matmul(chunk.of(gy).transpose(0, 2, 1), layer.columns(pixels, chunk))
-    gw = gw.reshape(w.shape[0], *kernel_shape(layer.sampling.window), w.shape[1])
-    return to_channels_first(gw, w.dtype)
+def _weight_grad(sampler: _Sampler, gy: Array, pixels: Array, gw: Array) -> None:
+    sums = zeros(gy, (sampler.groups, sampler.group_filters, sampler.row_length))
+    for chunk in sampler.chunks:
+        sums += matmul(chunk.of(gy).transpose(0, 2, 1), sampler.columns(pixels, chunk))
+    store_channels_last(sums.reshape(len(gw), sampler.sampling.taps, gw.shape[1]), gw)

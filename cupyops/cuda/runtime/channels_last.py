@@ -38,12 +38,9 @@ def to_channels_last(x: Array, dtype: Any) -> Array:
     return y
 
 
-def to_channels_first(x: Array, dtype: Any, bias: Array | None = None) -> Array:
-    """Turn (N, ..., C) into a new (N, C, ...), adding any bias before rounding to `dtype`."""
-    batch, *pixels, channels = x.shape
-    y = empty(x, (batch, channels, *pixels), dtype)
-    _transpose(x, bias, math.prod(pixels), channels, y)
-    return y
+def store_channels_last(values: Array, result: Array, bias: Array | None = None) -> None:
+    """Round (N, ..., C) into a C-ordered result (N, C, ...), after adding any bias."""
+    _transpose(values, bias, math.prod(values.shape[1:-1]), values.shape[-1], result)
 
 
 def _moved(x: Array) -> Array:

@@ -7,31 +7,37 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
+from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
 
 # The most terms to add one after another in float32. Their error is then about 2e-6.
 LONGEST_SUM = 2**14
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """Multiply (..., M, K) by (..., K, N), in at least float32. The leading axes broadcast."""
-    terms = a.shape[-1]
-    with a.device:
-        if terms <= LONGEST_SUM or a.dtype == np.float64:
-            return _product(a, b).astype(a.dtype, copy=False)
-        leading = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        total = cupy.zeros((*leading, a.shape[-2], b.shape[-1]), np.float64)
+def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
+    """Multiply (..., M, K) by (..., K, N), in at least float32. The leading axes broadcast.
+
+    The product goes to a C-ordered `out`, or else to a new array like `a`.
+    """
+    terms, leading = a.shape[-1], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if out is None:
+        out = empty(a, (*leading, a.shape[-2], b.shape[-1]))
+    if terms <= LONGEST_SUM or a.dtype == np.float64:
+        total = _product(a, b, stage(out, working_dtype(a.dtype)))
+    else:
+        total, part = zeros(out, out.shape, np.float64), empty(out, out.shape, np.float32)
         for first in range(0, terms, LONGEST_SUM):
-            part = slice(first, first + LONGEST_SUM)
-            total += _product(a[..., part], b[..., part, :])
-        return total.astype(a.dtype)
+            some = slice(first, first + LONGEST_SUM)
+            total += _product(a[..., some], b[..., some, :], part)
+    store(total, out)
+    return out
 
 
-def _product(a: Array, b: Array) -> Array:
+def _product(a: Array, b: Array, out: Array) -> Array:
     # Given float16, CuPy forms a 1×1 result in float16, and cuBLAS may add its split sums in it.
-    a, b = (operand.astype(working_dtype(operand.dtype), copy=False) for operand in (a, b))
-    if any(math.prod(operand.shape[:-2]) != 1 for operand in (a, b)):
-        return cupy.matmul(a, b)
+    a, b = (operand.astype(out.dtype, copy=False) for operand in (a, b))
+    if math.prod(out.shape[:-2]) != 1:
+        return cupy.matmul(a, b, out=out)
     # Unlike the batched call, this one copies no transposed operand.
-    left, right = (operand[(0,) * (operand.ndim - 2)] for operand in (a, b))
-    product = cupy.matmul(left, right)
-    return product.reshape((1,) * (max(a.ndim, b.ndim) - 2) + product.shape)
+    left, right, product = (array[(0,) * (array.ndim - 2)] for array in (a, b, out))
+    cupy.matmul(left, right, out=product)
+    return out

@@ -1,18 +1,24 @@
 """Intersection over union, and non-maximum suppression."""
 
-from cupyops.autograd import Variable, unwrap
-from cupyops.backends import backend_for
+from cupyops.autograd import Variable, call
+from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core.arguments import Real, check_result_size, real
-from cupyops.core.arrays import Array, on_device
-from cupyops.core.dtypes import check_dtype
+from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.roles import Role, Roles, roles
 from cupyops.core.settings import config
+from cupyops.functions.boxes.primitives import BOXES, BoxIou, Suppress
 from cupyops.functions.boxes.rows import CORNERS, converted, geometry_dtype
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Indices, Plain
+
+_SCORED = roles(boxes=BOXES, scores=Role("ignored", "fiu"))
+_CLASSIFIED = roles(**_SCORED, idxs=Role("ignored", "fiub"))
 
 # By the bytes in a coordinate, and the rank.
 _LARGEST_CORNER = {(4, 2): 1e18, (4, 3): 1e12, (8, 2): 1e153, (8, 3): 1e102}
 
 
+@operator(BoxIou.operands)
 def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
     """Find the intersection over union of every pair of boxes. An empty union gives 0.
 
@@ -32,10 +38,10 @@ def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
     >>> cupyops.box_iou(np.array([[0, 0, 2, 2]]), np.array([[0, 0, 2, 1], [2, 2, 3, 3]]))
     array([[0.5, 0. ]], dtype=float32)
     """
-    a, b = unwrap("box_iou", boxes1=boxes1, boxes2=boxes2)
+    a, b = checked_arrays("box_iou", BoxIou.operands, boxes1, boxes2)
     for name, operand, array in ("boxes1", boxes1, a), ("boxes2", boxes2, b):
         _check_corners("box_iou", name, array)
-        if isinstance(operand, Variable) and operand.requires_grad and config.enable_backprop:
+        if is_recorded(operand):
             raise ValueError(
                 f"box_iou: expected {name} to require no gradient, since the result has none, "
                 f"got a Variable that requires one; pass {name}.array"
@@ -45,16 +51,18 @@ def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
             f"box_iou: expected boxes2 to have {a.shape[1]} columns, as boxes1 has, "
             f"got shape {b.shape}"
         )
-    check_result_size("box_iou", (a.shape[0], b.shape[0]))
+    primitive = BoxIou(None)
+    check_result_size("box_iou", primitive.results(a, b)[0][0])
     dtype = geometry_dtype(a, b)
     a, b = converted(a, dtype), converted(b, dtype)
     if config.check_values:
         with on_device(a):
             _check_values("box_iou", boxes1=a, boxes2=b)
-    iou: Plain = backend_for(a).box_iou(a, b)
+    iou: Plain = call(primitive, a, b)
     return iou
 
 
+@operator(_SCORED)
 def nms(boxes: Variable | Plain, scores: Variable | Plain, iou_threshold: Real) -> Indices:
     """Keep the boxes that no better kept box overlaps by more than a threshold.
 
@@ -78,9 +86,10 @@ def nms(boxes: Variable | Plain, scores: Variable | Plain, iou_threshold: Real) 
     >>> cupyops.nms(boxes, np.array([0.6, 0.9, 0.3]), 0.5)
     array([1, 2])
     """
-    return _suppress("nms", iou_threshold, boxes=boxes, scores=scores)
+    return _suppress("nms", iou_threshold, _SCORED, boxes, scores)
 
 
+@operator(_CLASSIFIED)
 def batched_nms(
     boxes: Variable | Plain, scores: Variable | Plain, idxs: Variable | Plain, iou_threshold: Real
 ) -> Indices:
@@ -104,14 +113,13 @@ def batched_nms(
     >>> cupyops.batched_nms(boxes, np.array([0.6, 0.9, 0.3]), np.array([7, 7, 2]), 0.5)
     array([1, 2])
     """
-    return _suppress("batched_nms", iou_threshold, boxes=boxes, scores=scores, idxs=idxs)
+    return _suppress("batched_nms", iou_threshold, _CLASSIFIED, boxes, scores, idxs)
 
 
-def _suppress(function: str, iou_threshold: object, **operands: object) -> Indices:
-    boxes, *columns = unwrap(function, **operands)
+def _suppress(function: str, iou_threshold: object, operands: Roles, *values: object) -> Indices:
+    boxes, *columns = checked_arrays(function, operands, *values)
     _check_corners(function, "boxes", boxes)
     for name, column in zip(("scores", "idxs"), columns, strict=False):
-        check_dtype(function, name, column, "fiub" if name == "idxs" else "fiu")
         if column.shape != boxes.shape[:1]:
             raise ValueError(
                 f"{function}: expected {name} of shape {boxes.shape[:1]}, one value per box, "
@@ -127,22 +135,20 @@ def _suppress(function: str, iou_threshold: object, **operands: object) -> Indic
 
 
 def _kept_rows(boxes: Array, threshold: float, scores: Array, idxs: Array = None) -> Array:
-    backend = backend_for(boxes)
     # Sorting the reverse keeps ties in order. Negating would overflow integer scores.
     order = len(scores) - 1 - scores[::-1].argsort(kind="stable")[::-1]
     if idxs is None:
-        return order[backend.nms(boxes[order], None, threshold)]
+        return order[call(Suppress(threshold), boxes[order], None)]
     idxs = idxs[order]
     by_class = idxs.argsort(kind="stable")
     idxs = idxs[by_class]
     classes = idxs.searchsorted(idxs)  # Small int64 names, however large or fractional the ids.
-    kept = backend.xp.empty(len(order), bool)
-    kept[by_class] = backend.nms(boxes[order[by_class]], classes, threshold)
+    kept = namespace(boxes).empty(len(order), bool)
+    kept[by_class] = call(Suppress(threshold), boxes[order[by_class]], classes)
     return order[kept]
 
 
 def _check_corners(function: str, name: str, boxes: Array) -> None:
-    check_dtype(function, name, boxes, "fiu")
     if boxes.shape[1:] not in ((4,), (6,)):
         raise ValueError(
             f"{function}: expected {name} of shape (K, 4), with rows ({CORNERS[2]}), or (K, 6), "

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
-from cupyops.autograd.selection import ScatterAdd
-from cupyops.backends import backend_for
+from cupyops.autograd import call
+from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Int,
@@ -20,59 +19,23 @@ from cupyops.core.arguments import (
     real,
     sizes,
 )
-from cupyops.core.arrays import Array
-from cupyops.core.dtypes import check_floats
-from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Selection, Shape
+from cupyops.core.arrays import on_device
+from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
+from cupyops.core.roles import DATA, roles
 from cupyops.core.window_arguments import AXES, spatial_shape
+from cupyops.functions.boxes.primitives import BOXES, BinPooling, RoiAverage, RoiPool, RoiPoolArgmax
 from cupyops.functions.boxes.rows import box_rows
 from cupyops.functions.operands import beside_constants
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 
 Scale: TypeAlias = Real | Sequence[Real] | Plain
 
-
-class RoiPool(FunctionNode):
-    """Each bin's maximum."""
-
-    def __init__(self, boxes: Array, grid: BoxGrid) -> None:
-        self.boxes, self.grid = boxes, grid
-
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep the argmax, so that no derivative searches the boxes again."""
-        (x,) = inputs
-        if not self.needs_grad(0):
-            return (backend_for(x).roi_pool(x, self.boxes, self.grid),)
-        y, argmax = backend_for(x).roi_pool_argmax(x, self.boxes, self.grid)
-        self.picks = argmax, self.boxes.copy()
-        return (y,)
-
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Send each gradient to the element that was selected."""
-        selection = Selection(self.inputs[0].shape, self.grid.rank)
-        return (call(ScatterAdd(selection), gys[0], *self.picks),)
+_OPERANDS = roles(input=DATA, boxes=BOXES._replace(listed=True))
+_IMAGES = roles(input=DATA)
 
 
-class RoiAverage(FunctionNode):
-    """Each bin's average or, given a `batch` of images to fill, the transpose of that map."""
-
-    def __init__(self, boxes: Array, grid: BoxGrid, batch: int | None = None) -> None:
-        self.boxes, self.grid, self.batch = boxes, grid, batch
-
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep only a copy of the boxes, which the caller may go on to change."""
-        (x,) = inputs
-        if self.needs_grad(0):
-            self.boxes = self.boxes.copy()
-        if self.batch is None:
-            return (backend_for(x).roi_average(x, self.boxes, self.grid),)
-        return (backend_for(x).roi_average_transpose(x, self.boxes, self.grid, self.batch),)
-
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Apply the transpose."""
-        batch = self.inputs[0].shape[0] if self.batch is None else None
-        return (call(RoiAverage(self.boxes, self.grid, batch), gys[0]),)
-
-
+@operator(_OPERANDS)
 def roi_pool(
     input: V | Plain,
     boxes: V | Plain | Sequence[V | Plain],
@@ -107,9 +70,11 @@ def roi_pool(
     >>> cupyops.roi_pool(x, np.array([[0, 0, 0, 3, 1]]), (1, 2))
     array([[[[5., 7.]]]])
     """
-    return _pool_boxes("roi_pool", RoiPool, input, boxes, output_size, spatial_scale)
+    primitive = RoiPoolArgmax if is_recorded(input) else RoiPool
+    return _pool_boxes("roi_pool", primitive, input, boxes, output_size, spatial_scale)
 
 
+@operator(_OPERANDS)
 def roi_align(
     input: V | Plain,
     boxes: V | Plain | Sequence[V | Plain],
@@ -149,6 +114,7 @@ def roi_align(
     return _pool_boxes("roi_align", RoiAverage, input, boxes, *options)
 
 
+@operator(_OPERANDS)
 def ps_roi_pool(
     input: V | Plain,
     boxes: V | Plain | Sequence[V | Plain],
@@ -181,6 +147,7 @@ def ps_roi_pool(
     return _pool_boxes("ps_roi_pool", RoiAverage, input, boxes, *options)
 
 
+@operator(_OPERANDS)
 def ps_roi_align(
     input: V | Plain,
     boxes: V | Plain | Sequence[V | Plain],
@@ -213,16 +180,17 @@ def ps_roi_align(
 
 
 def _pool_boxes(
-    function: str, node: type[RoiPool | RoiAverage], input: V | Plain, boxes: Any, *options: Any
+    function: str, primitive: type[BinPooling], input: V | Plain, boxes: Any, *options: Any
 ) -> V:
-    (x,) = unwrap(function, input=input)
-    check_floats(function, input=x)
-    grid = _grid(function, x.shape, *options)
-    rows = box_rows(function, x, boxes, grid)
-    channels = x.shape[1] // math.prod(grid.output) if grid.position_sensitive else x.shape[1]
-    check_result_size(function, (rows.shape[0], channels, *geometry.output_shape(grid)))
+    (x,) = checked_arrays(function, _IMAGES, input)
+    node = primitive(_grid(function, x.shape, *options))
+    rows = box_rows(function, x, boxes, node.options)
+    check_result_size(function, node.results(x, rows)[0][0])
+    if is_recorded(input):
+        with on_device(rows):
+            rows = rows.copy()  # The caller may go on to change its boxes.
     given = boxes if isinstance(boxes, (list, tuple)) else (boxes,)
-    y: V = call(node(rows, grid), beside_constants(input, *given))
+    y: V = call(node, beside_constants(input, *given), rows)
     return y
 
 
@@ -253,7 +221,7 @@ def _grid(
         raise ValueError(
             f"{function}: expected spatial_scale to be positive and finite, got {spatial_scale!r}"
         )
-    return geometry.box_grid(input, output, scale)._replace(
+    return geometry.box_grid(shape[0], input, output, scale)._replace(
         sampling_ratio=sampling_ratio, aligned=aligned, position_sensitive=position_sensitive
     )
 

@@ -11,6 +11,7 @@ from cupyops.core.arrays import Array, namespace, on_device
 from cupyops.core.dtypes import check_dtype
 from cupyops.core.geometry import BoxGrid
 from cupyops.core.settings import config
+from cupyops.functions.boxes.primitives import BOXES
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24
@@ -19,7 +20,7 @@ _EXACT_IN_FLOAT32 = 2**24
 def geometry_dtype(*boxes: Array) -> type[np.floating[Any]]:
     """Return the dtype that the boxes' geometry is computed in."""
     for array in boxes:
-        if array.dtype.itemsize == 8 and array.dtype.kind == "f":
+        if array.dtype.type is np.float64:
             return np.float64
     return np.float32
 
@@ -49,14 +50,14 @@ def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
             f"float32 cannot number them, got a batch of {batch}"
         )
     if config.check_values:
-        bad = backend_for(x).find_bad_box(rows, grid, batch)
+        bad = backend_for(x).find_bad_box(rows, grid)
         if bad is not None:
-            raise ValueError(f"{function}: {_describe(rows, bad, listed, grid, batch)}")
+            raise ValueError(f"{function}: {_describe(rows, bad, listed, grid)}")
     return rows
 
 
 def _check_columns(function: str, name: str, boxes: Array, rank: int, indexed: bool) -> None:
-    check_dtype(function, name, boxes, "fiu")
+    check_dtype(function, name, boxes, BOXES.kinds)
     columns = 2 * rank + indexed
     if boxes.shape[1:] != (columns,):
         row = ("image, " if indexed else "") + CORNERS[rank]
@@ -93,9 +94,9 @@ def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
     return rows
 
 
-def _describe(rows: Array, bad: int, listed: list[Array] | None, grid: BoxGrid, batch: int) -> str:
+def _describe(rows: Array, bad: int, listed: list[Array] | None, grid: BoxGrid) -> str:
     """Say what is wrong with a row, and where the user will find it."""
-    image, *corners = rows[bad].tolist()
+    batch, (image, *corners) = grid.batch, rows[bad].tolist()
     if not (-1 <= image < batch and image == math.floor(image)):
         return (
             f"expected each image index in boxes to be a whole number from 0 to {batch - 1}, or -1 "

@@ -1,30 +1,9 @@
 """What the plain, transposed and deformable convolutions ask of their operands."""
 
-from typing import Any
-
-import numpy as np
-
-from cupyops.autograd import unwrap
 from cupyops.core import geometry
 from cupyops.core.arguments import cached, check_result_size, integer, padding_pairs, sizes
-from cupyops.core.dtypes import check_floats
-from cupyops.core.geometry import MAX_SIZE, Shape, Window
+from cupyops.core.geometry import MAX_SIZE, Convolution, Shape
 from cupyops.core.window_arguments import AXES, parse_window, spatial_shape
-
-
-def float_shapes(function: str, **operands: Any) -> list[Any]:
-    """Return the shapes of operands that share a device and a dtype. A bias or mask may be None."""
-    given, shapes, dtype, plain = {}, [], getattr(operands["input"], "dtype", None), True
-    for name, operand in operands.items():
-        if operand is not None or name not in ("bias", "mask"):
-            given[name] = operand
-            plain = plain and type(operand) is np.ndarray and operand.dtype is dtype
-        shapes.append(getattr(operand, "shape", None))
-    # The full checks would be a third of a small call's time.
-    if not (plain and given["input"].dtype.char in "efd"):
-        unwrap(function, **given)
-        check_floats(function, **given)
-    return shapes
 
 
 def check_ranks(function: str, rank: int, input: Shape, weight: Shape, channels: str) -> None:
@@ -90,8 +69,8 @@ def conv_geometry(
     padding: object,
     dilation: object,
     groups: object,
-) -> tuple[Window, int]:
-    """Return a convolution's window and its number of groups, from its operands' shapes."""
+) -> Convolution:
+    """Describe a convolution, from its operands' shapes."""
     check_ranks(function, rank, input, weight, "M, C / groups")
     count = _check_groups(function, weight, groups)
     _check_channels(function, rank, input, weight[1] * count, weight, count)
@@ -106,7 +85,7 @@ def conv_geometry(
         kernel_name="weight's kernel",
     )
     check_result_size(function, (*input[: -rank - 1], weight[0], *geometry.output_shape(window)))
-    return window, count
+    return Convolution(window, count)
 
 
 @cached(trusted=5)
@@ -121,8 +100,8 @@ def transposed_geometry(
     output_padding: object,
     groups: object,
     dilation: object,
-) -> tuple[Window, int]:
-    """Return the window and the groups of the convolution that is being transposed."""
+) -> Convolution:
+    """Describe the convolution that is being transposed."""
     check_ranks(function, rank, input, weight, "C, M / groups")
     count = _check_groups(function, weight, groups)
     _check_channels(function, rank, input, weight[0], weight, count)
@@ -145,7 +124,7 @@ def transposed_geometry(
             f"which leaves spatial shape {large}"
         )
     check_result_size(function, (*input[: -rank - 1], weight[1] * count, *large))
-    return geometry.sliding_window(large, small, kernel, steps, gaps, pairs), count
+    return Convolution(geometry.sliding_window(large, small, kernel, steps, gaps, pairs), count)
 
 
 def _check_channels(

@@ -1,13 +1,16 @@
 """Grouped convolution and its transpose."""
 
 from cupyops.autograd import call
+from cupyops.autograd.primitive import checked_arrays
 from cupyops.core.arguments import Int, Padding, Size
-from cupyops.functions.convolution.checks import conv_geometry, float_shapes, transposed_geometry
+from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
 from cupyops.functions.operands import as_batch, as_item
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 
 
+@operator(Conv.operands)
 def conv1d(
     input: V | Plain,
     weight: V | Plain,
@@ -30,6 +33,7 @@ def conv1d(
     return _convolve("conv1d", 1, False, input, weight, bias, stride, padding, dilation, groups)
 
 
+@operator(Conv.operands)
 def conv2d(
     input: V | Plain,
     weight: V | Plain,
@@ -73,6 +77,7 @@ def conv2d(
     return _convolve("conv2d", 2, False, input, weight, bias, stride, padding, dilation, groups)
 
 
+@operator(Conv.operands)
 def conv3d(
     input: V | Plain,
     weight: V | Plain,
@@ -97,6 +102,7 @@ def conv3d(
     return _convolve("conv3d", 3, False, input, weight, bias, stride, padding, dilation, groups)
 
 
+@operator(ConvInputGrad.operands)
 def conv_transpose1d(
     input: V | Plain,
     weight: V | Plain,
@@ -121,6 +127,7 @@ def conv_transpose1d(
     return _convolve("conv_transpose1d", 1, True, input, weight, bias, *sizes)
 
 
+@operator(ConvInputGrad.operands)
 def conv_transpose2d(
     input: V | Plain,
     weight: V | Plain,
@@ -161,6 +168,7 @@ def conv_transpose2d(
     return _convolve("conv_transpose2d", 2, True, input, weight, bias, *sizes)
 
 
+@operator(ConvInputGrad.operands)
 def conv_transpose3d(
     input: V | Plain,
     weight: V | Plain,
@@ -196,14 +204,15 @@ def _convolve(
     bias: V | Plain | None,
     *sizes: object,
 ) -> V:
-    shapes = float_shapes(function, input=input, weight=weight, bias=bias)
+    x, w, b = checked_arrays(function, Conv.operands, input, weight, bias)
+    shapes = x.shape, w.shape, None if b is None else b.shape
     node = (
-        ConvInputGrad(*transposed_geometry(function, rank, *shapes, *sizes))
+        ConvInputGrad(transposed_geometry(function, rank, *shapes, *sizes))
         if transposed
-        else Conv(*conv_geometry(function, rank, *shapes, *sizes))
+        else Conv(conv_geometry(function, rank, *shapes, *sizes))
     )
     y: V
-    if input.ndim == rank + 2:
+    if x.ndim == rank + 2:
         y = call(node, input, weight, bias)
     else:
         y = as_item(call(node, as_batch(input), weight, bias))

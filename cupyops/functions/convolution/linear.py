@@ -1,11 +1,13 @@
 """The fully connected layer."""
 
-from cupyops.autograd import unwrap
 from cupyops.autograd.matmul import multiply_rows
-from cupyops.core.dtypes import check_floats
+from cupyops.autograd.primitive import checked_arrays
+from cupyops.functions.convolution.primitives import Conv
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 
 
+@operator(Conv.operands)
 def linear(input: V | Plain, weight: V | Plain, bias: V | Plain | None = None) -> V:
     """Give ``input @ weight.T + bias``.
 
@@ -24,10 +26,7 @@ def linear(input: V | Plain, weight: V | Plain, bias: V | Plain | None = None) -
     >>> cupyops.linear(np.ones((1, 3)), np.ones((2, 3)), np.array([0.0, 1.0]))
     array([[3., 4.]])
     """
-    operands = {"input": input, "weight": weight} | ({} if bias is None else {"bias": bias})
-    arrays = unwrap("linear", **operands)
-    check_floats("linear", **dict(zip(operands, arrays, strict=True)))
-    x, w = arrays[:2]
+    x, w, b = checked_arrays("linear", Conv.operands, input, weight, bias)
     if w.ndim != 2:
         raise ValueError(f"linear: expected weight to have shape (M, C), got {w.shape}")
     if x.shape[-1:] != w.shape[1:]:
@@ -35,10 +34,9 @@ def linear(input: V | Plain, weight: V | Plain, bias: V | Plain | None = None) -
             f"linear: expected input to have shape (..., {w.shape[1]}) for weight {w.shape}, "
             f"got {x.shape}"
         )
-    if bias is not None and arrays[2].shape != w.shape[:1]:
+    if b is not None and b.shape != w.shape[:1]:
         raise ValueError(
-            f"linear: expected bias to have shape {w.shape[:1]} for weight {w.shape}, "
-            f"got {arrays[2].shape}"
+            f"linear: expected bias to have shape {w.shape[:1]} for weight {w.shape}, got {b.shape}"
         )
     y: V = multiply_rows(input, weight.T, bias)
     return y

@@ -1,81 +1,80 @@
 """The three partial derivatives of ``sum(gy * conv(x, w))``. Each one's own are the other two."""
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call
-from cupyops.autograd.arithmetic import retain_factors
-from cupyops.backends import backend_for
-from cupyops.core.arrays import Array
-from cupyops.core.geometry import Window
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.core.geometry import Convolution, input_shape, kernel_shape, output_shape
+from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
+
+BIAS = 2
 
 
-class Bilinear(FunctionNode):
+class Bilinear(Primitive[Convolution]):
     """A product of two operands through a window, perhaps with a bias as the third."""
 
-    def __init__(self, window: Window, groups: int) -> None:
-        self.window, self.groups = window, groups
+    def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
+        return [1 - index for index in wanted if index != BIAS]
 
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Compute only the gradients that were asked for."""
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        (upstream,) = at.upstream
         return [
-            bias_gradient(gys[0])
-            if index == 2
-            else self.partial(index, gys[0], self.retained_input(1 - index))
-            for index in targets
+            bias_gradient(upstream)
+            if index == BIAS
+            else at.apply(*self.partial(index, upstream, at.operands[1 - index]))[0]
+            for index in at.wanted
         ]
 
-    def partial(self, index: int, upstream: Variable, other: Variable) -> Variable:
-        """Give one factor's gradient, from the other factor."""
+    def partial(self, index: int, upstream: Any, other: Any, /) -> tuple[Any, ...]:
+        """Give the primitive for one factor's gradient, and its operands."""
         raise NotImplementedError
-
-    def sibling(self, kind: type["Bilinear"], a: Variable, b: Variable) -> Variable:
-        """Apply another of the three with the same geometry, and no bias."""
-        result: Variable = call(kind(self.window, self.groups), a, b, None)
-        return result
 
 
 class Conv(Bilinear):
-    """``(x, w, bias)`` to ``y``."""
+    """(N, C, *input) correlated with (M, C / groups, *kernel), plus a bias of shape (M,)."""
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Correlate."""
-        retain_factors(self)
-        x, w, bias = inputs
-        return (backend_for(x).conv(x, w, bias, self.window, self.groups),)
+    kernel = "conv"
+    operands = roles(input=DATA, weight=DATA, bias=OPTIONAL_DATA)
 
-    def partial(self, index: int, upstream: Variable, other: Variable) -> Variable:
-        """Take `upstream` as ``gy``."""
+    def results(self, x: Shaped, w: Shaped, bias: Shaped | None) -> Results:
+        return [((x.shape[0], w.shape[0], *output_shape(self.options.window)), x.dtype)]
+
+    def partial(self, index: int, gy: Any, other: Any) -> tuple[Any, ...]:
         if index == 0:
-            return self.sibling(ConvInputGrad, upstream, other)
-        return self.sibling(ConvWeightGrad, other, upstream)
+            return ConvInputGrad(self.options), gy, other, None
+        return ConvWeightGrad(self.options), other, gy
 
 
 class ConvInputGrad(Bilinear):
-    """``(gy, w, bias)`` to ``gx``, which is also the transposed convolution."""
+    """The transpose of `Conv` in its input, plus a bias of shape (C,): transposed convolution."""
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Spread each element over its window."""
-        retain_factors(self)
-        gy, w, bias = inputs
-        return (backend_for(gy).conv_input_grad(gy, w, bias, self.window, self.groups),)
+    kernel = "conv_input_grad"
+    operands = Conv.operands
 
-    def partial(self, index: int, upstream: Variable, other: Variable) -> Variable:
-        """Take `upstream` as ``x``."""
-        return self.sibling(Conv if index == 0 else ConvWeightGrad, upstream, other)
+    def results(self, gy: Shaped, w: Shaped, bias: Shaped | None) -> Results:
+        window, groups = self.options
+        return [((gy.shape[0], groups * w.shape[1], *input_shape(window)), gy.dtype)]
+
+    def partial(self, index: int, x: Any, other: Any) -> tuple[Any, ...]:
+        if index == 0:
+            return Conv(self.options), x, other, None
+        return ConvWeightGrad(self.options), x, other
 
 
 class ConvWeightGrad(Bilinear):
-    """``(x, gy)`` to ``gw``."""
+    """The transpose of `Conv` in its weight: a sum over the batch and the positions."""
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Sum over the batch and the positions."""
-        retain_factors(self)
-        x, gy = inputs[:2]
-        return (backend_for(x).conv_weight_grad(x, gy, self.window, self.groups),)
+    kernel = "conv_weight_grad"
+    operands = roles(input=DATA, upstream=DATA)
 
-    def partial(self, index: int, upstream: Variable, other: Variable) -> Variable:
-        """Take `upstream` as ``w``."""
-        return self.sibling(ConvInputGrad if index == 0 else Conv, other, upstream)
+    def results(self, x: Shaped, gy: Shaped) -> Results:
+        window, groups = self.options
+        return [((gy.shape[1], x.shape[1] // groups, *kernel_shape(window)), x.dtype)]
+
+    def partial(self, index: int, w: Any, other: Any) -> tuple[Any, ...]:
+        return (ConvInputGrad if index == 0 else Conv)(self.options), other, w, None
 
 
-def bias_gradient(gy: Variable) -> Variable:
+def bias_gradient(gy: Any) -> Any:
     """Sum over every axis but the channels."""
-    return gy.sum(axis=(0, *range(2, gy.ndim)))
+    return gy.sum((0, *range(2, gy.ndim)))

@@ -1,22 +1,25 @@
 """Deformable convolution."""
 
 import math
+from typing import Any
 
 from cupyops.autograd import call
+from cupyops.autograd.primitive import checked_arrays
 from cupyops.core import geometry
 from cupyops.core.arguments import Padding, Size, cached
-from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Shape, Window
+from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Deformation, Shape, Window
 from cupyops.functions.convolution.checks import (
     channel_mismatch,
     check_ranks,
     conv_geometry,
-    float_shapes,
 )
 from cupyops.functions.deformable.primitives import DeformConv
 from cupyops.functions.operands import as_batch, as_item
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 
 
+@operator(DeformConv.operands)
 def deform_conv2d(
     input: V | Plain,
     offset: V | Plain,
@@ -63,6 +66,7 @@ def deform_conv2d(
     return _deform_conv("deform_conv2d", 2, input, offset, mask, weight, bias, *sizes)
 
 
+@operator(DeformConv.operands)
 def deform_conv3d(
     input: V | Plain,
     offset: V | Plain,
@@ -100,8 +104,9 @@ def _deform_conv(
     bias: V | Plain | None,
     *sizes: object,
 ) -> V:
-    shapes = float_shapes(function, input=input, offset=offset, weight=weight, mask=mask, bias=bias)
-    node = DeformConv(_window(function, rank, *shapes, *sizes), frozenset())
+    arrays = checked_arrays(function, DeformConv.operands, input, offset, mask, weight, bias)
+    shapes: list[Any] = [None if array is None else array.shape for array in arrays]
+    node = DeformConv(_deformation(function, rank, *shapes, *sizes))
     y: V
     if input.ndim == rank + 2:
         y = call(node, input, offset, mask, weight, bias)
@@ -111,16 +116,16 @@ def _deform_conv(
 
 
 @cached(trusted=7)
-def _window(
+def _deformation(
     function: str,
     rank: int,
     input: Shape,
     offset: Shape,
-    weight: Shape,
     mask: Shape | None,
+    weight: Shape,
     bias: Shape | None,
     *sizes: object,
-) -> Window:
+) -> Deformation:
     check_ranks(function, rank, input, weight, "M, C / groups")
     channels = input[-rank - 1]
     if not _forms_groups(channels, weight):
@@ -137,7 +142,7 @@ def _window(
     )
     _check_extent(function, window)
     _check_samples(function, window, input, offset, mask)
-    return window
+    return Deformation(window)
 
 
 def _forms_groups(channels: int, weight: Shape) -> bool:

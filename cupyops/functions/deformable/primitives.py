@@ -1,113 +1,107 @@
-"""The two nodes that give deformable convolution derivatives of every order.
+"""The two kernels that give deformable convolution derivatives of every order.
 
 With offsets p and mask m, let ``L_a(gy, x, p, m, w) = sum(gy * w * m * d_a sample(x, p))``, where
 ``d_a`` differentiates once along each axis in the set `a`. `DeformConv` is the gradient of ``L_a``
 in gy, and `DeformConvGrads` its gradient in the other four. The derivatives of each are again
-such gradients, so two kernels serve all orders.
+such gradients, so the two serve all orders.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call, call_all
-from cupyops.autograd.shapes import cast, widened
-from cupyops.backends import backend_for
-from cupyops.core.arrays import Array
-from cupyops.core.geometry import Window
+from cupyops.autograd.primitive import Primitive, Pullback, Result, Results, Shaped
+from cupyops.core.geometry import Deformation, output_shape
+from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
 from cupyops.functions.convolution.primitives import bias_gradient
 
-# Both nodes take (x, offset, mask, w) first. The fifth input is the bias of one, gy of the other.
+# Both take (x, offset, mask, w) first. The fifth operand is the bias of one, and gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)
 BIAS = GY = 4
 
 
-class DeformConv(FunctionNode):
-    """``(x, offset, mask, w, bias)`` to ``y``, with the samples differentiated along `axes`."""
+class DeformConv(Primitive[Deformation]):
+    """Deformable convolution. The numbers of groups and of offset groups follow from the shapes."""
 
-    def __init__(self, window: Window, axes: frozenset[int]) -> None:
-        self.window, self.axes = window, axes
+    kernel = "deform_conv"
+    operands = roles(input=DATA, offset=DATA, mask=OPTIONAL_DATA, weight=DATA, bias=OPTIONAL_DATA)
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep the operands, unless only the bias needs a gradient."""
-        if any(map(self.needs_grad, SAMPLED)):
-            self.retain_inputs(SAMPLED)
-        x, offset, mask, w, bias = inputs
-        return (backend_for(x).deform_conv(x, offset, mask, w, bias, self.window, self.axes),)
+    def results(self, x: Shaped, offset: Shaped, mask: Any, w: Shaped, bias: Any) -> Results:
+        return [((x.shape[0], w.shape[0], *output_shape(self.options.window)), x.dtype)]
 
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Find all the wanted gradients in one pass."""
-        operands = [self.retained_input(index) for index in SAMPLED]
-        gradients = _gradients(self.window, self.axes, [*operands, gys[0]], targets)
-        return [*gradients, bias_gradient(gys[0]) if BIAS in targets else None]
+    def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
+        return () if wanted == (BIAS,) else SAMPLED
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        (gy,) = at.upstream
+        gradients = _gradients(at, self.options, [*at.operands[:BIAS], gy], at.wanted)
+        return [bias_gradient(gy) if index == BIAS else gradients[index] for index in at.wanted]
 
 
-class DeformConvGrads(FunctionNode):
-    """``(x, offset, mask, w, gy)`` to the gradients in the first four, or None if not `wanted`."""
+class DeformConvGrads(Primitive[Deformation]):
+    """The wanted gradients of ``sum(upstream * DeformConv(...))`` in the first four operands.
 
-    def __init__(self, window: Window, axes: frozenset[int], wanted: Collection[int]) -> None:
-        self.window, self.axes = window, axes
-        self.wanted = X in wanted, OFFSET in wanted, MASK in wanted, WEIGHT in wanted
+    The offset's is zero along a differentiated axis. The mask's is wanted only with a mask.
+    """
 
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Keep every operand."""
-        self.retain_inputs((*SAMPLED, GY))
-        x, offset, mask, w, gy = inputs
-        return backend_for(x).deform_conv_grads(
-            gy, x, offset, mask, w, self.window, self.axes, self.wanted
-        )
+    kernel = "deform_conv_grads"
+    operands = roles(input=DATA, offset=DATA, mask=OPTIONAL_DATA, weight=DATA, upstream=DATA)
+    adds_terms = True
 
-    def backward(self, targets: tuple[int, ...], cotangents: tuple[Any, ...]) -> Gradients:
-        """Add up the gradients of one ``L`` per cotangent, and per axis for the offset's."""
-        totals: list[Variable | None] = [None] * len(self.inputs)
-        for gradients in self._terms(set(targets), cotangents):
+    def results(self, *operands: Shaped) -> Sequence[Result | None]:
+        wanted, dtype = self.options.wanted, operands[X].dtype
+        return [(operands[index].shape, dtype) if index in wanted else None for index in SAMPLED]
+
+    def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
+        return (*SAMPLED, GY)
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        totals: list[Any] = [None] * len(at.operands)
+        for gradients in self._terms(at):
             for index, (total, gradient) in enumerate(zip(totals, gradients, strict=True)):
                 if gradient is not None:
                     totals[index] = gradient if total is None else total + gradient
-        dtype = self.inputs[X].dtype
-        return [None if total is None else cast(total, dtype) for total in totals]
+        return [totals[index] for index in at.wanted]
 
-    def _terms(self, targets: set[int], cotangents: Sequence[Any]) -> Iterator[list[Any]]:
-        operands, cotangents = _widened(self.get_retained_inputs()), _widened(cotangents)
+    def _terms(self, at: Pullback) -> Iterator[list[Any]]:
+        """Give the gradients of one ``L`` per cotangent, and per axis for the offset's."""
+        (window, axes, _), targets, cotangents = self.options, set(at.wanted), at.upstream
         # L is linear in these, so the cotangent takes the operand's place, and it drops out.
         for index in (X, MASK, WEIGHT):
             if cotangents[index] is not None:
-                replaced = _replace(operands, index, cotangents[index])
-                yield self._term(self.axes, replaced, targets - {index})
+                replaced = _replace(at.operands, index, cotangents[index])
+                yield _term(at, Deformation(window, axes), replaced, targets - {index})
         if cotangents[OFFSET] is None:
             return
         # Moving the samples along an axis differentiates them, scaled by how far each one moves.
-        mask, rank = operands[MASK], self.window.rank
-        for axis in sorted(set(range(rank)) - self.axes):
+        mask, rank = at.operands[MASK], window.rank
+        for axis in sorted(set(range(rank)) - axes):
             step = cotangents[OFFSET][:, axis::rank]
-            replaced = _replace(operands, MASK, step if mask is None else mask * step)
-            gradients = self._term(self.axes | {axis}, replaced, targets)
+            replaced = _replace(at.operands, MASK, step if mask is None else mask * step)
+            gradients = _term(at, Deformation(window, axes | {axis}), replaced, targets)
             if MASK in targets:
                 gradients[MASK] = gradients[MASK] * step
             yield gradients
 
-    def _term(self, axes: frozenset[int], operands: list[Any], targets: set[int]) -> list[Any]:
-        """Give the gradients of one ``L`` in its five operands."""
-        gradients = _gradients(self.window, axes, operands, targets)
-        if GY not in targets:
-            return [*gradients, None]
-        return [*gradients, call(DeformConv(self.window, axes), *operands[:GY], None)]
+
+def _term(at: Pullback, how: Deformation, operands: list[Any], targets: set[int]) -> list[Any]:
+    """Give the gradients of one ``L`` in its five operands."""
+    gradients = _gradients(at, how, operands, targets)
+    if GY not in targets:
+        return [*gradients, None]
+    return [*gradients, *at.apply(DeformConv(how), *operands[:GY], None)]
 
 
 def _gradients(
-    window: Window, axes: frozenset[int], operands: list[Any], targets: Collection[int]
+    at: Pullback, how: Deformation, operands: list[Any], targets: Collection[int]
 ) -> tuple[Any, ...]:
     """Apply `DeformConvGrads`, unless all that is wanted of it is zero."""
-    wanted = set(targets).intersection(SAMPLED)
-    if len(axes) == window.rank:  # Sampling is linear along each axis, so no slope is left.
-        wanted.discard(OFFSET)
+    wanted = frozenset(targets).intersection(SAMPLED)
+    if len(how.axes) == how.window.rank:  # Sampling is linear along each axis, so no slope is left.
+        wanted -= {OFFSET}
     if not wanted:
         return (None,) * len(SAMPLED)
-    return call_all(DeformConvGrads(window, axes, wanted), *operands)
+    return at.apply(DeformConvGrads(Deformation(how.window, how.axes, wanted)), *operands)
 
 
-def _widened(values: Sequence[Any]) -> list[Any]:
-    return [None if value is None else widened(value) for value in values]
-
-
-def _replace(operands: list[Any], index: int, value: Variable) -> list[Any]:
+def _replace(operands: Sequence[Any], index: int, value: Any) -> list[Any]:
     return [*operands[:index], value, *operands[index + 1 :]]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cupyops.autograd import FunctionNode, Operand, call, unwrap
+from cupyops.autograd import FunctionNode, Operand, call
 from cupyops.autograd.arithmetic import Log
+from cupyops.autograd.primitive import checked_arrays
 from cupyops.autograd.shapes import check_axes
 from cupyops.core.arguments import Int, Real, integer, real
-from cupyops.core.arrays import Array
-from cupyops.core.dtypes import check_floats
+from cupyops.core.roles import DATA, roles
 from cupyops.functions.elementwise.activation_nodes import (
     Exp,
     LeakyRelu,
@@ -18,8 +18,12 @@ from cupyops.functions.elementwise.activation_nodes import (
     Tanh,
 )
 from cupyops.functions.elementwise.softmax_nodes import LogSoftmax
+from cupyops.functions.operators import operator
+
+_OPERANDS = roles(input=DATA)
 
 
+@operator(_OPERANDS)
 def relu(input: Operand) -> Operand:
     """Give ``max(input, 0)``, in the input's shape. NaN stays NaN, and the slope at 0 is 0.
 
@@ -31,6 +35,7 @@ def relu(input: Operand) -> Operand:
     return _activate("relu", Relu(), input)
 
 
+@operator(_OPERANDS)
 def leaky_relu(input: Operand, negative_slope: Real = 0.01) -> Operand:
     """Give the input where it is positive, and ``negative_slope * input`` elsewhere.
 
@@ -39,7 +44,7 @@ def leaky_relu(input: Operand, negative_slope: Real = 0.01) -> Operand:
     >>> cupyops.leaky_relu(np.array([-1.0, 2.0]), 0.2)
     array([-0.2,  2. ])
     """
-    x = _float_array("leaky_relu", input)
+    (x,) = checked_arrays("leaky_relu", _OPERANDS, input)
     slope = real("leaky_relu", "negative_slope", negative_slope)
     if abs(slope) > float(np.finfo(x.dtype).max):
         raise ValueError(
@@ -49,6 +54,7 @@ def leaky_relu(input: Operand, negative_slope: Real = 0.01) -> Operand:
     return y
 
 
+@operator(_OPERANDS)
 def sigmoid(input: Operand) -> Operand:
     """Give ``1 / (1 + exp(-input))``, in the input's shape.
 
@@ -60,6 +66,7 @@ def sigmoid(input: Operand) -> Operand:
     return _activate("sigmoid", Sigmoid(), input)
 
 
+@operator(_OPERANDS)
 def tanh(input: Operand) -> Operand:
     """Give the hyperbolic tangent, in the input's shape.
 
@@ -71,6 +78,7 @@ def tanh(input: Operand) -> Operand:
     return _activate("tanh", Tanh(), input)
 
 
+@operator(_OPERANDS)
 def softplus(input: Operand) -> Operand:
     """Give ``log(1 + exp(input))``, in the input's shape, with no overflow.
 
@@ -82,6 +90,7 @@ def softplus(input: Operand) -> Operand:
     return _activate("softplus", Softplus(), input)
 
 
+@operator(_OPERANDS)
 def exp(input: Operand) -> Operand:
     """Give the exponential, in the input's shape.
 
@@ -93,6 +102,7 @@ def exp(input: Operand) -> Operand:
     return _activate("exp", Exp(), input)
 
 
+@operator(_OPERANDS)
 def log(input: Operand) -> Operand:
     """Give the natural logarithm, in the input's shape: -inf at zero and NaN below.
 
@@ -104,6 +114,7 @@ def log(input: Operand) -> Operand:
     return _activate("log", Log(), input)
 
 
+@operator(_OPERANDS)
 def sqrt(input: Operand) -> Operand:
     """Give the square root, in the input's shape. The slope at zero is infinite.
 
@@ -115,6 +126,7 @@ def sqrt(input: Operand) -> Operand:
     return _activate("sqrt", Sqrt(), input)
 
 
+@operator(_OPERANDS)
 def log_softmax(input: Operand, axis: Int = -1) -> Operand:
     """Give ``input - log(sum(exp(input), axis))``, in the input's shape, with no overflow.
 
@@ -123,19 +135,13 @@ def log_softmax(input: Operand, axis: Int = -1) -> Operand:
     >>> cupyops.log_softmax(np.array([[0.0, 1000.0]]))
     array([[-1000.,     0.]])
     """
-    x = _float_array("log_softmax", input)
+    (x,) = checked_arrays("log_softmax", _OPERANDS, input)
     axes = check_axes("log_softmax", "axis", integer("log_softmax", "axis", axis), x.ndim)
     y: Operand = call(LogSoftmax(axes), input)
     return y
 
 
 def _activate(function: str, node: FunctionNode, input: Operand) -> Operand:
-    _float_array(function, input)
+    checked_arrays(function, _OPERANDS, input)
     y: Operand = call(node, input)
     return y
-
-
-def _float_array(function: str, input: object) -> Array:
-    (x,) = unwrap(function, input=input)
-    check_floats(function, input=x)
-    return x

@@ -4,8 +4,11 @@ from cupyops.autograd import Operand, call, reductions, unwrap
 from cupyops.autograd.shapes import astype, check_integers
 from cupyops.core.arguments import Size, check_result_size, flag
 from cupyops.core.arrays import native_dtype
+from cupyops.core.roles import ANY_DATA, roles
+from cupyops.functions.operators import operator
 
 
+@operator(roles(input=ANY_DATA))
 def broadcast_to(input: Operand, shape: Size) -> Operand:
     """Repeat the input to fill a shape, by NumPy's rules. The result is a copy, not a view.
 
@@ -27,6 +30,7 @@ def broadcast_to(input: Operand, shape: Size) -> Operand:
     return astype(view, native_dtype(x))
 
 
+@operator(roles(input=ANY_DATA))
 def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
     """Add up the elements along some axes, or all. Long sums lose no precision.
 
@@ -39,6 +43,7 @@ def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Ope
     return reductions.total(input, axis, flag("sum", "keepdims", keepdims))
 
 
+@operator(roles(input=ANY_DATA))
 def mean(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
     """Average the elements along some axes, or all.
 

@@ -7,6 +7,8 @@ from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
 from cupyops.autograd.shapes import cast, check_axes
 from cupyops.core.arguments import Int, integer
 from cupyops.core.arrays import Array, namespace, type_name
+from cupyops.core.roles import ANY_DATA, roles
+from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 
 
@@ -30,6 +32,7 @@ class Concatenate(FunctionNode):
         ]
 
 
+@operator(roles(inputs=ANY_DATA._replace(listed=True)))
 def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     """Join arrays or Variables along an axis. Their other axes must match.
 

@@ -1,0 +1,102 @@
+"""The kernels of the box operators.
+
+Boxes are float32 or float64, and set the precision of their own geometry. Those of a region are
+(K, 1 + 2 * rank). One whose image is -1, or to which `find_bad_box` would object, gives zeros and
+no gradient.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.autograd.selection import ScatterAdd
+from cupyops.core.dtypes import BOOL, index_dtype
+from cupyops.core.geometry import BoxGrid, Selection, input_shape, output_shape
+from cupyops.core.roles import DATA, Role, roles
+
+BOXES = Role("ignored", "fiu")
+
+
+class BinPooling(Primitive[BoxGrid]):
+    """A value for each bin of each box: (N, C, *input) gives (K, C, *output)."""
+
+    operands = roles(input=DATA, boxes=BOXES)
+
+    def results(self, x: Shaped, boxes: Shaped) -> Results:
+        grid = self.options
+        return [((boxes.shape[0], x.shape[1] // _planes(grid), *output_shape(grid)), x.dtype)]
+
+
+class RoiPool(BinPooling):
+    """Each bin's maximum. For a gradient, `RoiPoolArgmax` serves in its place."""
+
+    kernel = "roi_pool"
+
+
+class RoiPoolArgmax(BinPooling):
+    """Each bin's maximum, and its flat index in the plane, or -1 for none."""
+
+    kernel = "roi_pool_argmax"
+    kept_results = (1,)
+
+    def results(self, x: Shaped, boxes: Shaped) -> Results:
+        ((shape, dtype),) = super().results(x, boxes)
+        return [(shape, dtype), (shape, index_dtype(self.options.input))]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        x, boxes = at.operands
+        scatter = ScatterAdd(Selection(x.shape, self.options.rank))
+        return at.apply(scatter, at.upstream[0], at.kept_results[0], boxes)
+
+
+class RoiAverage(BinPooling):
+    """Each bin's average: `roi_align`, `ps_roi_align` or `ps_roi_pool`, as the grid says."""
+
+    kernel = "roi_average"
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        return at.apply(RoiAverageTranspose(self.options), at.upstream[0], at.operands[1])
+
+
+class RoiAverageTranspose(Primitive[BoxGrid]):
+    """The transpose of `RoiAverage`, which spreads each bin over its pixels."""
+
+    kernel = "roi_average_transpose"
+    operands = BinPooling.operands
+
+    def results(self, gy: Shaped, boxes: Shaped) -> Results:
+        grid = self.options
+        return [((grid.batch, gy.shape[1] * _planes(grid), *input_shape(grid)), gy.dtype)]
+
+    def derivative(self, at: Pullback) -> Sequence[Any]:
+        return at.apply(RoiAverage(self.options), at.upstream[0], at.operands[1])
+
+
+class BoxIou(Primitive[None]):
+    """The (K, L) IoU of (K, 2 * rank) and (L, 2 * rank) boxes of one dtype."""
+
+    kernel = "box_iou"
+    operands = roles(boxes1=Role("refused", "fiu"), boxes2=Role("refused", "fiu"))
+
+    def results(self, boxes1: Shaped, boxes2: Shaped) -> Results:
+        return [((boxes1.shape[0], boxes2.shape[0]), boxes1.dtype)]
+
+
+class Suppress(Primitive[float]):
+    """A mark on each box that no earlier kept box of its class overlaps by more than a threshold.
+
+    Boxes come best first within each class, and each class (int64) is one unbroken run. The IoU,
+    in the boxes' dtype, is compared with the threshold exactly.
+    """
+
+    kernel = "nms"
+    operands = roles(boxes=BOXES, classes=Role("ignored", "i", optional=True))
+
+    def results(self, boxes: Shaped, classes: Shaped | None) -> Results:
+        return [(boxes.shape[:1], BOOL)]
+
+
+def _planes(grid: BoxGrid) -> int:
+    """Count the input's channels for each of the output's."""
+    return math.prod(grid.output) if grid.position_sensitive else 1
