@@ -1,5 +1,6 @@
 """Fast vision operators for CuPy and NumPy arrays, with derivatives of every order."""
 
+from cupyops import _former_paths as _former_paths
 from cupyops import gradient_check as gradient_check
 from cupyops.autograd import FunctionNode, Variable, grad
 from cupyops.core.settings import force_backprop_mode, no_backprop_mode, using_config
