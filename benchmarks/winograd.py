@@ -33,10 +33,11 @@ def recording_fallbacks() -> Iterator[list[Fallback]]:
     class Recorder:
         def __init__(self, *arguments: object, **options: object) -> None:
             self.plan = make_plan(*arguments, **options)
+            self.pack = self.plan.pack
 
-        def correlate(self, x: np.ndarray, w: np.ndarray, bias: np.ndarray, y: np.ndarray) -> None:
+        def run(self, x: np.ndarray, packed: object, bias: np.ndarray, y: np.ndarray) -> None:
             tiles = y[:, 0, ..., ::4, ::4].size
-            calls.append(Fallback(tiles, self.plan.correlate(x, w, bias, y)))
+            calls.append(Fallback(tiles, self.plan.run(x, packed, bias, y)))
 
     def forget_plans() -> None:
         methods.forward_plan.cache_clear()

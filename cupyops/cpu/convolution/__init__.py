@@ -15,7 +15,7 @@ def conv(x: Array, w: Array, bias: Array | None, convolution: Convolution, y: Ar
     """Correlate `x` with `w`."""
     plan = forward_plan(*convolution, len(x), w.shape[:2], lanes_of(x), not config.winograd)
     values = stage(y)
-    plan.correlate(load(x), load(w), load(bias), values)
+    plan.run(load(x), plan.pack(load(w)), load(bias), values)
     store(values, y)
 
 
@@ -25,7 +25,7 @@ def conv_input_grad(
     """Apply the transpose of `conv` in x."""
     plan = transpose_plan(*convolution, len(gy), w.shape[:2], lanes_of(gy), not config.winograd)
     values = stage(gx)
-    plan.correlate(load(gy), load(w), load(bias), values)
+    plan.run(load(gy), plan.pack(load(w)), load(bias), values)
     store(values, gx)
 
 
@@ -35,4 +35,6 @@ def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -
         gw.fill(0)
         return
     plan = weight_grad_plan(*convolution, len(x), gw.shape[:2], lanes_of(x))
-    store(plan.weight_grad(load(x), load(gy), gw.shape), gw)
+    values = stage(gw)
+    plan.weight_grad(load(x), load(gy), values)
+    store(values, gw)

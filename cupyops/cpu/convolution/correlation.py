@@ -17,7 +17,7 @@ class Axis(NamedTuple):
     """Tap `t` of output `o` reads input ``o * stride + t * dilation + shift``.
 
     An output has one result for each phase, and they are stored side by side. The last output's may
-    run past `target_size`, and are then dropped. Only a strided transpose has several phases.
+    lie past `target_size`, and are then dropped. Only a strided transpose has several phases.
     """
 
     size: int

@@ -15,12 +15,12 @@ INLINE void lanewise_tile(Steps steps, const T* w, const T* x, const T* bias, T*
     const T* from = x + step->right;
     UNROLL for (int j = 0; j < Pixels; ++j) sum[j] += weight * load(from + j * Stride * kLanes<T>);
   }
-  const Vector<T> shift = bias ? load(bias) : Vector<T>{};
+  const Vector<T> shift = load(bias);
   UNROLL for (int j = 0; j < Pixels; ++j) store(y + j * y_step, sum[j] + shift);
 }
 
 // y[i][j * y_step] = bias + the sum over steps of w[step.left] * x[i][step.right + j * stride], for
-// stride 1 or 2. `bias` may be null.
+// stride 1 or 2.
 template <class T>
 void lanewise_product(Index rows, Index columns, Index stride, Steps steps, const T* w, const T* x,
                       Index x_pitch, const T* bias, T* y, Index y_pitch, Index y_step,

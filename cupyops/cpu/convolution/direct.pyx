@@ -8,48 +8,38 @@ Where a group has too few for that, a stencil shares it among several rows inste
 from cupyops.cpu.convolution import steps, tiling
 
 cimport cython
-from libcpp.vector cimport vector
 from numpy cimport import_array, ndarray
 
-from cupyops.cpu.convolution.blocks cimport (
-    Block,
-    BlockSize,
-    Job,
-    first_weight,
-    forward_job,
-    planes_out,
-    start_weight_grad,
-)
+from cupyops.cpu.convolution.blocks cimport Block, BlockSize, first_weight, planes_out
 from cupyops.cpu.convolution.dimensions cimport (
     Dimensions,
     Tile,
     in_target,
     in_weights,
-    read_dimensions,
     results_of,
     tile_count,
     work_of,
 )
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Stencil, doubles, floats
 from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
-from cupyops.cpu.convolution.phases cimport Phase, all_steps, read_phases, steps_of_slice
-from cupyops.cpu.convolution.walk cimport walk
+from cupyops.cpu.convolution.phases cimport Phase, all_steps, steps_of_slice
+from cupyops.cpu.convolution.walk cimport Buffers, Forward, TiledPlan, WeightGrad
 from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport Region, clear
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, skewed, take_digit, volume
-from cupyops.cpu.runtime.partials cimport total
 from cupyops.cpu.runtime.team cimport Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
 
 import_array()
 
 cdef enum:
-    FILTER_BLOCK = 192
+    FORWARD_FILTERS = 192  # in a block, counted once for each phase
+    WEIGHT_GRAD_FILTERS = 128
+    FEWEST_FILTERS = 16  # that are worth a patch of their own
     STENCIL_OVERRUN = 7 * 2  # rows read past the last output: the rest of a band of 8, at stride 2
 
 
 cdef struct Run:
-    # One loop's worth of outputs: consecutive pixels for a product, or a slice for a stencil.
     Index length
     Steps steps
     Index in_patch, in_outputs
@@ -62,21 +52,17 @@ cdef struct Outputs:
 
 
 @cython.final
-cdef class Plan:
+cdef class Plan(TiledPlan):
     """The tiles and steps of one correlation."""
 
-    cdef Dimensions dims
     cdef PatchLayout layout
     cdef Index group_block, channel_block, phase_pitch
     cdef bint stencil
     cdef bint joins_rows, joins_slices  # in one run
     cdef bint in_place  # whether a run is also consecutive in the output array
-    cdef list tables
-    cdef vector[Phase] phases
 
     def __init__(self, correlation, tiles, Index lanes, bint stencil=False):
-        self.stencil = stencil
-        self.dims, self.layout = read_dimensions(correlation, tiles), read_layout(tiles, lanes)
+        self.stencil, self.layout = stencil, read_layout(tiles, lanes)
         self.joins_rows = stencil or tiles.joins_rows(correlation)
         self.joins_slices = not stencil and tiles.joins_slices(correlation)
         self.layout.pads_depth = self.joins_slices
@@ -84,45 +70,60 @@ cdef class Plan:
         self.group_block = tiling.group_block(correlation, tiles)
         self.channel_block = tiling.channel_block(correlation, tiles)
         self.phase_pitch = skewed(tiles.pixels)
-        self.tables = steps.phase_steps(correlation, tiles, self.channel_block,
-                                        self.layout.channel_pitch, by_columns=self.stencil)
-        read_phases(self.tables, &self.phases)
+        weights = steps.in_weights(correlation, correlation.channel_pitch)
+        inputs = steps.in_patch(correlation, tiles, self.layout.channel_pitch)
+        tables = steps.phase_steps(correlation, self.channel_block, weights, inputs, stencil)
+        super().__init__(correlation, tiles, tables)
 
-    def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
+    def pack(self, w):
+        """Give the weights as they are, since the steps find them there."""
+        return w
+
+    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Dimensions* dims = &self.dims
         cdef Team team = team_for(4 * work_of(dims), x)
-        cdef Index most = max(FILTER_BLOCK // volume(dims.phases), 16)
+        cdef Index most = max(FORWARD_FILTERS // volume(dims.phases), FEWEST_FILTERS)
         cdef Index shares = ceil_div(dims.filters, most)
         shares *= team.pieces(dims.groups * tile_count(dims) * shares,
-                              dims.filters // shares // 16)
-        cdef Job job = forward_job(dims, self.sizes(ceil_div(dims.filters, shares)), x, w,
-                                   bias, y)
-        self.run(team, &job)
+                              dims.filters // shares // FEWEST_FILTERS)
+        cdef BlockSize size = self.block_size(ceil_div(dims.filters, shares))
+        cdef Buffers buffers
+        self.allocate(&buffers, team, size)
+        self.correlate(team, size, &buffers, x, packed, bias, y)
 
-    def weight_grad(self, ndarray x, ndarray gy, tuple shape):
-        """Give the gradient of the weights, which have this shape."""
+    def weight_grad(self, ndarray x, ndarray gy, ndarray gw):
+        """Write the gradient of the weights into `gw`."""
         assert not self.stencil, "a stencil has no weight gradient"
-        cdef BlockSize sizes = self.sizes(even_block(self.dims.filters, 128))
-        cdef Job job
-        partials = start_weight_grad(&job, &self.dims, sizes, x, gy, shape)
-        self.run(team_for(4 * work_of(&self.dims), x), &job)
-        return total(partials)
+        cdef Team team = team_for(4 * work_of(&self.dims), x)
+        cdef BlockSize size = self.block_size(even_block(self.dims.filters, WEIGHT_GRAD_FILTERS))
+        cdef Buffers buffers
+        self.allocate(&buffers, team, size)
+        self.sum_weights(team, size, &buffers, x, gy, gw)
 
-    cdef BlockSize sizes(self, Index filters) noexcept:
+    cdef BlockSize block_size(self, Index filters) noexcept:
         filters = min(round_up(filters, 4), self.dims.filters)
         return BlockSize(self.group_block, self.channel_block, filters, 1)
 
-    cdef void run(self, Team team, Job* job) except *:
-        cdef Index inputs = self.group_block * self.channel_block * self.layout.channel_pitch
-        cdef Index outputs = self.group_block * job.sizes.filters * self.phases.size()
-        inputs += self.stencil * STENCIL_OVERRUN * self.layout.shape[2]
-        job.inputs = team.lanes(inputs, True)
-        job.outputs = team.scratch(0 if self.in_place else outputs * self.phase_pitch)
-        if team.itemsize == sizeof(double):
-            walk[double](doubles, <void*>self, job, team.threads, _visit[double])
+    cdef void allocate(self, Buffers* buffers, Team team, BlockSize size) except *:
+        cdef Index overrun = self.stencil * STENCIL_OVERRUN * self.layout.shape[2]
+        cdef Index cells = size.groups * size.channels * self.layout.channel_pitch
+        buffers.patch = team.lanes(cells + overrun, True)
+        cdef Index planes = size.groups * size.filters * self.phases.size()
+        if not self.in_place:
+            buffers.outputs = team.scratch(planes * self.phase_pitch)
+
+    cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil:
+        if call.is_double:
+            _correlate_block(doubles, self, call, block, ahead)
         else:
-            walk[float](floats, <void*>self, job, team.threads, _visit[float])
+            _correlate_block(floats, self, call, block, ahead)
+
+    cdef void sum_weight_block(self, WeightGrad* call, Block* block, Ahead* ahead) noexcept nogil:
+        if call.is_double:
+            _sum_weight_block(doubles, self, call, block, ahead)
+        else:
+            _sum_weight_block(floats, self, call, block, ahead)
 
     cdef inline Index run_count(self, Tile* tile) noexcept nogil:
         if self.joins_slices:
@@ -145,27 +146,20 @@ cdef class Plan:
         return run
 
 
-cdef void _visit(
-    const ConvolutionLoops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
-) noexcept nogil:
-    if job.chunks:
-        _sum_weight_block(simd, <Plan>plan, job, block, ahead)
-    else:
-        _correlate_block(simd, <Plan>plan, job, block, ahead)
-
-
 cdef void _correlate_block(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Forward* call, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
-    cdef real* w = <real*>job.w + first_weight(job, block)
-    cdef Span planes = planes_out(job, block)
-    cdef real* bias = advanced(<real*>job.bias, planes.start) if block.last else NULL
-    cdef real* y = <real*>job.y + in_target(job.dims, block.tile.images.start, planes.start)
-    cdef Outputs outputs = _outputs_of(plan, job, &block.tile, y)
+    cdef Dimensions* dims = &plan.dims
+    cdef real* patch = <real*>mine(call.buffers.patch)
+    copy_inputs(simd, dims, &plan.layout, block, call.x, patch)
+    cdef real* w = <real*>call.w + first_weight(dims, block)
+    cdef Span planes = planes_out(dims, block)
+    cdef real* bias = advanced(<real*>call.bias, planes.start) if block.last else NULL
+    cdef real* y = <real*>call.y + in_target(dims, block.tile.images.start, planes.start)
+    cdef Outputs outputs = _outputs_of(plan, call.buffers, &block.tile, y)
     cdef Index g, filters = block.filters.count
     for g in range(block.groups.count):
-        _multiply(simd, plan, block, w + in_weights(job.dims, g, 0, 0),
+        _multiply(simd, plan, block, w + in_weights(dims, g, 0, 0),
                   patch + g * block.channels.count * plan.layout.channel_pitch,
                   advanced(bias, g * filters), &outputs,
                   <real*>outputs.first + g * filters * outputs.filter_pitch, ahead)
@@ -202,14 +196,15 @@ cdef void _multiply(
 
 
 cdef void _sum_weight_block(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, WeightGrad* call, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Dimensions* dims = job.dims
-    cdef real* patch = copy_inputs(simd, job, &plan.layout, block)
-    cdef real* gw = <real*>job.w + first_weight(job, block)
-    cdef Span planes = planes_out(job, block)
-    cdef real* gy = <real*>job.y + in_target(dims, block.tile.images.start, planes.start)
-    cdef Outputs outputs = _outputs_of(plan, job, &block.tile, gy)
+    cdef Dimensions* dims = &plan.dims
+    cdef real* patch = <real*>mine(call.buffers.patch)
+    copy_inputs(simd, dims, &plan.layout, block, call.x, patch)
+    cdef real* gw = <real*>call.partials + first_weight(dims, block)
+    cdef Span planes = planes_out(dims, block)
+    cdef real* gy = <real*>call.gy + in_target(dims, block.tile.images.start, planes.start)
+    cdef Outputs outputs = _outputs_of(plan, call.buffers, &block.tile, gy)
     cdef Index i, g
     for i in range(planes.count if block.first else 0):
         clear(gw + i * dims.filter_pitch, block.channels.count * dims.channel_pitch)
@@ -229,10 +224,12 @@ cdef void _sum_weight_block(
                       gw + in_weights(dims, g, 0, 0), dims.filter_pitch, ahead)
 
 
-cdef inline Outputs _outputs_of(Plan plan, Job* job, Tile* tile, real* planes) noexcept nogil:
+cdef inline Outputs _outputs_of(
+    Plan plan, Buffers* buffers, Tile* tile, real* planes
+) noexcept nogil:
     cdef const Index* size = plan.dims.tile
     if not plan.in_place:
-        return Outputs(mine(job.outputs), plan.phases.size() * plan.phase_pitch,
+        return Outputs(mine(buffers.outputs), plan.phases.size() * plan.phase_pitch,
                        size[1] * size[2], size[2])
     size = plan.dims.target_size
     planes += (tile.outputs[0].start * size[1] + tile.outputs[1].start) * size[2]

@@ -1,42 +1,36 @@
 """Convolution with vectors across the filters, where a group has enough of them.
 
 Inputs are read one at a time, so no stride, dilation or shape of plane leaves a lane idle. Weights
-and outputs go channels-last, a block at a time. The weight gradient is the same product, with the
+and outputs go channels-last, a panel at a time. The weight gradient is the same product, with the
 tables of pixels and of terms exchanged.
 """
 
 from cupyops.cpu.convolution import steps, tiling
 
 cimport cython
-from libc.string cimport memcpy
+from cython.parallel cimport prange
 from libcpp.vector cimport vector
-from numpy cimport import_array, ndarray
+from numpy cimport PyArray_SIZE, import_array, ndarray
 
-from cupyops.cpu.convolution.blocks cimport (
-    Block,
-    BlockSize,
-    Job,
-    first_weight,
-    forward_job,
-    planes_out,
-    start_weight_grad,
-)
+from cupyops.cpu.convolution.blocks cimport Block, BlockSize, first_weight, planes_out
 from cupyops.cpu.convolution.dimensions cimport (
     Dimensions,
     Tile,
     in_target,
-    read_dimensions,
+    in_weights,
     results_of,
     tile_count,
     work_of,
 )
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
+from cupyops.cpu.convolution.fetching cimport CACHED_WEIGHTS
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats, panel_width
+from cupyops.cpu.convolution.packing cimport aligned_zeros, padded_bias
 from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
-from cupyops.cpu.convolution.phases cimport Phase, read_phases, steps_of_slice
-from cupyops.cpu.convolution.walk cimport walk
+from cupyops.cpu.convolution.phases cimport Phase, steps_of_slice
+from cupyops.cpu.convolution.walk cimport Buffers, Forward, TiledPlan, WeightGrad
+from cupyops.cpu.runtime.boundary cimport advanced, data, is_double
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
-from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, volume
-from cupyops.cpu.runtime.partials cimport total
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, volume
 from cupyops.cpu.runtime.team cimport Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Row, RowList, Span, Step, Steps, real
 
@@ -44,114 +38,175 @@ import_array()
 
 cdef enum:
     MOST_FILTERS = 64  # in a panel
+    FEWEST_TILES = 8  # that repay a packed copy of the weights
     SUMS_BUDGET = 1 << 16  # the elements that a task adds to, which stay in the second-level cache
 
 
 @cython.final
-cdef class Plan:
+cdef class Plan(TiledPlan):
     """The tiles and steps of one correlation."""
 
-    cdef Dimensions dims
     cdef PatchLayout layout
     cdef Index lanes
     cdef Index channel_block, panel  # the channels and the filters in one product
-    cdef Index weights_pitch, outputs_pitch  # between panels
-    cdef list tables
-    cdef vector[Phase] phases
+    cdef Index panels  # in a group
+    cdef Index weights_pitch, outputs_pitch  # between the panels of a task
+    cdef Index packed_pitch  # and between those of the packed weights
+    cdef bint packs_ahead
+    cdef vector[Step] pixels[2]  # of a tile of the full width, and of the last one in a row
 
     def __init__(self, correlation, tiles, Index lanes):
-        self.dims, self.layout = read_dimensions(correlation, tiles), read_layout(tiles, lanes)
-        self.lanes, self.channel_block = lanes, tiling.channel_block(correlation, tiles)
-        widest = min(floats.panel // floats.lanes * lanes, MOST_FILTERS)
+        self.lanes, self.layout = lanes, read_layout(tiles, lanes)
+        self.channel_block = tiling.channel_block(correlation, tiles)
+        widest = min(panel_width(lanes), MOST_FILTERS)
         self.panel = round_up(even_block(correlation.filters, widest), lanes)
+        self.panels = ceil_div(correlation.filters, self.panel)
         self.weights_pitch = self.channel_block * correlation.kernel_size * self.panel
+        self.packed_pitch = correlation.channels * correlation.kernel_size * self.panel
         self.outputs_pitch = tiles.pixels * correlation.phases * self.panel
+        inputs = steps.in_patch(correlation, tiles, self.layout.channel_pitch)
+        weights = steps.in_weights(correlation, correlation.kernel_size, self.panel)
+        tables = steps.phase_steps(correlation, self.channel_block, inputs, weights)
+        super().__init__(correlation, tiles, tables)
+        self.list_pixels(self.dims.tile[2], &self.pixels[0])
+        self.list_pixels(self.dims.axes[2].outputs % self.dims.tile[2], &self.pixels[1])
+        # A packed copy pays only if it stays in cache from one tile to the next.
+        packed_vectors = correlation.groups * self.panels * self.packed_pitch // lanes
+        cached = packed_vectors * floats.lanes * sizeof(float) <= CACHED_WEIGHTS
+        self.packs_ahead = cached and tile_count(&self.dims) >= FEWEST_TILES
 
-        packed = correlation._replace(channel_pitch=correlation.kernel_size)
-        self.tables = steps.phase_steps(packed, tiles, self.channel_block,
-                                        self.layout.channel_pitch)
-        for phase in self.tables:
-            for table in phase.tables:  # the input comes first here, and a weight is a whole row
-                table[:] = table[:, ::-1] * [1, self.panel]
-        read_phases(self.tables, &self.phases)
+    def pack(self, ndarray w):
+        """Give the weights in panels, or as they are if `run` is to pack each block itself."""
+        if not self.packs_ahead:
+            return w
+        cdef ndarray packed = aligned_zeros(self.dims.groups * self.panels * self.packed_pitch, w)
+        cdef int threads = team_for(PyArray_SIZE(w), w).threads
+        if is_double(w):
+            _pack(doubles, self, <double*>data(w), <double*>data(packed), threads)
+        else:
+            _pack(floats, self, <float*>data(w), <float*>data(packed), threads)
+        return packed
 
-    def correlate(self, ndarray x, ndarray w, ndarray bias, ndarray y):
+    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Dimensions* dims = &self.dims
         cdef Team team = team_for(work_of(dims), x)
-        cdef Index panels = ceil_div(dims.filters, self.panel)
-        cdef Index shares = ceil_div(panels, max(SUMS_BUDGET // self.outputs_pitch, 1))
-        shares *= team.pieces(dims.groups * tile_count(dims) * shares, panels // shares)
-        cdef Job job = forward_job(dims, self.sizes(ceil_div(panels, shares)), x, w, bias, y)
-        self.run(team, &job, 1, job.sizes.panels)
+        cdef Index shares = ceil_div(self.panels, max(SUMS_BUDGET // self.outputs_pitch, 1))
+        shares *= team.pieces(dims.groups * tile_count(dims) * shares, self.panels // shares)
+        cdef Index panels = ceil_div(self.panels, shares)
+        cdef Buffers buffers
+        buffers.patch = team.scratch(self.channel_block * self.layout.channel_pitch)
+        buffers.outputs = team.scratch(panels * self.outputs_pitch)
+        if not self.packs_ahead:
+            buffers.weights = team.lanes(self.weights_pitch, dims.filters % self.lanes)
+        self.correlate(team, BlockSize(1, self.channel_block, self.panel, panels), &buffers, x,
+                       packed, padded_bias(bias, dims.filters, self.lanes), y)
 
-    def weight_grad(self, ndarray x, ndarray gy, tuple shape):
-        """Give the gradient of the weights, which have this shape."""
-        cdef Index panels = even_block(ceil_div(self.dims.filters, self.panel),
-                                       SUMS_BUDGET // self.weights_pitch)
-        cdef Job job
-        partials = start_weight_grad(&job, &self.dims, self.sizes(panels), x, gy, shape)
-        self.run(team_for(work_of(&self.dims), x), &job, panels, 1)
-        return total(partials)
+    def weight_grad(self, ndarray x, ndarray gy, ndarray gw):
+        """Write the gradient of the weights into `gw`."""
+        cdef Team team = team_for(work_of(&self.dims), x)
+        cdef Index panels = even_block(self.panels, SUMS_BUDGET // self.weights_pitch)
+        cdef Buffers buffers
+        buffers.patch = team.scratch(self.channel_block * self.layout.channel_pitch)
+        buffers.outputs = team.lanes(self.outputs_pitch, self.dims.filters % self.lanes)
+        buffers.weights = team.scratch(panels * self.weights_pitch)
+        self.sum_weights(team, BlockSize(1, self.channel_block, self.panel, panels), &buffers, x,
+                         gy, gw)
 
-    cdef BlockSize sizes(self, Index panels) noexcept:
-        return BlockSize(1, self.channel_block, self.panel, panels)
-
-    cdef void run(self, Team team, Job* job, Index weight_panels, Index output_panels) except *:
-        job.inputs = team.scratch(self.channel_block * self.layout.channel_pitch)
-        cdef bint idle = self.dims.filters % self.lanes
-        job.weights = team.lanes(weight_panels * self.weights_pitch, idle and not job.chunks)
-        job.outputs = team.lanes(output_panels * self.outputs_pitch, idle and job.chunks)
-        cdef Index pixels = self.dims.images * self.dims.tile[1] * self.dims.tile[2]
-        job.tables = team.scratch(pixels * sizeof(Step) // team.itemsize)
-        if team.itemsize == sizeof(double):
-            walk[double](doubles, <void*>self, job, team.threads, _visit[double])
+    cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil:
+        if call.is_double:
+            _correlate_block(doubles, self, call, block, ahead)
         else:
-            walk[float](floats, <void*>self, job, team.threads, _visit[float])
+            _correlate_block(floats, self, call, block, ahead)
 
-    cdef Steps list_pixels(self, Tile* tile, Step* pixels) noexcept nogil:
+    cdef void sum_weight_block(self, WeightGrad* call, Block* block, Ahead* ahead) noexcept nogil:
+        if call.is_double:
+            _sum_weight_block(doubles, self, call, block, ahead)
+        else:
+            _sum_weight_block(floats, self, call, block, ahead)
+
+    cdef void list_pixels(self, Index width, vector[Step]* pixels) except *:
         """Say where each output of a tile's first slices lies in the patch and in the results."""
-        cdef Region results = results_of(&self.dims, tile)
+        cdef const Index* tile = self.dims.tile
         cdef const Index* phases = self.dims.phases
-        cdef Index image, y, x, cell, result, count = 0
-        for image in range(tile.images.count):
-            for y in range(tile.outputs[1].count):
+        cdef Index image, y, x, cell, result
+        pixels.reserve(self.dims.images * tile[1] * width)
+        for image in range(self.dims.images):
+            for y in range(tile[1]):
                 cell = image * volume(self.layout.shape) + y * self.layout.pitch[1]
-                result = image * pixels_in(results) + y * phases[1] * results.x.count
-                for x in range(tile.outputs[2].count):
-                    pixels[count] = Step(cell + x * self.layout.pitch[2],
-                                         (result + x * phases[2]) * self.panel)
-                    count += 1
-        return Steps(pixels, count)
+                result = image * volume(tile) * volume(phases) + y * phases[1] * width * phases[2]
+                for x in range(width):
+                    pixels.push_back(Step(cell + x * self.layout.pitch[2],
+                                          (result + x * phases[2]) * self.panel))
+
+    cdef inline Steps pixels_of(self, Tile* tile) noexcept nogil:
+        """Fewer rows or images just end the list early, as a tile of several has them whole."""
+        cdef Index width = tile.outputs[2].count
+        return Steps(self.pixels[width < self.dims.tile[2]].data(),
+                     tile.images.count * tile.outputs[1].count * width)
 
 
-cdef void _visit(
-    const ConvolutionLoops[real]* simd, void* plan, Job* job, Block* block, Ahead* ahead
+cdef void _pack(
+    const ConvolutionLoops[real]* simd, Plan plan, real* w, real* packed, int threads
+) noexcept:
+    cdef Dimensions* dims = &plan.dims
+    cdef Index i
+    cdef Span filters
+    for i in prange(dims.groups * plan.panels, nogil=True, num_threads=threads):
+        filters = block_of(i % plan.panels, plan.panel, dims.filters)
+        _pack_panel(simd, plan, w + in_weights(dims, i // plan.panels, filters.start, 0),
+                    filters.count, dims.channels, packed + i * plan.packed_pitch)
+
+
+cdef void _pack_panel(
+    const ConvolutionLoops[real]* simd, Plan plan, real* w, Index filters, Index channels,
+    real* panel,
 ) noexcept nogil:
-    if job.chunks:
-        _sum_weight_block(simd, <Plan>plan, job, block, ahead)
+    """Give each tap of each channel a row of filters."""
+    cdef Dimensions* dims = &plan.dims
+    cdef Index c, taps = dims.kernel_size
+    if dims.channel_pitch == taps:
+        simd.transpose(filters, channels * taps, w, dims.filter_pitch, panel, plan.panel)
+    elif taps == 1:
+        simd.interleave(channels, filters, 1, w, dims.channel_pitch, 0, panel, plan.panel)
     else:
-        _correlate_block(simd, <Plan>plan, job, block, ahead)
+        for c in range(channels):
+            simd.transpose(filters, taps, w + c * dims.channel_pitch, taps,
+                           panel + c * taps * plan.panel, plan.panel)
+
+
+cdef inline real* _panel_of(
+    const ConvolutionLoops[real]* simd, Plan plan, Forward* call, Block* block
+) noexcept nogil:
+    """Find a block's weights among the packed ones, or else pack them now."""
+    cdef Index number = block.groups.start * plan.panels + block.filters.start // plan.panel
+    cdef Index row = block.channels.start * plan.dims.kernel_size
+    if plan.packs_ahead:
+        return <real*>call.w + number * plan.packed_pitch + row * plan.panel
+    cdef real* panel = <real*>mine(call.buffers.weights)
+    _pack_panel(simd, plan, <real*>call.w + first_weight(&plan.dims, block), block.filters.count,
+                block.channels.count, panel)
+    return panel
 
 
 cdef void _correlate_block(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, Forward* call, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef Dimensions* dims = job.dims
-    cdef real* patch = _patch_of(simd, plan, job, block)
-    cdef real* weights = _pack_weights(simd, plan, job, block)
-    cdef real* outputs = <real*>mine(job.outputs) + block.panel * plan.outputs_pitch
-    cdef real bias[MOST_FILTERS]
-    clear(&bias[0], plan.panel)
-    if job.bias:
-        memcpy(bias, <real*>job.bias + planes_out(job, block).start,
-               block.filters.count * sizeof(real))
+    cdef Dimensions* dims = &plan.dims
+    cdef real* patch = <real*>mine(call.buffers.patch)
+    if block.panel == 0:
+        copy_inputs(simd, dims, &plan.layout, block, call.x, patch)
+    cdef real* weights = _panel_of(simd, plan, call, block)
+    cdef real* outputs = <real*>mine(call.buffers.outputs) + block.panel * plan.outputs_pitch
+    cdef Index first = block.groups.start * round_up(dims.filters, simd.lanes) + block.filters.start
+    cdef real* bias = advanced(<real*>call.bias, first) if block.last else NULL
 
-    cdef Steps terms, pixels = plan.list_pixels(&block.tile, <Step*>mine(job.tables))
+    cdef RowList pixels = _as_rows(plan.pixels_of(&block.tile))
     cdef Region results = results_of(dims, &block.tile)
-    cdef Span slices = block.tile.outputs[0]
+    cdef Span slices = block.tile.outputs[0], planes = planes_out(dims, block)
     cdef Index z, i, result
     cdef Phase* phase
+    cdef Steps terms
     for z in range(slices.count):
         for i in range(<Index>plan.phases.size()):
             phase = &plan.phases[i]
@@ -159,87 +214,49 @@ cdef void _correlate_block(
                                    slices.start + z)
             result = (z * dims.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
             result = result * results.x.count + phase.place[2]
-            simd.listed_product(_as_rows(pixels), round_up(block.filters.count, simd.lanes), terms,
+            simd.listed_product(pixels, round_up(planes.count, simd.lanes), terms,
                                 patch + z * plan.layout.pitch[0], weights,
-                                outputs + result * plan.panel, &bias[0] if block.last else NULL,
-                                not block.first, ahead)
-    if block.last:
-        _move_outputs(simd, plan, job, block, outputs)
+                                outputs + result * plan.panel, bias, not block.first, ahead)
+    for i in range(block.tile.images.count if block.last else 0):
+        store_pixels(simd, outputs + i * pixels_in(results) * plan.panel, plan.panel, planes.count,
+                     results,
+                     <real*>call.y + in_target(dims, block.tile.images.start + i, planes.start),
+                     dims.target_size)
 
 
 cdef void _sum_weight_block(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, Ahead* ahead
+    const ConvolutionLoops[real]* simd, Plan plan, WeightGrad* call, Block* block, Ahead* ahead
 ) noexcept nogil:
-    cdef real* patch = _patch_of(simd, plan, job, block)
-    cdef real* sums = <real*>mine(job.weights) + block.panel * plan.weights_pitch
-    cdef real* gy = <real*>mine(job.outputs)
-    _move_outputs(simd, plan, job, block, gy)
+    cdef Dimensions* dims = &plan.dims
+    cdef real* patch = <real*>mine(call.buffers.patch)
+    if block.panel == 0:
+        copy_inputs(simd, dims, &plan.layout, block, call.x, patch)
+    cdef real* gy = <real*>mine(call.buffers.outputs)
+    cdef Region results = results_of(dims, &block.tile)
+    cdef Span planes = planes_out(dims, block)
+    cdef Index i, z
+    for i in range(block.tile.images.count):
+        load_pixels(simd,
+                    <real*>call.gy + in_target(dims, block.tile.images.start + i, planes.start),
+                    dims.target_size, planes.count, results,
+                    gy + i * pixels_in(results) * plan.panel, plan.panel)
+    cdef real* sums = <real*>mine(call.buffers.weights) + block.panel * plan.weights_pitch
     if block.first:
         clear(sums, plan.weights_pitch)
 
-    cdef Steps terms, pixels = plan.list_pixels(&block.tile, <Step*>mine(job.tables))
-    cdef const Span* outputs = block.tile.outputs
-    cdef Index z
-    for z in range(outputs[0].count):
+    cdef Steps terms, pixels = plan.pixels_of(&block.tile)
+    for z in range(results.z.count):
         terms = steps_of_slice(&plan.phases[0], block.channels.count < plan.channel_block,
-                               job.dims.axes, outputs[0].start + z)
-        simd.listed_product(_as_rows(terms), round_up(block.filters.count, simd.lanes), pixels,
+                               dims.axes, results.z.start + z)
+        simd.listed_product(_as_rows(terms), round_up(planes.count, simd.lanes), pixels,
                             patch + z * plan.layout.pitch[0],
-                            gy + z * outputs[1].count * outputs[2].count * plan.panel, sums, NULL,
+                            gy + z * results.y.count * results.x.count * plan.panel, sums, NULL,
                             True, ahead)
     if block.last:
-        simd.transpose(block.channels.count * job.dims.kernel_size, block.filters.count, sums,
-                       plan.panel, <real*>job.w + first_weight(job, block),
-                       job.dims.filter_pitch)
+        simd.transpose(block.channels.count * dims.kernel_size, planes.count, sums, plan.panel,
+                       <real*>call.partials + first_weight(dims, block), dims.filter_pitch)
 
 
 cdef inline RowList _as_rows(Steps table) noexcept nogil:
-    """Make rows of a product's steps, for the product that gives its right factor's gradient."""
+    """Make rows of a product's steps, for the product whose result is laid out as its right."""
     return RowList(<const Row*>table.at, table.count)
-
-
-cdef inline real* _patch_of(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
-) noexcept nogil:
-    """The first panel copies the inputs for all."""
-    return <real*>mine(job.inputs) if block.panel else copy_inputs(simd, job, &plan.layout, block)
-
-
-cdef real* _pack_weights(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block
-) noexcept nogil:
-    """Give each tap of each channel a row of filters."""
-    cdef Dimensions* dims = job.dims
-    cdef const real* w = <real*>job.w + first_weight(job, block)
-    cdef real* packed = <real*>mine(job.weights)
-    cdef Index c, channels = block.channels.count, filters = block.filters.count
-    cdef Index taps = dims.kernel_size
-    if dims.channel_pitch == taps:
-        simd.transpose(filters, channels * taps, w, dims.filter_pitch, packed, plan.panel)
-    elif taps == 1:
-        simd.interleave(channels, filters, 1, w, dims.channel_pitch, 0, packed, plan.panel)
-    else:
-        for c in range(channels):
-            simd.transpose(filters, taps, w + c * dims.channel_pitch, taps,
-                           packed + c * taps * plan.panel, plan.panel)
-    return packed
-
-
-cdef void _move_outputs(
-    const ConvolutionLoops[real]* simd, Plan plan, Job* job, Block* block, real* pixels
-) noexcept nogil:
-    """Store a block's results in their planes, or for the weight gradient, load them from there."""
-    cdef Dimensions* dims = job.dims
-    cdef Region results = results_of(dims, &block.tile)
-    cdef Span images = block.tile.images, filters = planes_out(job, block)
-    cdef Index image
-    cdef real* planes
-    for image in range(images.start, images.start + images.count):
-        planes = <real*>job.y + in_target(dims, image, filters.start)
-        if job.chunks:
-            load_pixels(simd, planes, dims.target_size, filters.count, results, pixels,
-                        plan.panel)
-        else:
-            store_pixels(simd, pixels, plan.panel, filters.count, results, planes,
-                         dims.target_size)
-        pixels += pixels_in(results) * plan.panel

@@ -26,3 +26,8 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
 
 cdef const ConvolutionLoops[float]* floats
 cdef const ConvolutionLoops[double]* doubles
+
+
+cdef inline Index panel_width(Index lanes) noexcept:
+    """The columns of the product's usual register tile, in the dtype that has this many lanes."""
+    return floats.panel // floats.lanes * lanes

@@ -1,18 +1,17 @@
 # A patch is a zero-padded copy of a tile's inputs, laid out as a Tiling says (see tiling.py).
 
-from cupyops.cpu.convolution.blocks cimport Block, Job, planes_in
+from cupyops.cpu.convolution.blocks cimport Block, planes_in
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, Tile, in_source
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.runtime.counting cimport skewed, steps_inside, take_digit, volume
-from cupyops.cpu.runtime.team cimport mine
-from cupyops.cpu.simd.loops cimport Index, Patch, Span, real
+from cupyops.cpu.simd.loops cimport Bounds, Index, Patch, Span, real
 
 
 cdef struct PatchLayout:
     Index lines[3]
     Index halo[3]
     Index spacing[3]
-    Index shape[3]  # of one image's block
+    Index shape[3]  # of one image's cells, in one combination of lines
     Index pitch[3]  # between the cells of neighbouring outputs
     Index channel_pitch
     bint pads_depth  # if not, slices of padding are left unwritten
@@ -31,16 +30,15 @@ cdef inline PatchLayout read_layout(tiling, Index lanes) except *:
     return layout
 
 
-cdef inline real* copy_inputs(
-    const ConvolutionLoops[real]* simd, Job* job, PatchLayout* layout, Block* block
+cdef inline void copy_inputs(
+    const ConvolutionLoops[real]* simd, Dimensions* dims, PatchLayout* layout, Block* block,
+    Bounds inputs, real* patch,
 ) noexcept nogil:
     """Fill the patch in order, since each copy may spill into the place of the next."""
-    cdef Dimensions* dims = job.dims
     cdef const Axis* axes = dims.axes
     cdef Tile* tile = &block.tile
-    cdef Span planes = planes_in(job, block)
-    cdef real* x = <real*>job.x + in_source(dims, tile.images.start, planes.start)
-    cdef real* patch = <real*>mine(job.inputs)
+    cdef Span planes = planes_in(dims, block)
+    cdef real* x = <real*>inputs.begin + in_source(dims, tile.images.start, planes.start)
     cdef Index first[3]
     cdef Index step[3]
     cdef Index cells[3]
@@ -71,7 +69,6 @@ cdef inline real* copy_inputs(
                     shape.origin = shape.origin * axes[2].size + first[2]
                 number = (line * dims.images + image) * layout.shape[0] + z
                 simd.copy_patch(shape, planes.count, x + in_source(dims, image, 0),
-                                volume(dims.size), job.bounds,
+                                volume(dims.size), inputs,
                                 patch + number * layout.shape[1] * layout.shape[2],
                                 layout.channel_pitch)
-    return patch

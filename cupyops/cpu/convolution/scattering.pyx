@@ -55,18 +55,22 @@ cdef class Plan:
     def __init__(self, forward):
         self.dims = read_dimensions(forward, None)
 
-    def correlate(self, gy, w, bias, ndarray gx):
+    def pack(self, w):
+        """Give each group's weights as a matrix, with a row for each filter."""
+        return w.reshape(self.dims.groups, self.dims.filters, -1)
+
+    def run(self, gy, packed, bias, ndarray gx):
         """Write the transpose into `gx`."""
         gx.fill(0)
         groups, filters = self.dims.groups, self.dims.filters
         by_output = np.moveaxis(gy.reshape(len(gy), groups, filters, -1), (1, 2), (0, 3))
-        by_output, weights = by_output.reshape(groups, -1, filters), w.reshape(groups, filters, -1)
-        cdef Index first, chunk = max(CHUNK // (w.size // filters), 1)
+        by_output = by_output.reshape(groups, -1, filters)
+        cdef Index first, chunk = max(CHUNK // (packed.size // filters), 1)
         cdef ndarray windows
         for first in range(0, by_output.shape[1], chunk):
             terms = by_output[:, first : first + chunk]
-            windows = np.empty(terms.shape[:2] + weights.shape[2:], terms.dtype)
-            matmul(terms, weights, None, windows)
+            windows = np.empty(terms.shape[:2] + packed.shape[2:], terms.dtype)
+            matmul(terms, packed, None, windows)
             if is_double(gx):
                 _add_windows(&self.dims, windows, first, <double*>data(gx))
             else:

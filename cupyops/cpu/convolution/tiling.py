@@ -11,7 +11,7 @@ _SMALL_PATCH = 6 * 1024  # and in the first
 _TERMS = 288  # taps times channels in one product
 _FORWARD_RUN, _WEIGHT_GRAD_RUN = 240, 576  # output pixels in one product
 _FILTERWISE_PIXELS = 512  # and in one tile, for which the weights are packed anew
-_WHOLE_PANELS = 48  # a run of a multiple of this fills the product's register tiles
+_RUN_MULTIPLE = 48  # a run of a multiple of this fills the product's register tiles
 _STENCIL_ROWS, _STENCIL_AREA = 8, 4096  # rows in its register tile, and inputs in a slice
 
 
@@ -55,7 +55,7 @@ def _unless_larger(axis: Axis, unfolding: Unfolding) -> Unfolding:
 
 
 class Tiling(NamedTuple):
-    """A patch holds, for each channel and each combination of lines, `images` dense blocks."""
+    """A patch holds, for each channel and each combination of lines, `images` dense grids."""
 
     images: int
     axes: tuple[Unfolding, ...]
@@ -73,19 +73,19 @@ class Tiling(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The cells along each axis of a block."""
+        """The cells along each axis of a grid."""
         z, y, x = self.axes
         return z.length, y.length, x.length + -x.length % self.alignment
 
     @property
-    def block(self) -> int:
+    def line_cells(self) -> int:
         """The cells in one combination of lines."""
         return self.images * math.prod(self.shape)
 
     @property
     def cells(self) -> int:
         """The cells in one channel's patch."""
-        return self.block * math.prod(axis.lines for axis in self.axes)
+        return self.line_cells * math.prod(axis.lines for axis in self.axes)
 
     def joins_rows(self, correlation: Correlation) -> bool:
         """Say whether each tap's cells run on from one row of outputs into the next."""
@@ -108,7 +108,7 @@ def for_direct(correlation: Correlation, lanes: int, for_weight_grad: bool) -> T
     plane = y.outputs * x.outputs
     short = run // 4 if for_weight_grad else 3 * lanes
 
-    width = split(x.outputs, run, _WHOLE_PANELS)
+    width = split(x.outputs, run, _RUN_MULTIPLE)
     if plane < short or (plane < run // 2 and -plane % lanes > plane // 5):
         depth = split(z.outputs, run // plane)
         images = split(correlation.batch, run // (plane * z.outputs))

@@ -1,5 +1,5 @@
 """3×3 convolution by Winograd's F(4×4, 3×3), with a quarter of the multiplications."""
 
-from cupyops.cpu.convolution.winograd.plan import Plan, suits
+from cupyops.cpu.convolution.winograd.plan import Plan, allows
 
-__all__ = ["Plan", "suits"]
+__all__ = ["Plan", "allows"]

@@ -13,7 +13,7 @@ from cupyops.cpu.simd.loops cimport Index, Span, real
 
 
 cdef enum:
-    RUN = 16  # filters in a task, and channels that are summed side by side: whole vectors
+    BLOCK = 16  # filters in a task, and channels that are summed side by side: whole vectors
     HEADROOM = 1 << 16  # for the transforms, at each end of the dtype's range
 
     # In millionths: the worst float32 error that each kind of tap causes, as a share of its summed
@@ -35,26 +35,26 @@ cdef inline Limits limits_of(
     const ConvolutionLoops[real]* simd, Dimensions* dims, const real* w, Team team
 ) except *:
     """Give the limits that suit every filter."""
-    cdef Index task, tasks = dims.groups * ceil_div(dims.filters, RUN)
-    cdef Scratch sums = team.scratch(RUN * dims.kernel_size)
+    cdef Index task, tasks = dims.groups * ceil_div(dims.filters, BLOCK)
+    cdef Scratch sums = team.scratch(BLOCK * dims.kernel_size)
     cdef Limits* found = <Limits*>team.shared(tasks * sizeof(Limits) // sizeof(real))
     for task in prange(tasks, nogil=True, num_threads=team.threads):
-        found[task] = _limits_of_run(simd, dims, w, <real*>mine(sums), task)
+        found[task] = _limits_of_block(simd, dims, w, <real*>mine(sums), task)
     for task in range(1, tasks):
         found.spread = min(found.spread, found[task].spread)
         found.highest = min(found.highest, found[task].highest)
     return found[0]
 
 
-cdef inline Limits _limits_of_run(
+cdef inline Limits _limits_of_block(
     const ConvolutionLoops[real]* simd, Dimensions* dims, const real* w, real* sums, Index task
 ) noexcept nogil:
-    cdef Span filters = take_block(&task, RUN, dims.filters)
-    cdef Index m, half, taps = dims.kernel_size, runs = dims.channels // RUN
+    cdef Span filters = take_block(&task, BLOCK, dims.filters)
+    cdef Index m, half, taps = dims.kernel_size, blocks = dims.channels // BLOCK
     cdef Limits limits = _widest_limits(sums)
     w += in_weights(dims, task, filters.start, 0)
     if dims.channel_pitch != taps:  # a transpose, whose filters lie side by side
-        clear(sums, RUN * taps)
+        clear(sums, BLOCK * taps)
         simd.add_magnitudes(dims.channels, filters.count * taps, w, dims.channel_pitch, sums)
         for m in range(filters.count):
             _tighten(&limits, sums + m * taps, taps)
@@ -62,10 +62,11 @@ cdef inline Limits _limits_of_run(
     cdef const real* weights
     for m in range(filters.count):
         weights = w + m * dims.filter_pitch
-        clear(sums, RUN * taps)
-        simd.add_magnitudes(runs, RUN * taps, weights, RUN * taps, sums)
-        simd.add_magnitudes(1, dims.channels % RUN * taps, weights + runs * RUN * taps, 0, sums)
-        half = RUN // 2 * taps
+        clear(sums, BLOCK * taps)
+        simd.add_magnitudes(blocks, BLOCK * taps, weights, BLOCK * taps, sums)
+        weights += blocks * BLOCK * taps
+        simd.add_magnitudes(1, dims.channels % BLOCK * taps, weights, 0, sums)
+        half = BLOCK // 2 * taps
         while half >= taps:
             simd.add_magnitudes(1, half, sums + half, 0, sums)
             half //= 2

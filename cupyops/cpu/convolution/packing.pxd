@@ -1,0 +1,33 @@
+# Arrays for loops whose lanes are filters. Idle lanes hold zeros.
+
+from libc.string cimport memcpy
+from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, PyArray_ZEROS, ndarray, npy_intp
+
+from cupyops.cpu.runtime.boundary cimport data
+from cupyops.cpu.runtime.counting cimport round_up
+from cupyops.cpu.simd.loops cimport Index
+
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline ndarray aligned_zeros(Index count, ndarray like):
+    """Allocate from the start of a cache line, so that no vector lies across two."""
+    cdef npy_intp size = count + CACHE_LINE // PyArray_ITEMSIZE(like)
+    cdef ndarray room = PyArray_ZEROS(1, &size, PyArray_TYPE(like), False)
+    cdef Index first = (-<size_t>data(room)) % CACHE_LINE // PyArray_ITEMSIZE(like)
+    return room[first : first + count]
+
+
+cdef inline ndarray padded_bias(ndarray bias, Index width, Index lanes):
+    """Pad each `width` biases to whole vectors."""
+    if bias is None or width % lanes == 0:
+        return bias
+    cdef Index row, rows = PyArray_SIZE(bias) // width, itemsize = PyArray_ITEMSIZE(bias)
+    cdef npy_intp size = rows * round_up(width, lanes)
+    cdef ndarray padded = PyArray_ZEROS(1, &size, PyArray_TYPE(bias), False)
+    for row in range(rows):
+        memcpy(<char*>data(padded) + row * round_up(width, lanes) * itemsize,
+               <char*>data(bias) + row * width * itemsize, width * itemsize)
+    return padded
