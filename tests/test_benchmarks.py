@@ -21,7 +21,7 @@ from benchmarks.report import Table, fill_regions
 from benchmarks.run import Row
 from benchmarks.sections import tables
 from benchmarks.workloads import load
-from benchmarks.workloads.operands import DIFFERENTIABLE, operands
+from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
 
 WORKLOADS = {workload.name: workload for workload in load("core", "families", "cliffs", "tiny")}
@@ -79,7 +79,7 @@ def test_every_row_runs_and_trains():
         small = workload.shrunk()
         trains = "train" in small.modes
         y, *gradients = ours.prepare(small, "train" if trains else "forward")()
-        inputs = [operands(small)[name] for name in DIFFERENTIABLE if name in operands(small)]
+        inputs = [operands(small)[name] for name in small.differentiable if name in operands(small)]
         assert [g.shape for g in gradients] == [x.shape for x in inputs], small.name
         assert np.isfinite(ours.to_numpy(y)).all(), small.name
 

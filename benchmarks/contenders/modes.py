@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.contenders import Step
 from benchmarks.workloads import Workload
-from benchmarks.workloads.operands import DIFFERENTIABLE, operands, upstream
+from benchmarks.workloads.operands import operands, upstream
 
 
 class Autograd(Protocol):
@@ -35,7 +35,9 @@ def make_step(library: Autograd, op: Callable[..., Any], workload: Workload, mod
         return forward
 
     gy = library.put(upstream(workload, tuple(op(**arguments).shape)), "upstream")
-    leaves = {name: library.track(arrays[name]) for name in DIFFERENTIABLE if name in arrays}
+    leaves = {
+        name: library.track(arrays[name]) for name in workload.differentiable if name in arrays
+    }
     arguments |= leaves
     x, *others = leaves.values()
     tracked_gy = library.track(gy)

@@ -59,7 +59,12 @@ class Float64Reference(Cupyops):
         super().__init__(False, threads)
         self.versions = {}
 
+    def prepare(self, workload: Workload, mode: str) -> Step:
+        """Give the call to time."""
+        self.constants = workload.roles.keys() - workload.differentiable
+        return super().prepare(workload, mode)
+
     def put(self, array: np.ndarray, name: str) -> np.ndarray:
-        """Widen the data, but not the boxes, whose dtype decides the bins."""
-        keep = array.dtype.kind != "f" or name.startswith("boxes")
+        """Widen the data, but not the constants: the boxes' dtype decides the bins."""
+        keep = array.dtype.kind != "f" or name in self.constants
         return array if keep else array.astype(np.float64)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from cupyops.core.roles import DATA, Roles
+from cupyops.functions.operators import OPERATORS
+
 MODES = ("forward", "train", "penalty")
 NETWORKS = ("resnet18", "resnet50")
-OVERLAP_OPS = ("box_iou", "nms", "batched_nms")
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,24 @@ class Workload:
     dtype: str = "float32"
 
     @property
+    def roles(self) -> Roles:
+        """The role of each array that `op` takes."""
+        return {"input": DATA} if self.op in NETWORKS else OPERATORS[self.op].operands
+
+    @property
+    def differentiable(self) -> list[str]:
+        """The names of the operands that can have gradients. IoU and NMS have none."""
+        return [name for name, role in self.roles.items() if role.gradient == "computed"]
+
+    @property
     def size(self) -> tuple[int, ...]:
         """The input's spatial axes."""
-        return self.input if self.op in OVERLAP_OPS else self.input[2:]
+        return self.input[2:] if self.differentiable else self.input
 
     @property
     def modes(self) -> tuple[str, ...]:
         """The modes in which it can run."""
-        return ("forward",) if self.op in OVERLAP_OPS + NETWORKS else MODES
+        return MODES if self.differentiable and self.op not in NETWORKS else ("forward",)
 
     @property
     def is_detection(self) -> bool:
@@ -53,7 +65,7 @@ class Workload:
     def shrunk(self) -> Self:
         """Make the same layer with too little work to be worth timing."""
         boxes = min(self.boxes, 20)
-        if self.op in OVERLAP_OPS:
+        if not self.differentiable:
             return replace(self, boxes=boxes)
         batch, channels, *size = self.input
         shape = (min(batch, 2), channels, *(min(n, 16 if len(size) < 3 else 6) for n in size))

@@ -5,9 +5,8 @@ import math
 
 import numpy as np
 
-from benchmarks.workloads import OVERLAP_OPS, Workload
+from benchmarks.workloads import Workload
 
-DIFFERENTIABLE = ("input", "offset", "weight", "mask")
 OFFSET_DEVIATION = 2
 BOX_SIDES = (32, 512)
 
@@ -16,7 +15,7 @@ BOX_SIDES = (32, 512)
 def operands(workload: Workload) -> dict[str, np.ndarray]:
     """Make the arrays, under the names of the operator's arguments."""
     rng = np.random.default_rng(0)
-    make = _overlap_operands if workload.op in OVERLAP_OPS else _layer_operands
+    make = _layer_operands if workload.differentiable else _overlap_operands
     return {
         name: array.astype(workload.dtype, copy=False) if array.dtype.kind == "f" else array
         for name, array in make(workload, rng).items()
@@ -37,15 +36,15 @@ def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, n
         arrays |= _deformation(workload, rng)
     if workload.boxes:
         arrays["boxes"] = _regions(workload, rng)
-    if workload.op.startswith("max_unpool"):
+    if "indices" in workload.roles:
         arrays["indices"] = _one_index_per_window(workload, rng)
     return arrays
 
 
 def _overlap_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:
     count, image = workload.boxes, np.array(workload.size)
-    if workload.op == "box_iou":
-        return {name: _corners(count, image, rng) for name in ("boxes1", "boxes2")}
+    if "scores" not in workload.roles:
+        return {name: _corners(count, image, rng) for name in workload.roles}
     # Distinct scores, since libraries order ties differently.
     arrays = {"boxes": _corners(count, image, rng), "scores": (1 + rng.permutation(count)) / count}
     if workload.classes:
