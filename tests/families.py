@@ -1,16 +1,32 @@
 """The families of operators. Each has a folder here, named as in the package.
 
-Its `reference.py` holds slow, obvious NumPy versions of the operators, which share no code with the
-package. Each takes its operator's arguments and serves every rank; pooling takes the rank first.
-Sums are float64 whatever the input's dtype. Nothing is checked.
+The tests that hold for all operators find these modules in it:
+
+reference
+    Slow, obvious NumPy versions, which share no code with the package. Each is named for its stem
+    (`max_pool` for `max_pool2d`), takes the operator's arguments, and takes `rank` if it needs it.
+    Sums are float64 whatever the input's dtype. Nothing is checked.
+cases
+    `catalogue(batch)`, with a small call of each operator; the calls for the type checker; and
+    what the declarations do not say, such as which operators only move values.
+strategies
+    `STRATEGIES`, with Hypothesis's random calls of each stem.
+cpu_cases, cuda_cases
+    Calls that reach the tiles and kernels that the catalogue's do not.
 """
 
 import importlib
+from importlib.util import find_spec
 from pathlib import Path
 
 FAMILIES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/reference.py"))
 
 
-def of_each_family(module):
-    """Import the module of this name from each family's folder."""
-    return [importlib.import_module(f"tests.{family}.{module}") for family in FAMILIES]
+def gathered(module, name, *arguments):
+    """Join the items of `module.name` over the families that have it. A function is called."""
+    paths = [f"tests.{family}.{module}" for family in FAMILIES]
+    modules = [importlib.import_module(path) for path in paths if find_spec(path)]
+    parts = [getattr(found, name) for found in modules if hasattr(found, name)]
+    assert parts, f"no family has {module}.{name}"
+    parts = [part(*arguments) if callable(part) else part for part in parts]
+    return [item for part in parts for item in (part.items() if isinstance(part, dict) else part)]

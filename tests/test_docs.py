@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import itertools
 import re
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 
 import cupyops
 import cupyops.dask
+from cupyops.functions.operators import OPERATORS
 from tests import documents
+from tests.families import gathered
 
 MODULES_WITH_EXAMPLES = [
     ".".join(path.relative_to(documents.ROOT).with_suffix("").parts).removesuffix(".__init__")
@@ -41,3 +44,27 @@ def test_links_lead_to_files(page):
 @pytest.mark.parametrize("module", [cupyops, cupyops.dask], ids=lambda module: module.__name__)
 def test_every_public_name_has_an_example(module):
     assert [name for name in module.__all__ if ">>> " not in getattr(module, name).__doc__] == []
+
+
+def operator_table():
+    """Give each operator in the table of operators.md, with its differentiable operands."""
+    page = (documents.ROOT / "docs" / "operators.md").read_text("utf-8")
+    table = {}
+    for row in page.partition("\n| Operator |")[2].partition("\n\n")[0].splitlines()[2:]:
+        _, names, ranks, _, derivatives, _ = row.split("|")
+        for name, rank in itertools.product(
+            re.findall(r"`(\w+)`", names), re.findall(r"\d", ranks)
+        ):
+            table[name.replace("Nd", f"{rank}d")] = set(re.findall(r"`(\w+)`", derivatives))
+    return table
+
+
+def test_the_manual_lists_every_operator():
+    elsewhere = gathered("cases", "NOT_ON_OPERATORS_PAGE")
+    assert operator_table() == {
+        name: {key for key, role in operator.operands.items() if role.gradient == "computed"}
+        for name, operator in OPERATORS.items()
+        if name not in elsewhere
+    }
+    autograd = (documents.ROOT / "docs" / "autograd.md").read_text("utf-8")
+    assert [name for name in elsewhere if f"`{name}`" not in autograd] == []

@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
-import cupyops
 from cupyops import cpu, self_check
+from cupyops.functions import operators
+from tests.families import gathered
 
-OPERATORS = {name for name in cupyops.__all__ if re.search("pool|conv|roi|iou|nms|linear", name)}
+OPERATORS = operators.OPERATORS.keys() - gathered("cases", "NOT_SELF_CHECKED")
 
 
 @pytest.fixture

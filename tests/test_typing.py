@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import cupyops
+from cupyops.functions.operators import OPERATORS
+from tests.families import gathered
 
 HEADER = """\
 from typing import Any, assert_type
@@ -21,31 +23,9 @@ v: Variable
 untyped: Any
 flag: bool
 """
-RANKS = ("1d", "2d", "3d")
 # Each {} is an operand. A call is tried with arrays alone, then with a Variable in each place.
-CALLS = [
-    *(f"{kind}_pool{rank}({{}}, 2)" for kind in ("max", "avg") for rank in RANKS),
-    *(f"adaptive_{kind}_pool{rank}({{}}, [None])" for kind in ("max", "avg") for rank in RANKS),
-    *(f"max_unpool{rank}({{}}, {{}}, (2,))" for rank in RANKS),
-    *(f"{kind}{rank}({{}}, {{}}, {{}})" for kind in ("conv", "conv_transpose") for rank in RANKS),
-    *(f"deform_conv{rank}({{}}, {{}}, {{}}, {{}}, mask={{}})" for rank in RANKS[1:]),
-    *(f"{ps}roi_{kind}({{}}, {{}}, 2)" for ps in ("", "ps_") for kind in ("pool", "align")),
-    "conv2d(weight={}, input={}, padding=((1, 2), (0, 1)), stride=np.int64(2))",
-    "roi_align({}, [a, a], (2, 3), spatial_scale=(0.5, 0.25))",
-    "linear({}, {}, {})",
-]
-EXACT = {
-    "relu(v)": "Variable",
-    "relu(a)": "np.ndarray[Any, Any]",
-    "box_iou(a, v)": "Array",
-    "nms(v, v, 0.5)": "Indices",
-    "batched_nms(a, a, a, 0.5)": "Indices",
-    "max_pool2d(a, 2, return_indices=True)": "tuple[Array, Indices]",
-    "max_pool1d(v, 2, 2, 0, 1, False, True)": "tuple[Variable, Indices]",
-    "max_pool3d(v, 2, return_indices=flag)": "Variable | tuple[Variable, Indices]",
-    "adaptive_max_pool2d(v, 2, True)": "tuple[Variable, Indices]",
-    "conv2d(untyped, untyped)": "Any",  # as CuPy's arrays are
-}
+CALLS = gathered("cases", "TYPED_CALLS")
+EXACT = dict(gathered("cases", "EXACT_TYPES"))
 COMPARISONS = {
     **{
         f"v {sign} {other}": "Mask"
@@ -71,8 +51,7 @@ def expectations():
 
 def test_every_operator_is_listed():
     called = {call.partition("(")[0] for call, _ in expectations()}
-    words = ("pool", "conv", "roi", "iou", "nms")
-    assert {name for name in cupyops.__all__ if any(word in name for word in words)} <= called
+    assert set(OPERATORS) <= called
 
 
 def test_mypy_infers_each_result(tmp_path):

@@ -6,9 +6,10 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from tests.boxes import builders
+from tests.boxes.cases import NMS
 from tests.operators.calls import Call
-from tests.operators.catalogue import NMS, select
-from tests.operators.checks import assert_matches_reference
+from tests.operators.catalogue import select
+from tests.operators.checks import FLOATS, assert_matches_reference
 
 HALVES = [[0, 0, 2, 2], [0, 0, 2, 1]]  # their IoU is 1/2
 A, B = [0, 0, 1, 1], [5, 5, 6, 6]
@@ -115,3 +116,10 @@ def test_boxes_are_right_until_they_are_too_large(device, rank, largest):
     assert_array_equal(device.get(cupyops.box_iou(device.put(boxes), device.put(boxes))), 1)
     with pytest.raises(ValueError, match=r"nms: expected boxes to be finite, and within .* row 0"):
         cupyops.nms(device.put(10 * boxes), device.put(np.ones(2)), 0.5)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
+@pytest.mark.parametrize("call", select("box_iou", *NMS), ids=str)
+def test_values_of_box_functions(device, call, dtype):
+    boxes = {key: array.astype(dtype) for key, array in call.constants.items() if "boxes" in key}
+    assert_matches_reference(call.having(**boxes), device)

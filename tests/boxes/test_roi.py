@@ -8,8 +8,9 @@ from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.boxes.cases import ROI
 from tests.operators.calls import Call
-from tests.operators.catalogue import ROI, select
+from tests.operators.catalogue import select
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 from tests.operators.seeded import normal
 

@@ -8,7 +8,7 @@ import cupyops
 from benchmarks.winograd import hardest_layer, recording_fallbacks
 from tests.convolution import builders
 from tests.convolution.reference import error_scale
-from tests.cpu.test_tiles import around
+from tests.cpu.edges import around
 from tests.operators.calls import Call
 from tests.operators.real_data import (
     KINDS,

@@ -11,36 +11,17 @@ import cupyops
 from cupyops.core.settings import config
 from cupyops.cpu import has_openmp
 from cupyops.cpu.runtime import threads
-from tests.boxes.builders import roi
-from tests.convolution.builders import conv
-from tests.deformable.builders import deform_conv
+from tests.families import gathered
 from tests.operators.catalogue import catalogue
 from tests.operators.checks import gradients
-from tests.operators.real_data import with_data
 from tests.operators.seeded import normal
-from tests.pooling.builders import pool
 from tests.scripts import run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and affinity")
 needs_openmp = pytest.mark.skipif(not has_openmp, reason="a build without OpenMP has one thread")
 
 # Each is large enough to be shared among threads, and each way of sharing is here.
-SHARED_OUT = [
-    pool("max_pool3d", (1, 3, 12, 50, 50), kernel_size=3, stride=1, padding=1),
-    pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1),
-    conv((1, 40, 15, 15), 100, (3, 3), padding=1),
-    with_data(conv((2, 40, 15, 15), 100, (3, 3), padding=1), "badly scaled"),
-    conv((1, 300, 7, 7), 200, (1, 1)),
-    conv((2, 80, 15, 15), 320, (3, 3), stride=2),
-    conv((2, 8, 40, 64), 8, (3, 3), padding=1, groups=4),
-    conv((3, 6, 50, 50), 10, (5, 5), stride=2, groups=2),
-    conv((2, 20, 5, 40, 40), 20, (3, 3, 3), padding=1, groups=20),
-    deform_conv((1, 70, 20, 20), 9, (3, 3), padding=1),
-    deform_conv((1, 24, 6, 8, 8), 6, (3, 3, 3), padding=1, offset_groups=2),
-    roi("roi_pool", (1, 33, 20, 20), 60, output_size=7),
-    roi("roi_align", (1, 33, 20, 20), 60, output_size=7),
-    roi("ps_roi_align", (2, 90, 20, 20), 60, output_size=3),
-]
+SHARED_OUT = gathered("cpu_cases", "shared_out")
 
 
 def results(call, cpu):

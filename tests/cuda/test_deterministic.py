@@ -4,19 +4,14 @@ import numpy as np
 import pytest
 
 import cupyops
-from tests.boxes.builders import roi
 from tests.cuda.host.runner import shuffled
 from tests.cuda.rehearsal import Rehearsal, assert_agree
-from tests.deformable.builders import deform_conv
-from tests.operators.catalogue import CATALOGUE, ROI
+from tests.families import gathered
+from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import FLOATS
 
 # Many terms fall on each element of these gradients.
-CROWDED = [
-    *(roi(name, (1, 4, 3, 3), 60, output_size=2) for name in ROI),
-    deform_conv((1, 2, 6, 6), 2, (3, 3), padding=1),
-    deform_conv((1, 2, 3, 3, 3), 2, (2, 2, 2)),
-]
+CROWDED = gathered("cuda_cases", "crowded")
 
 
 def outcomes(call, gpu, deterministic):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import cupyops
+from tests.boxes.cases import NMS, ROI
 from tests.cuda.rehearsal import Rehearsal, assert_agree
 from tests.cuda.standin.devices import Traffic, counting_traffic
 from tests.devices import Device
-from tests.operators.catalogue import CATALOGUE, NMS, ROI
+from tests.operators.catalogue import CATALOGUE
 
 CALLS = [call.astype(np.float32) for call in CATALOGUE]
-CHECKING = (*ROI, "max_unpool", "box_iou")
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,14 @@ def test_unchecked_calls_leave_the_host_alone(call, deterministic, simulated_gpu
     ):
         rehearsal = Rehearsal(call, simulated_gpu)
         # NMS must learn the length of its result.
-        assert traffic_of(rehearsal.run) == Traffic(reads=int(call.family in NMS))
+        assert traffic_of(rehearsal.run) == Traffic(reads=int(call.stem in NMS))
 
 
-@pytest.mark.parametrize("call", [call for call in CALLS if call.family not in NMS], ids=str)
+@pytest.mark.parametrize("call", [call for call in CALLS if call.stem not in NMS], ids=str)
 def test_checking_values_costs_one_read_and_backward_none(call, simulated_gpu):
     rehearsal = Rehearsal(call, simulated_gpu)
     forward_calls = 1 + rehearsal.order
-    assert traffic_of(rehearsal.run) == Traffic(reads=forward_calls * (call.family in CHECKING))
+    assert traffic_of(rehearsal.run) == Traffic(reads=forward_calls * bool(call.constants))
 
 
 @pytest.mark.parametrize("name", ROI)

@@ -9,7 +9,6 @@ import cupyops
 from cupyops import Variable, grad
 from cupyops.gradient_check import check_backward
 from tests.operators.checks import FLOATS, assert_close
-from tests.operators.seeded import normal
 
 BIG = 2.0**14
 EXTREMES = [-inf, -BIG, 0, BIG, inf]
@@ -80,11 +79,6 @@ def test_concatenate_mixes_arrays_variables_and_dtypes(device):
     assert_array_equal(device.get(gx), np.array([[9, 18]], "float32"), strict=True)
 
 
-def test_linear_takes_one_item_and_no_bias(device):
-    x, w = normal(3), normal(2, 3)
-    assert_close(device.get(cupyops.linear(device.put(x), device.put(w))), w @ x)
-
-
 @pytest.mark.parametrize(
     ("misuse", "error", "message"),
     [
@@ -97,10 +91,6 @@ def test_linear_takes_one_item_and_no_bias(device):
         (lambda x: cupyops.concatenate([x, x.T]), ValueError, r"inputs\[1\] .* got \(3, 2\)"),
         (lambda x: cupyops.broadcast_to(x, (3,)), ValueError, r"\(2, 3\) .* got \(3,\)"),
         (lambda x: cupyops.broadcast_to(x, (-1, 2, 3)), ValueError, r"got \(-1, 2, 3\)"),
-        (lambda x: cupyops.linear(x, x.T), ValueError, r"input .* \(\.\.\., 2\).* got \(2, 3\)"),
-        (lambda x: cupyops.linear(x, x[0]), ValueError, r"weight .* got \(3,\)"),
-        (lambda x: cupyops.linear(x, x, x[0]), ValueError, r"bias .* \(2,\).* got \(3,\)"),
-        (lambda x: cupyops.linear(x, x.astype("f")), TypeError, "weight .* got float32"),
     ],
 )
 def test_bad_arguments(misuse, error, message):

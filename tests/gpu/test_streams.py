@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import cupyops
+from tests.boxes.cases import NMS
 from tests.cuda.rehearsal import Rehearsal, assert_agree
-from tests.operators.catalogue import CATALOGUE, CONVOLUTION, NMS
+from tests.operators.catalogue import CATALOGUE
 
 CALLS = [call.astype(np.float32) for call in CATALOGUE]
 # cuBLAS cannot be captured through CuPy, and NMS reads its result's length.
 CAPTURABLE = [
     call
     for call in CALLS
-    if call.label == "depthwise" or call.family not in (*CONVOLUTION, *NMS, "linear")
+    if call.label == "depthwise" or not ("weight" in call.inputs or call.stem in NMS)
 ]
 SPIN = """extern "C" __global__ void spin(long long cycles) {
   for (const long long start = clock64(); clock64() - start < cycles;) {}

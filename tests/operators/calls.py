@@ -1,15 +1,30 @@
 """One call of a public function, which any test can run on any back end."""
 
+import functools
+import importlib
+import inspect
 import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 import cupyops
-from tests.families import of_each_family
+from cupyops.functions.operators import OPERATORS
 
-INPUTS = ("input", "weight", "bias", "offset", "mask")
-CONSTANTS = ("indices", "boxes", "boxes1", "boxes2", "scores", "idxs")
+
+def stem_of(name):
+    """Return an operator's name without its rank."""
+    return re.sub(r"\dd$", "", name)
+
+
+def stems_in(family):
+    names = [name for name, operator in OPERATORS.items() if operator.family == family]
+    return tuple(dict.fromkeys(map(stem_of, names)))
+
+
+@functools.cache
+def parameters_of(function):
+    return inspect.signature(function).parameters
 
 
 @dataclass(frozen=True)
@@ -24,9 +39,13 @@ class Call:
 
     @classmethod
     def of(cls, name, **arguments):
-        """Sort arguments by their names. Arrays may be given as nested lists."""
-        inputs = {key: np.asarray(arguments.pop(key), float) for key in INPUTS if key in arguments}
-        constants = {key: np.asarray(arguments.pop(key)) for key in CONSTANTS if key in arguments}
+        """Sort arguments by their declared roles. Arrays may be given as nested lists."""
+        inputs, constants = {}, {}
+        for key, role in OPERATORS[name].operands.items():
+            if key in arguments and role.gradient == "computed":
+                inputs[key] = np.asarray(arguments.pop(key), float)
+            elif key in arguments:
+                constants[key] = np.asarray(arguments.pop(key))
         return cls(name, inputs, arguments, constants)
 
     def __str__(self):
@@ -43,11 +62,22 @@ class Call:
 
     @property
     def family(self):
-        return re.sub(r"\dd$", "", self.name)
+        return OPERATORS[self.name].family
+
+    @property
+    def stem(self):
+        return stem_of(self.name)
 
     @property
     def rank(self):
-        return int(self.name[-2]) if self.family != self.name else self.inputs["input"].ndim - 2
+        return int(self.name[-2]) if self.stem != self.name else self.inputs["input"].ndim - 2
+
+    @property
+    def parameters(self):
+        return parameters_of(OPERATORS[self.name].function)
+
+    def role(self, key):
+        return OPERATORS[self.name].operands[key.partition("[")[0]]
 
     @property
     def arrays(self):
@@ -68,6 +98,9 @@ class Call:
             next((part for part in parts.values() if key in part), parts["options"])[key] = value
         return replace(self, **parts)
 
+    def labelled(self, label):
+        return replace(self, label=label)
+
     def put(self, device):
         return {key: device.put(array) for key, array in self.arrays.items()}
 
@@ -83,10 +116,9 @@ class Call:
         exact = self.astype(np.float64) if self.dtype.kind == "f" else self
         arguments = _gather_lists(exact.arrays) | self.options
         count = 2 if arguments.pop("return_indices", False) else 1
-        if "pool" in self.family and self.family != self.name:
+        reference = getattr(importlib.import_module(f"tests.{self.family}.reference"), self.stem)
+        if "rank" in parameters_of(reference):
             arguments["rank"] = self.rank
-        modules = of_each_family("reference")
-        reference = next(getattr(m, self.family) for m in modules if hasattr(m, self.family))
         with np.errstate(invalid="ignore", over="ignore"):
             return _as_tuple(reference(**arguments))[:count]
 

@@ -34,11 +34,15 @@ def assert_matches_reference(call, device, floor=0.0):
         assert actual.shape == expected.shape
         follows_input = call.inputs and actual is results[0]
         assert actual.dtype == (call.dtype if follows_input else expected.dtype)
-        if call.family in SELECTING or actual.dtype.kind != "f":
+        if call.stem in SELECTING or actual.dtype.kind != "f":
             assert_array_equal(actual, expected)
         else:
             assert_close(actual, expected, floor)
     return results
+
+
+def assert_same(call, other, device):
+    assert_array_equal(call.run(device)[0], other.run(device)[0], strict=True)
 
 
 def gradients(call, device, upstream=None):

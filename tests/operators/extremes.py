@@ -12,67 +12,27 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.convolution.builders import conv_transpose
-from tests.deformable.builders import deform_conv
+from tests.boxes.huge_boxes import has_countless_samples, huge_boxes
 from tests.devices import Device
-from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, select
+from tests.families import gathered
+from tests.operators.catalogue import SPATIAL, select, sizes_of
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 
 MEMORY_CAP = 4 * 2**30
 HANG_SECONDS = 60
 HUGE = (2**31 - 2, 2**31 - 1, 2**31, 2**32 + 1, 2**63 - 1, 2**63)
-SIZES = {
-    "max_pool": ("kernel_size", "stride", "padding", "dilation"),
-    "avg_pool": ("kernel_size", "stride", "padding", "divisor_override"),
-    "max_unpool": ("kernel_size", "stride", "padding", "output_size"),
-    "adaptive_max_pool": ("output_size",),
-    "adaptive_avg_pool": ("output_size",),
-    "conv": ("stride", "padding", "dilation"),
-    "conv_transpose": ("stride", "padding", "dilation", "output_padding"),
-    "deform_conv": ("stride", "padding", "dilation"),
-    "roi_pool": ("output_size",),
-    "ps_roi_pool": ("output_size",),
-    "roi_align": ("output_size", "sampling_ratio"),
-    "ps_roi_align": ("output_size", "sampling_ratio"),
-}
+COUNTS = ("divisor_override", "sampling_ratio")
 
 
 def huge_sizes():
     """Make each subset of the sizes huge: a huge stride turns huge padding into a small result."""
-    for call in select(*POOLING, *CONVOLUTION, *ROI):
-        names = SIZES[call.family]
+    for call in SPATIAL:
+        sizes = {*sizes_of(call), *COUNTS} - {"groups"}
+        names = [key for key in call.parameters if key in sizes]
         subsets = (itertools.combinations(names, count + 1) for count in range(len(names)))
         for subset, value in itertools.product(itertools.chain(*subsets), HUGE):
             yield call.having(**dict.fromkeys(subset, value))
-    for rank, value in itertools.product((2, 3), (2**28, 2**29 - 3, *HUGE[:2])):
-        shape, kernel = (1, 2, *[3] * rank), (2,) * rank
-        for names in (["stride"], ["stride", "padding"], ["stride", "padding", "dilation"]):
-            yield deform_conv(shape, 2, kernel, **dict.fromkeys(names, value))
-    for value in HUGE[:2]:  # one output each, so that the result is small
-        yield conv_transpose((1, 2, 1, 1), 2, (2, 2), stride=value)
-        yield conv_transpose((1, 2, 3, 3), 2, (2, 2), stride=value, padding=value)
-
-
-def huge_boxes():
-    for call, dtype in itertools.product(select(*ROI), (np.float32, np.float64)):
-        call = call.having(boxes=call.constants["boxes"].astype(dtype))
-        ratios = [{"sampling_ratio": n} for n in (-1, 3)] if "align" in call.name else [{}]
-        for ratio, far in itertools.product(ratios, (2.0**32, 2.0**64, 1e30, 3e38)):
-            yield call.having(spatial_scale=far, **ratio)
-            yield call.having(spatial_scale=1 / far, **ratio)
-            for start, end in ((0, far), (-far, far), (-far, 0), (far, far), (far, -far)):
-                box = np.array([[1, *[start] * call.rank, *[end] * call.rank]], dtype)
-                yield call.having(boxes=box, **ratio)
-    for call in select("box_iou", *NMS):
-        boxes = {key: a.astype(float) for key, a in call.constants.items() if "boxes" in key}
-        yield call.having(**{key: 1e30 * a for key, a in boxes.items()})
-
-
-def has_countless_samples(call):
-    if "align" not in call.name or call.options.get("sampling_ratio", -1) > 0:
-        return False
-    starts, ends = np.split(call.constants["boxes"][:, 1:].astype(float), 2, axis=1)
-    return (ends - starts).max() * call.options["spatial_scale"] > 1e6
+    yield from gathered("cases", "huge_calls", HUGE)
 
 
 def check(call, device):

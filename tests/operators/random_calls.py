@@ -11,7 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.devices import Device
-from tests.operators import strategies
+from tests.families import gathered
+from tests.operators.catalogue import select
 from tests.operators.checks import FLOATS
 from tests.operators.layouts import contiguous, layouts
 
@@ -20,8 +21,11 @@ CAMPAIGN = int(os.environ.get("CUPYOPS_TEST_EXAMPLES", "0"))
 EXAMPLES = {"cpu": 15, "cuda": 6}
 WORK = {"cpu": 3_000_000, "cuda": 100_000}
 
+STRATEGIES = dict(gathered("strategies", "STRATEGIES"))
+DIFFERENTIABLE_STEMS = [stem for stem in STRATEGIES if any(call.inputs for call in select(stem))]
 
-def for_all(family, device, check):
+
+def for_all(stem, device, check):
     """Call ``check(call, device)`` on random calls, with each array put in a random layout."""
 
     @settings(
@@ -32,7 +36,7 @@ def for_all(family, device, check):
         suppress_health_check=[HealthCheck.too_slow],
     )
     @given(
-        call=strategies.calls(family, WORK[device.name]),
+        call=STRATEGIES[stem](stem, WORK[device.name]),
         dtype=st.sampled_from(["float32", *FLOATS]),
         layout=st.sampled_from([contiguous, *layouts(device)]),
     )

@@ -87,16 +87,16 @@ def assert_each_result_is_accurate(call, device, upstream):
 
 def _allowances(call, gy, dtype):
     """Allow a share of the summed magnitudes of each result's terms."""
-    if call.family not in SELECTING:
+    if call.stem not in SELECTING:
         sizes = {key: np.abs(array) for key, array in call.inputs.items() if key != "offset"}
         call = call.having(**sizes)
     y, grads = gradients(call, Device.named("cpu"), np.abs(gy))
     if "offset" in grads:
         grads["offset"] = _slope_terms(call, gy)
-    allowed = 0 if call.family in SELECTING else ERROR_BOUND[dtype] * y
+    allowed = 0 if call.stem in SELECTING else ERROR_BOUND[dtype] * y
     allowed_grads = {key: ERROR_BOUND[dtype] * grad for key, grad in grads.items()}
-    if call.family in ("conv", "conv_transpose"):
-        x, weight, transposed = call.inputs["input"], call.inputs["weight"], call.family != "conv"
+    if call.stem in ("conv", "conv_transpose"):
+        x, weight, transposed = call.inputs["input"], call.inputs["weight"], call.stem != "conv"
         options = {key: value for key, value in call.options.items() if key != "output_padding"}
         bound = CONVOLUTION_BOUND[dtype]
         allowed = bound * error_scale(x, weight, y.shape, transposed, **options)

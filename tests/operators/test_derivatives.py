@@ -5,8 +5,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.deformable.builders import deform_conv
-from tests.operators.catalogue import CONVOLUTION, DIFFERENTIABLE, POOLING, ROI, catalogue, select
+from tests.operators.catalogue import (
+    DIFFERENTIABLE,
+    EACH_OPERATOR,
+    SELECTING,
+    SPATIAL,
+    catalogue,
+    each_operator,
+    sizes_of,
+)
 from tests.operators.checks import (
     assert_close,
     assert_derivative_is_right,
@@ -27,7 +34,7 @@ def test_against_finite_differences(device, call, order):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("order", [1, 2, 3])
-@pytest.mark.parametrize("call", select(*POOLING, *CONVOLUTION, *ROI), ids=str)
+@pytest.mark.parametrize("call", [call for call in EACH_OPERATOR if call.inputs], ids=str)
 def test_narrow_dtypes_follow_float64(device, call, order, dtype):
     narrow = call.astype(dtype)
     actual, _ = derivative_values(narrow, device, order)
@@ -43,8 +50,8 @@ def test_narrow_dtypes_follow_float64(device, call, order, dtype):
     [
         pytest.param(call, id=f"{call}-{batch}")
         for batch in BATCHES
-        for call in select(*POOLING, *CONVOLUTION, *ROI, calls=catalogue(batch))
-        if call.rank == 2
+        for call in each_operator(catalogue(batch))
+        if call.inputs and (not sizes_of(call) or call.rank == 2)
     ],
 )
 def test_any_batch_size(device, call):
@@ -52,27 +59,7 @@ def test_any_batch_size(device, call):
     assert_derivative_is_right(call, device, order=1)
 
 
-@pytest.mark.parametrize("order", [2, 3])
-@pytest.mark.parametrize("batch", [0, *BATCHES])
-def test_higher_deformable_derivatives_at_any_batch_size(device, batch, order):
-    call = deform_conv((batch, 2, 2, 3), 1, (1, 2))
-    assert_derivative_is_right(call, device, order)
-
-
-@pytest.mark.parametrize("batch", BATCHES)
-@pytest.mark.parametrize("rank", [2, 3])
-def test_each_item_of_a_deformable_batch_is_as_if_alone(device, rank, batch):
-    call = deform_conv((batch, 2, *(3,) * rank), 3, (2,) * rank).astype(np.float32)
-    y, grads = gradients(call, device)
-    for item in {0, batch // 2, batch - 1}:
-        alone = {key: call.inputs[key][item : item + 1] for key in ("input", "offset", "mask")}
-        y_alone, grads_alone = gradients(call.having(**alone), device)
-        assert_close(y[item], y_alone[0])
-        for key in alone:
-            assert_close(grads[key][item], grads_alone[key][0], what=key)
-
-
-@pytest.mark.parametrize("call", select("max_pool", "adaptive_max_pool", "roi_pool"), ids=str)
+@pytest.mark.parametrize("call", [call for call in SPATIAL if call.stem in SELECTING], ids=str)
 def test_third_derivative_of_a_cube_of_maxima(device, call):
     """Each pixel counts once for each window it wins, and the third derivative of y³ is 6."""
     x = cupyops.Variable(device.put(call.inputs["input"]))
@@ -97,7 +84,9 @@ def test_backward_twice_through_one_graph(device, call):
         assert_close(device.get(both), 2 * device.get(first))
 
 
-@pytest.mark.parametrize("call", select("max_unpool", *ROI), ids=str)
+@pytest.mark.parametrize(
+    "call", [call for call in EACH_OPERATOR if call.inputs and call.constants], ids=str
+)
 def test_boxes_and_indices_are_constants(device, call):
     variables = {key: cupyops.Variable(array) for key, array in call.put(device).items()}
     (y,) = call(variables)

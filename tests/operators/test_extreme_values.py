@@ -9,11 +9,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators.catalogue import CONVOLUTION, POOLING, ROI, SELECTING, select
+from tests.operators.catalogue import SPATIAL
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 from tests.operators.seeded import normal
 
 WILD = (np.nan, np.inf, -np.inf, 1e30)
+# These never multiply a pixel by zero, as weights and interpolation may.
+UNWEIGHTED = [call for call in SPATIAL if not call.parameters.keys() & {"weight", "sampling_ratio"}]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
@@ -38,7 +40,7 @@ def with_wild_values(call, key, values):
     return call.having(**{key: array})
 
 
-@pytest.mark.parametrize("call", select(*POOLING, "roi_pool", "ps_roi_pool"), ids=str)
+@pytest.mark.parametrize("call", UNWEIGHTED, ids=str)
 def test_wild_data_reaches_only_its_own_windows(device, call):
     call = with_wild_values(call.astype(np.float32), "input", WILD * 2)
     (y, *_), (expected, *_) = assert_matches_reference(call, device), call.expected()
@@ -49,20 +51,20 @@ def test_wild_data_reaches_only_its_own_windows(device, call):
 
 
 @pytest.mark.parametrize("wild", WILD)
-@pytest.mark.parametrize("call", select(*CONVOLUTION, "roi_align", "ps_roi_align"), ids=str)
+@pytest.mark.parametrize("call", SPATIAL, ids=str)
 def test_a_wild_image_leaves_the_rest_of_the_batch_alone(device, call, wild):
     call = call.astype(np.float32)
-    (expected,) = call.expected()
+    expected = call.expected()[0]
     call.inputs["input"][0] = wild
-    (y,) = call.run(device)
-    others = call.constants["boxes"][:, 0] != 0 if call.family in ROI else np.s_[1:]
+    y = call.run(device)[0]
+    others = call.constants["boxes"][:, 0] != 0 if "boxes" in call.constants else np.s_[1:]
     assert_close(y[others], expected[others])
     assert not (np.abs(y) < 1e10).all()
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("wild", WILD)
-@pytest.mark.parametrize("call", select(*SELECTING, "avg_pool", "ps_roi_pool"), ids=str)
+@pytest.mark.parametrize("call", UNWEIGHTED, ids=str)
 def test_a_wild_upstream_gradient_reaches_only_its_own_pixels(device, call, wild, deterministic):
     call = call.astype(np.float32)
     (y, *_) = call.expected()

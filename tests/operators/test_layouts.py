@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
-from tests.operators.catalogue import CATALOGUE, POOLING, select
+from tests.operators.catalogue import CATALOGUE, SPATIAL, takes_integers
 from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
 from tests.operators.seeded import normal
@@ -91,8 +91,8 @@ def test_read_only_memory_maps(cpu, call, tmp_path):
 @pytest.mark.cpu
 @pytest.mark.parametrize(
     ("call", "dtype"),
-    [(call, "float32") for call in select(*POOLING, "conv", "deform_conv") if call.rank == 3]
-    + [(call, "int16") for call in select("max_pool", "max_unpool") if call.rank == 3],
+    [(call, "float32") for call in SPATIAL if call.rank == 3]
+    + [(call, "int16") for call in SPATIAL if call.rank == 3 and takes_integers(call)],
     ids=str,
 )
 def test_a_big_endian_nifti_volume(cpu, call, dtype, tmp_path):

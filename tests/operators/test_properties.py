@@ -7,9 +7,12 @@ pytest.importorskip("hypothesis")
 
 from numpy.testing import assert_array_equal
 
+from cupyops.functions.operators import OPERATORS
 from tests.convolution.reference import add_bias
 from tests.devices import Device
-from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, SELECTING
+from tests.families import gathered
+from tests.operators.calls import stem_of
+from tests.operators.catalogue import SELECTING
 from tests.operators.checks import (
     ERROR_BOUND,
     STEP,
@@ -17,27 +20,29 @@ from tests.operators.checks import (
     assert_matches_reference,
     gradients,
 )
-from tests.operators.random_calls import for_all
+from tests.operators.random_calls import DIFFERENTIABLE_STEMS, STRATEGIES, for_all
 from tests.operators.seeded import normal
 
-DIFFERENTIABLE = (*POOLING, *CONVOLUTION, *ROI)
-FAMILIES = (*DIFFERENTIABLE, "box_iou", *NMS)
+
+def test_every_operator_has_a_strategy():
+    left_out = gathered("cases", "NO_STRATEGY")
+    assert set(STRATEGIES) == {stem_of(name) for name in OPERATORS if name not in left_out}
 
 
 def with_ties(call):
     """Round the data and add NaN and -inf, so that the rules for picking a winner all apply."""
-    if call.family not in SELECTING:
+    if call.stem not in SELECTING:
         return call
     x = call.inputs["input"].round()
     return call.having(input=np.where(x > 2, np.nan, np.where(x < 0, -np.inf, x)))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_agreement_with_the_reference(device, family):
+@pytest.mark.parametrize("stem", STRATEGIES)
+def test_agreement_with_the_reference(device, stem):
     def check(call, device):
         assert_matches_reference(with_ties(call), device, floor=1)
 
-    for_all(family, device, check)
+    for_all(stem, device, check)
 
 
 def direction_and_change(call, key, y):
@@ -52,8 +57,8 @@ def direction_and_change(call, key, y):
     return call.inputs[key], bias if key == "bias" else np.where(np.isfinite(y), y - bias, 0)
 
 
-@pytest.mark.parametrize("family", DIFFERENTIABLE)
-def test_gradients_are_adjoint_to_the_reference(device, family):
+@pytest.mark.parametrize("stem", DIFFERENTIABLE_STEMS)
+def test_gradients_are_adjoint_to_the_reference(device, stem):
     """For the reference's Jacobian J in each input, ``<gy, J d> = <gradient, d>``."""
 
     def check(call, device):
@@ -70,12 +75,12 @@ def test_gradients_are_adjoint_to_the_reference(device, family):
                 key
             )
 
-    for_all(family, device, check)
+    for_all(stem, device, check)
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("family", FAMILIES)
-def test_cpu_and_cuda_agree(cpu, family):
+@pytest.mark.parametrize("stem", STRATEGIES)
+def test_cpu_and_cuda_agree(cpu, stem):
     def assert_agree(actual, expected, exact, what):
         assert actual.dtype == expected.dtype
         if exact or actual.dtype.kind != "f":
@@ -86,11 +91,11 @@ def test_cpu_and_cuda_agree(cpu, family):
     def check(call, cuda):
         call = with_ties(call)
         for actual, expected in zip(call.run(cuda), call.run(cpu), strict=True):
-            assert_agree(actual, expected, family in (*SELECTING, "box_iou"), "result")
+            assert_agree(actual, expected, stem in (*SELECTING, "box_iou"), "result")
         if call.inputs:
             gy = normal(*call.run(cpu)[0].shape, seed=7)
             (_, actual), (_, expected) = gradients(call, cuda, gy), gradients(call, cpu, gy)
             for key in call.inputs:
                 assert_agree(actual[key], expected[key], False, key)
 
-    for_all(family, Device.named("cuda"), check)
+    for_all(stem, Device.named("cuda"), check)

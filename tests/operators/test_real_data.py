@@ -5,16 +5,16 @@ import pytest
 
 pytest.importorskip("hypothesis")
 
+from tests.boxes.cases import NMS
 from tests.operators.calls import Call
-from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI
 from tests.operators.checks import assert_matches_reference
-from tests.operators.random_calls import for_all
+from tests.operators.random_calls import DIFFERENTIABLE_STEMS, for_all
 from tests.operators.real_data import KINDS, assert_each_result_is_accurate, with_data
 from tests.operators.seeded import normal
 
 
-@pytest.mark.parametrize("family", [*POOLING, *CONVOLUTION, *ROI])
-def test_each_error_is_bounded_by_its_own_window(device, family):
+@pytest.mark.parametrize("stem", DIFFERENTIABLE_STEMS)
+def test_each_error_is_bounded_by_its_own_window(device, stem):
     def check(call, device):
         kinds = list(KINDS)
         if device.name != "cpu":  # the host runner is slow, so there the shape picks one kind
@@ -22,7 +22,7 @@ def test_each_error_is_bounded_by_its_own_window(device, family):
         for kind in kinds:
             assert_each_result_is_accurate(with_data(call, kind), device, upstream=kind)
 
-    for_all(family, device, check)
+    for_all(stem, device, check)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -40,12 +40,12 @@ def test_each_error_is_bounded_by_its_own_terms(device, dtype, call, kind):
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 1e4), (1e-6, 0), (1e6, -1e8)])
-@pytest.mark.parametrize("family", ["box_iou", *NMS])
-def test_boxes_that_are_tiny_huge_or_far_from_the_origin(device, family, scale, shift):
+@pytest.mark.parametrize("stem", ["box_iou", *NMS])
+def test_boxes_that_are_tiny_huge_or_far_from_the_origin(device, stem, scale, shift):
     def check(call, device):
         boxes = {key: array for key, array in call.constants.items() if key.startswith("boxes")}
         moved = call.having(**{key: array * scale + shift for key, array in boxes.items()})
         (result,) = assert_matches_reference(moved, device)
         np.testing.assert_allclose(result, moved.expected()[0], rtol=1e-5)
 
-    for_all(family, device, check)
+    for_all(stem, device, check)

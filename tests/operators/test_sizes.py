@@ -7,20 +7,14 @@ from numpy.testing import assert_array_equal
 from tests.convolution.builders import conv
 from tests.deformable.builders import deform_conv
 from tests.operators.calls import Call
-from tests.operators.catalogue import CONVOLUTION, POOLING, ROI, select
-from tests.operators.checks import assert_matches_reference
-from tests.pooling.builders import pool, unpool
-
-SIZES = ("kernel_size", "stride", "dilation", "padding", "output_padding", "output_size")
+from tests.operators.catalogue import SPATIAL, sizes_of, taking
+from tests.operators.checks import assert_matches_reference, assert_same
+from tests.pooling.builders import pool
 
 
-def assert_same(call, other, device):
-    assert_array_equal(call.run(device)[0], other.run(device)[0], strict=True)
-
-
-@pytest.mark.parametrize("call", select(*POOLING, *CONVOLUTION, *ROI), ids=str)
+@pytest.mark.parametrize("call", SPATIAL, ids=str)
 def test_lists_and_numpy_integers(device, call):
-    sizes = {key: np.array(call.options[key]) for key in SIZES if key in call.options}
+    sizes = {key: np.array(call.options[key]) for key in sizes_of(call) if key in call.options}
     for convert in (np.ndarray.tolist, np.uint8, np.int64):
         assert_same(call.having(**{key: convert(a) for key, a in sizes.items()}), call, device)
 
@@ -40,22 +34,15 @@ def test_narrow_numpy_integers_do_not_overflow(device):
 
 
 @pytest.mark.parametrize("default", [None, (), []], ids=repr)
-@pytest.mark.parametrize("call", select("max_pool", "avg_pool", "max_unpool"), ids=str)
+@pytest.mark.parametrize(
+    "call",
+    [call for call in taking("stride") if call.parameters["stride"].default is None],
+    ids=str,
+)
 def test_the_stride_defaults_to_the_kernel_size(device, call, default):
     assert_same(
         call.having(stride=default), call.having(stride=call.options["kernel_size"]), device
     )
-
-
-@pytest.mark.parametrize("name", ["adaptive_max_pool3d", "adaptive_avg_pool3d"])
-def test_none_keeps_an_adaptive_axis(device, name):
-    call = pool(name, (2, 3, 4, 5), output_size=(None, 3, None))
-    assert assert_matches_reference(call, device)[0].shape == (2, 3, 3, 5)
-
-
-def test_unpooling_takes_the_full_shape(device):
-    call = unpool(2, (2, 3, 2, 2), kernel_size=2, output_size=(5, 4))
-    assert_same(call.having(output_size=(2, 3, 5, 4)), call, device)
 
 
 def test_flat_padding_is_per_axis_and_pairs_are_nested(device):

@@ -8,34 +8,19 @@ import cupyops
 from tests.operators.calls import Call
 from tests.operators.catalogue import (
     CATALOGUE,
-    CONVOLUTION,
     DIFFERENTIABLE,
-    NMS,
-    POOLING,
+    SELECTING,
     catalogue,
+    each_operator,
     select,
+    sizes_of,
+    takes_integers,
 )
-from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.checks import assert_close, assert_matches_reference, gradients
 from tests.operators.seeded import normal
 from tests.pooling.builders import pool
 
-ENGINE = {
-    "FunctionNode",
-    "Variable",
-    "force_backprop_mode",
-    "get_num_threads",
-    "grad",
-    "gradient_check",
-    "no_backprop_mode",
-    "set_num_threads",
-    "using_config",
-}
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-
-
-def test_the_catalogue_holds_every_public_operator():
-    public = {name for name in cupyops.__all__ if not name.startswith("__")}
-    assert {call.name for call in CATALOGUE} == public - ENGINE
 
 
 @pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
@@ -43,23 +28,17 @@ def test_values(device, call, dtype):
     assert_matches_reference(call.astype(dtype), device)
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
-@pytest.mark.parametrize("call", select("box_iou", *NMS), ids=str)
-def test_values_of_box_functions(device, call, dtype):
-    boxes = {key: array.astype(dtype) for key, array in call.constants.items() if "boxes" in key}
-    assert_matches_reference(call.having(**boxes), device)
-
-
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS])
-@pytest.mark.parametrize("call", select("max_pool", "adaptive_max_pool", "max_unpool"), ids=str)
+@pytest.mark.parametrize("call", list(filter(takes_integers, select(*SELECTING))), ids=str)
 def test_integers_are_selected_exactly(device, call, dtype):
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     # Neighbours at both ends of the range, which a detour through floats would merge.
     values = np.array([low, low + 1, high // 2, high // 2 + 1, high - 1, high], dtype)
-    x = np.random.default_rng(0).choice(values, call.inputs["input"].shape)
-    assert_matches_reference(call.having(input=x), device)
+    rng = np.random.default_rng(0)
+    call = call.having(**{key: rng.choice(values, a.shape) for key, a in call.inputs.items()})
+    assert_matches_reference(call, device)
     if "return_indices" in call.options:
-        assert_matches_reference(call.having(input=x, return_indices=False), device)
+        assert_matches_reference(call.having(return_indices=False), device)
 
 
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)
@@ -119,16 +98,15 @@ def test_an_empty_batch_gives_an_empty_result_and_zero_gradients(device, call):
             assert_array_equal(grad, np.zeros_like(call.inputs[key]), strict=True)
 
 
-@pytest.mark.parametrize("leading", [(), (3,), (2, 1, 3), (2, 0)], ids=str)
-@pytest.mark.parametrize("call", select(*POOLING), ids=str)
-def test_pooling_takes_any_leading_axes(device, call, leading):
-    arrays = {key: np.resize(a, (*leading, *a.shape[2:])) for key, a in call.arrays.items()}
-    call = call.having(**arrays)
-    assert_matches_reference(call, device)
-    assert gradients(call, device)[1]["input"].shape == arrays["input"].shape
-
-
-@pytest.mark.parametrize("call", select(*CONVOLUTION, calls=catalogue(batch=1)), ids=str)
+@pytest.mark.parametrize(
+    "call",
+    [
+        call
+        for call in each_operator(catalogue(batch=1))
+        if sizes_of(call) and "weight" in call.inputs
+    ],
+    ids=str,
+)
 def test_convolution_takes_one_item_without_a_batch(device, call):
     batched = {"input", "offset", "mask"} & set(call.inputs)
     y, grads = gradients(call, device)

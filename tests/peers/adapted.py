@@ -3,10 +3,12 @@
 import torch
 
 import cupyops.torch as ops
-from tests.operators.catalogue import CONVOLUTION, NMS, POOLING, ROI, select
+from cupyops.functions.operators import OPERATORS
+from tests.families import gathered
+from tests.operators.catalogue import EACH_OPERATOR
 
-FAMILIES = (*POOLING, *CONVOLUTION, *ROI, *NMS, "box_iou")
-CALLS = select(*FAMILIES)
+ADAPTED = OPERATORS.keys() - gathered("cases", "NOT_IN_TORCH")
+CALLS = [call for call in EACH_OPERATOR if call.name in ADAPTED]
 DIFFERENTIABLE = [call for call in CALLS if call.inputs]
 (DEFORM,) = [call for call in CALLS if call.name == "deform_conv2d"]
 

@@ -15,11 +15,10 @@ from torch.utils.checkpoint import checkpoint
 import cupyops
 import cupyops.torch as ops
 from cupyops.torch import sharing
-from tests.operators.catalogue import CATALOGUE
 from tests.peers.adapted import (
+    ADAPTED,
     DEFORM,
     DIFFERENTIABLE,
-    FAMILIES,
     first,
     leaves,
     on_tensors,
@@ -31,7 +30,7 @@ BOXES = torch.tensor([[0, 0.5, 1, 4, 5], [1, 2, 1.5, 5, 3]])
 
 
 def test_every_operator_is_offered_under_its_name():
-    names = {call.name for call in CATALOGUE if call.family in FAMILIES}
+    names = ADAPTED
     assert names == {name for name in ops.__all__ if name.islower()}
     assert {getattr(ops, name).__name__ for name in names} == names
     assert pickle.loads(pickle.dumps(ops.roi_align)) is ops.roi_align

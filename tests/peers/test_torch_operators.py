@@ -11,7 +11,6 @@ import torchvision
 from tests.boxes.builders import box_iou, corners, nms, roi
 from tests.convolution.builders import conv, conv_transpose
 from tests.deformable.builders import deform_conv
-from tests.elementwise import reference as elementwise
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import assert_close, derivative_values, gradients
 from tests.operators.seeded import normal
@@ -89,8 +88,7 @@ def in_dtype(call, dtype):
 
 
 FROM_TORCH = [call for rank in (1, 2, 3) for call in windowed(rank)]
-FROM_TORCH += [call for call in CATALOGUE if hasattr(elementwise, call.name)]
-FROM_TORCH += [call for call in CATALOGUE if call.name == "linear"]
+FROM_TORCH += [call for call in CATALOGUE if call.family == "elementwise" or call.name == "linear"]
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

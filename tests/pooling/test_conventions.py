@@ -9,8 +9,9 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from tests.boxes.builders import roi
-from tests.operators.calls import Call
-from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.calls import Call, stems_in
+from tests.operators.catalogue import select
+from tests.operators.checks import assert_close, assert_matches_reference, assert_same, gradients
 from tests.pooling import builders
 
 
@@ -187,3 +188,23 @@ def test_the_first_zero_wins_whatever_its_sign(device, dtype, call):
     for operand in (arrays["input"], cupyops.Variable(arrays["input"])):
         (y,) = call(arrays | {"input": operand})
         assert_array_equal(np.signbit(device.get(y)), expected)
+
+
+@pytest.mark.parametrize("leading", [(), (3,), (2, 1, 3), (2, 0)], ids=str)
+@pytest.mark.parametrize("call", select(*stems_in("pooling")), ids=str)
+def test_pooling_takes_any_leading_axes(device, call, leading):
+    arrays = {key: np.resize(a, (*leading, *a.shape[2:])) for key, a in call.arrays.items()}
+    call = call.having(**arrays)
+    assert_matches_reference(call, device)
+    assert gradients(call, device)[1]["input"].shape == arrays["input"].shape
+
+
+@pytest.mark.parametrize("name", ["adaptive_max_pool3d", "adaptive_avg_pool3d"])
+def test_none_keeps_an_adaptive_axis(device, name):
+    call = builders.pool(name, (2, 3, 4, 5), output_size=(None, 3, None))
+    assert assert_matches_reference(call, device)[0].shape == (2, 3, 3, 5)
+
+
+def test_unpooling_takes_the_full_shape(device):
+    call = builders.unpool(2, (2, 3, 2, 2), kernel_size=2, output_size=(5, 4))
+    assert_same(call.having(output_size=(2, 3, 5, 4)), call, device)

@@ -1,0 +1,17 @@
+"""Calls that reach the kernels and limits of deformable convolution on the GPU."""
+
+from tests.deformable.builders import deform_conv
+
+
+def other_kernels():
+    for rank in (2, 3):
+        yield deform_conv((2, 8, *(4,) * rank), 3, (2,) * rank)
+
+
+def crowded():
+    yield deform_conv((1, 2, 6, 6), 2, (3, 3), padding=1)
+    yield deform_conv((1, 2, 3, 3, 3), 2, (2, 2, 2))
+
+
+def many_planes(batch, channels):
+    return {"deform_conv": deform_conv((batch, channels, 2, 2), 1, (1, 1), stride=2)}
