@@ -90,10 +90,13 @@ $(GPU_STAGES): test-gpu-%:
 bench-gpu:
 	$(call on_gpu,$(VENV)/with-bench,benchmarks --gpu)
 
+# import-linter cannot read Cython, so grep holds it to the same layers.
 lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	! grep -nP '^(from|c?import) cupyops(?!\.(cpu|core)\b)' $(call SOURCES,pyx pxd)
 	PATH="$(BIN):$$PATH" cython-lint $(call SOURCES,pyx pxd)
 	$(BIN)/clang-format --dry-run --Werror $(call SOURCES,cpp hpp h cu cuh)
 

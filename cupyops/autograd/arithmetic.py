@@ -6,7 +6,7 @@ import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.reductions import sum_to
-from cupyops.autograd.shapes import cast, is_half, quietly, widened
+from cupyops.autograd.shapes import cast, is_narrow, quietly, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.core.arrays import Array, namespace, on_device, unstrided
 from cupyops.core.geometry import Shape
@@ -90,8 +90,8 @@ class Divide(Binary):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep the quotient for the divisor's gradient or, in float16, the means to redo it."""
         y = inputs[0] / inputs[1]
-        self.retain_inputs((0, 1) if self.needs_grad(1) and is_half(y) else (1,))
-        if self.needs_grad(1) and not is_half(y):
+        self.retain_inputs((0, 1) if self.needs_grad(1) and is_narrow(y) else (1,))
+        if self.needs_grad(1) and not is_narrow(y):
             self.retain_outputs((0,))
         return (y,)
 
@@ -100,7 +100,7 @@ class Divide(Binary):
         if index == 0:
             return divide(self.widened_to_sum(index, gy), self.retained_input(1))
         b = widened(self.retained_input(1))
-        y = self.retained_input(0) / b if is_half(gy) else self.get_retained_outputs()[0]
+        y = self.retained_input(0) / b if is_narrow(gy) else self.get_retained_outputs()[0]
         return scaled_product(-1, widened(gy), y / b)
 
 
@@ -137,7 +137,7 @@ class ScalarPower(FunctionNode):
         if self.exponent == 2 and x.dtype.kind == "f":
             return (x * x,)
         y = unstrided(widened(x)) ** self.exponent  # or float16 would round the exponent
-        return (y.astype(np.float16) if is_half(x) else y,)
+        return (y.astype(np.float16) if is_narrow(x) else y,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Stop at an exponent of zero, so that a polynomial's derivatives are finite at zero."""
@@ -217,7 +217,7 @@ def scaled_product(scale: float, a: Variable, b: Variable) -> Variable:
 
 def _apply(node: Binary, function: str, a: Any, b: Any) -> Variable:
     for scalar, other in (a, b), (b, a):
-        if isinstance(scalar, SCALARS) and is_half(other):
+        if isinstance(scalar, SCALARS) and is_narrow(other):
             # A count or a loss scale may not fit float16, even though the result does.
             wide = widened(other)
             a, b = (scalar, wide) if scalar is a else (wide, scalar)

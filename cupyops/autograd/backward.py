@@ -152,12 +152,12 @@ def _differentiate(
         return []
     # A setting holds if it was asked for around either pass.
     around = Settings.current()
-    around.joined(node._settings).install()
-    try:
-        with on_device(present[0].array):
+    with on_device(present[0].array):
+        if node._settings == around:
             results = node.backward(targets, upstream)
-    finally:
-        around.install()
+        else:
+            with around.joined(node._settings).applied():
+                results = node.backward(targets, upstream)
 
     function = f"{node.label}.backward"
     if not isinstance(results, tuple | list):

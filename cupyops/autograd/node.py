@@ -194,6 +194,8 @@ class FunctionNode:
         array = self._kept_outputs.get(index)
         if array is None:
             return None
+        if array.dtype.kind != "f":  # It has no gradient, and so no place in the graph.
+            return Variable(array)
         with graph_lock:
             record = self._output_records()[index]
             if record is not None:

@@ -82,22 +82,17 @@ class Primitive(FunctionNode, Generic[Options]):
         """Give the gradient of each wanted operand, or None for zero, by applying primitives."""
         raise NotImplementedError(f"{self.label} has no derivative")
 
-    def fill(self, operands: Sequence[Array], results: Sequence[Array]) -> None:
-        """Run the kernel, into arrays that the caller has allocated as `results` describes."""
-        for result in results:
-            if result is not None and result.size:
-                getattr(backend_for(result), self.kernel)(*operands, self.options, *results)
-                return
-
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Allocate the results, and fill them."""
+        """Allocate the results, and have the kernel fill them."""
         if self._differentiable:
             self.retain_inputs(self.kept_operands(self._differentiable))
             self.retain_outputs(self.kept_results)
-        empty, results = backend_for(inputs[0]).empty, []
+        backend, results, has_work = backend_for(inputs[0]), [], False
         for result in self.results(*inputs):
-            results.append(result and empty(result[0], result[1].type))
-        self.fill(inputs, results)
+            results.append(result and backend.empty(result[0], result[1].type))
+            has_work = has_work or (result is not None and 0 not in result[0])
+        if has_work:
+            getattr(backend, self.kernel)(*inputs, self.options, *results)
         return tuple(results)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
@@ -117,6 +112,10 @@ class Primitive(FunctionNode, Generic[Options]):
         )
         sums = zip(targets, self.derivative(at), strict=True)
         return [gx if gx is None else cast(gx, self.inputs[index].dtype) for index, gx in sums]
+
+    def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
+        # A primitive's caller has checked its operands, so only a GPU has to be made current.
+        return self.forward(arrays) if type(arrays[0]) is np.ndarray else super()._run(arrays)
 
 
 def _widened(values: Sequence[Any]) -> list[Any]:

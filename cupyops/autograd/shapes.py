@@ -8,6 +8,7 @@ import numpy as np
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.variable import Operand, Variable
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import NARROW, working_dtype
 from cupyops.core.geometry import Shape
 
 # Infinities and NaN are results like any other. Neither the kernels nor CuPy warn of them.
@@ -96,14 +97,14 @@ def cast(x: Operand, dtype: np.dtype[Any]) -> Operand:
     return x if x.dtype == dtype else astype(x, dtype)
 
 
-def is_half(x: Variable | Array) -> bool:
-    """Tell whether the dtype is float16, in either byte order."""
-    return x.dtype.char == "e"
+def is_narrow(x: Variable | Array) -> bool:
+    """Tell whether the dtype is computed in a wider one, as float16 is."""
+    return x.dtype.char in NARROW
 
 
 def widened(x: Operand) -> Operand:
     """Convert float16 to float32, for work of several steps that must be rounded only once."""
-    return x.astype(np.float32) if is_half(x) else x
+    return x.astype(working_dtype(x.dtype)) if is_narrow(x) else x
 
 
 def check_integers(function: str, name: str, value: Any) -> tuple[int, ...]:

@@ -21,6 +21,7 @@ Padding: TypeAlias = Size | Sequence[Int | Sequence[Int]] | str
 _Parser = TypeVar("_Parser", bound=Callable[..., Any])
 _CACHE_SIZE = 1024
 _EXACT = frozenset({int, str, type(None)})  # equal to no other type that a key may hold
+_SCALARS = _EXACT | {bool, float}
 
 
 def cached(trusted: int) -> Callable[[_Parser], _Parser]:
@@ -34,8 +35,13 @@ def cached(trusted: int) -> Callable[[_Parser], _Parser]:
 
         @functools.wraps(parse)
         def parse_once(*arguments: Any) -> Any:
+            kinds = tuple(map(type, arguments[trusted:]))
             try:
-                key = arguments[:trusted], _key(arguments[trusted:])
+                key = (
+                    (arguments, kinds)
+                    if _SCALARS.issuperset(kinds)
+                    else (arguments[:trusted], _key(arguments[trusted:]))
+                )
             except TypeError:
                 return parse(*arguments)
             if (result := results.get(key)) is None:

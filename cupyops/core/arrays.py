@@ -10,6 +10,8 @@ import numpy as np
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray; CuPy is optional and has no type stubs
 
+_ONE_CPU = nullcontext()
+
 
 def is_array(value: object) -> bool:
     """Tell whether a value is a NumPy or CuPy array."""
@@ -71,7 +73,7 @@ def namespace(array: Array) -> ModuleType:
 
 def on_device(array: Array) -> AbstractContextManager[object]:
     """Make the array's device current, for the length of a ``with`` block."""
-    return nullcontext() if isinstance(array, np.ndarray) else array.device
+    return _ONE_CPU if isinstance(array, np.ndarray) else array.device
 
 
 def native_dtype(array: Array) -> np.dtype[Any]:

@@ -12,29 +12,34 @@ DType: TypeAlias = np.dtype[Any]
 
 
 class Traits(NamedTuple):
-    """What the library knows of a dtype. Floats are computed in the `working` dtype."""
+    """What the library knows of a dtype.
+
+    Elements are computed and summed in the `working` dtype, and compared as the integers `bits`.
+    """
 
     dtype: DType
     working: DType
+    bits: DType
     c_type: str
+    fraction_width: int
     lowest: float
 
 
 _TABLE = [
-    Traits(np.dtype(name), np.dtype(working), c_type, lowest)
-    for name, working, c_type, lowest in (
-        ("float16", "float32", "__half", -np.inf),
-        ("float32", "float32", "float", -np.inf),
-        ("float64", "float64", "double", -np.inf),
-        ("int8", "int8", "signed char", -(2**7)),
-        ("int16", "int16", "short", -(2**15)),
-        ("int32", "int32", "int", -(2**31)),
-        ("int64", "int64", "long long", -(2**63)),
-        ("uint8", "uint8", "unsigned char", 0),
-        ("uint16", "uint16", "unsigned short", 0),
-        ("uint32", "uint32", "unsigned int", 0),
-        ("uint64", "uint64", "unsigned long long", 0),
-        ("bool", "bool", "bool", 0),
+    Traits(np.dtype(name), np.dtype(working), np.dtype(bits), c_type, fraction_width, lowest)
+    for name, working, bits, c_type, fraction_width, lowest in (
+        ("f2", "f4", "i2", "__half", 10, -np.inf),
+        ("f4", "f4", "i4", "float", 23, -np.inf),
+        ("f8", "f8", "i8", "double", 52, -np.inf),
+        ("i1", "i1", "i1", "signed char", 0, -(2**7)),
+        ("i2", "i2", "i2", "short", 0, -(2**15)),
+        ("i4", "i4", "i4", "int", 0, -(2**31)),
+        ("i8", "i8", "i8", "long long", 0, -(2**63)),
+        ("u1", "u1", "u1", "unsigned char", 0, 0),
+        ("u2", "u2", "u2", "unsigned short", 0, 0),
+        ("u4", "u4", "u4", "unsigned int", 0, 0),
+        ("u8", "u8", "u8", "unsigned long long", 0, 0),
+        ("b1", "b1", "u1", "bool", 0, 0),
     )
 ]
 
@@ -42,8 +47,10 @@ _TABLE = [
 TRAITS = {char: row for char in np.typecodes["All"] for row in _TABLE if row.dtype == char}
 FLOATS = tuple(row.dtype for row in _TABLE if row.dtype.kind == "f")
 INTEGERS = tuple(row.dtype for row in _TABLE if row.dtype.kind in "iu")
-FLOAT_CHARS = "".join(dtype.char for dtype in FLOATS)
 FLOAT32, INT32, INT64, BOOL = map(np.dtype, ("float32", "int32", "int64", "bool"))
+
+# The chars of the dtypes that are computed in a wider one.
+NARROW = frozenset(char for char, row in TRAITS.items() if row.working != row.dtype)
 
 _KINDS = {
     "iu": "an integer",
@@ -76,7 +83,7 @@ def check_floats(function: str, **arrays: Array) -> None:
     for name, array in arrays.items():
         if first is None:
             first_name, first = name, array
-            if first.dtype.char not in FLOAT_CHARS:
+            if first.dtype.kind != "f" or first.dtype.char not in TRAITS:
                 raise TypeError(
                     f"{function}: expected {name} to be float16, float32 or float64, "
                     f"got {first.dtype}"

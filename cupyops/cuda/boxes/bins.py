@@ -9,14 +9,14 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Triple
 from cupyops.cuda.runtime.boundary import empty
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
 
 MAX_TABLE_BYTES = 64 * 2**20
 _WHOLE_PIXELS = -1
 # There are few slots and each is slow, so small blocks spread them over more multiprocessors.
 _BLOCK = 64
 
-_FILES = ("runtime/common.cuh", "boxes/exact.cuh", "boxes/bins.cu")
+_FILES = (*BASICS, "boxes/exact.cuh", "boxes/bins.cu")
 _REALS = (np.float32, np.float64)
 _SPANS = Kernel("bin_spans", _FILES, variants(Box=_REALS, Real=[np.float32]))
 _TAPS = Kernel("bin_taps", _FILES, variants(Box=_REALS, Real=_REALS))

@@ -6,15 +6,15 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.cuda.runtime.boundary import empty, fills, load, zeros
-from cupyops.cuda.runtime.common import FULL_CARD, WARP
-from cupyops.cuda.runtime.launch import BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
+from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
 
 # The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
 SLAB = 4096
 SETTLING_BLOCK = 1024
 _IOU_ROWS_PER_THREAD = 4
 
-_FILES = ("runtime/common.cuh", "boxes/exact.cuh", "boxes/overlap.cu")
+_FILES = (*BASICS, "boxes/exact.cuh", "boxes/overlap.cu")
 _VARIANTS = variants(T=[np.float32, np.float64], RANK=[2, 3], Index=[np.int64])
 _BOX_IOU = Kernel("box_iou", _FILES, _VARIANTS)
 _COMPARE = Kernel("nms_compare", _FILES, _VARIANTS)

@@ -141,13 +141,13 @@ extern "C" __global__ void roi_average(const T* __restrict__ x, const Index* __r
         Real line[DEPTH] = {};
         taps.for_each(share.slot[2], [&](Index column, Real weight) {
           share.read(x, p, row_at + column,
-                     [&](int i, T value) { line[i] += weight * Real(value); });
+                     [&](int i, T value) { line[i] += weight * widened(value); });
         });
         add_scaled(plane, row_weight, line);
       });
       add_scaled(total, z_weight, plane);
     });
-    share.for_each_result(p, [&](int i, Index at) { y[at] = T(total[i]); });
+    share.for_each_result(p, [&](int i, Index at) { y[at] = finished<T>(total[i]); });
   });
 }
 
@@ -160,7 +160,7 @@ extern "C" __global__ void roi_average_transpose(
   const Accumulator<Real> gx{digit_bits, sums, cells};
   for_each_share<1>(images, p, boxes, [&](const Share<1>& share) {
     Real g[DEPTH] = {};
-    share.for_each_result(p, [&](int i, Index at) { g[i] = Real(gy[at]); });
+    share.for_each_result(p, [&](int i, Index at) { g[i] = widened(gy[at]); });
     taps.for_each(share.slot[0], [&](Index z, Real z_weight) {
       taps.for_each(share.slot[1], [&](Index row, Real row_weight) {
         const Index row_at = (z * p.input[1] + row) * p.input[2];

@@ -19,8 +19,8 @@ from cupyops.cuda.runtime.channels_last import (
     store_channels_last,
     to_channels_last,
 )
-from cupyops.cuda.runtime.common import Divisor, divisors
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.indexing import Divisor, divisors
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.ordering import element_types
 
 _DEPTH = 8  # channels per thread, as in roi.cu
@@ -29,7 +29,7 @@ _BLOCK = 128
 _MOST_PIXELS_PER_BIN_TO_COPY = 4
 
 _FILES = (
-    "runtime/common.cuh",
+    *BASICS,
     "runtime/accumulator.cuh",
     "runtime/channels_last.cuh",
     "runtime/ordering.cuh",

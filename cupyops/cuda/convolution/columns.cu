@@ -40,7 +40,7 @@ extern "C" __global__ void unfold(const T* __restrict__ x, Windows windows, Chun
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
         const T* plane = plane_of(x, image * channels + bundle[p], windows.inputs);
-        values[p] = inside ? Real(plane[row + at]) : 0;
+        values[p] = inside ? widened(plane[row + at]) : 0;
       }
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
@@ -83,8 +83,7 @@ extern "C" __global__ void fold(const Real* __restrict__ columns, const T* __res
       if (running) {
         plane_of(running, plane, windows.inputs)[at] += sums[p].total();
       } else {
-        const Real offset = bias ? Real(bias[bundle[p]]) : 0;
-        plane_of(gx, plane, windows.inputs)[at] = T(sums[p].total() + offset);
+        plane_of(gx, plane, windows.inputs)[at] = finished(sums[p].total(), bias, bundle[p]);
       }
     }
   }
@@ -100,15 +99,14 @@ extern "C" __global__ void store_product(const Real* __restrict__ product,
     const Bundle bundle(rest, filters);
     Index image = chunk.first + column;
     const Index at = outputs.peel(image);
-    Real values[PLANES];
+    T values[PLANES];
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      const Real offset = bias ? Real(bias[bundle[p]]) : 0;
-      values[p] = product[bundle[p] * chunk.size.value + column] + offset;
+      values[p] = finished(product[bundle[p] * chunk.size.value + column], bias, bundle[p]);
     }
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      if (bundle.has(p)) plane_of(y, image * filters + bundle[p], outputs.value)[at] = T(values[p]);
+      if (bundle.has(p)) plane_of(y, image * filters + bundle[p], outputs.value)[at] = values[p];
     }
   }
 }

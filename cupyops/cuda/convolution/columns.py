@@ -13,8 +13,8 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
-from cupyops.cuda.runtime.common import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
+from cupyops.cuda.runtime.indexing import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 

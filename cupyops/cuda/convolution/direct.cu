@@ -24,12 +24,13 @@ __device__ void convolve(const T* __restrict__ source, const T* __restrict__ w,
                                     : channel * groups.sources;
       plane[p] = plane_of(source, first_source, source_size);
       filter[p] = w + pair * taps;
-      if (bias) sums[p].add(Real(bias[channel]));
+      if (bias) sums[p].add(widened(bias[channel]));
     }
     for (Index s = 0; s < groups.sources; ++s) {
       region.for_each([&](Index at, Index tap) {
 #pragma unroll
-        for (int p = 0; p < PLANES; ++p) sums[p].add(Real(plane[p][at]) * Real(filter[p][tap]));
+        for (int p = 0; p < PLANES; ++p)
+          sums[p].add(widened(plane[p][at]) * widened(filter[p][tap]));
       });
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
@@ -79,13 +80,13 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, const T* 
       Index image = n;
       const Point o = windows.peel_output(image);
       const Index target = image * tasks.filters.value + filter;
-      const Real factor = Real(plane_of(gy, target, windows.outputs)[windows.flat_output(o)]);
+      const Real factor = widened(plane_of(gy, target, windows.outputs)[windows.flat_output(o)]);
       const T* plane = plane_of(x, groups.find(target).first_source + channel, windows.inputs);
       const Point start = windows.start(o);
 #pragma unroll
       for (int t = 0; t < TAPS_PER_TASK; ++t) {
         const Point i{start.z + offsets[t].z, start.y + offsets[t].y, start.x + offsets[t].x};
-        sums[t] += factor * (windows.has_input(i) ? Real(plane[windows.flat_input(i)]) : 0);
+        sums[t] += factor * (windows.has_input(i) ? widened(plane[windows.flat_input(i)]) : 0);
       }
     }
 

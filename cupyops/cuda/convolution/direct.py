@@ -12,8 +12,8 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.cuda.runtime.boundary import empty, stage, store
-from cupyops.cuda.runtime.common import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
+from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,

@@ -22,7 +22,7 @@ __device__ __forceinline__ void read_patch(const T* __restrict__ layer, const Di
   for (int j = 0; j < HEIGHT; ++j, row += width.value) {
 #pragma unroll
     for (int k = 0; k < WIDTH; ++k) {
-      visit(j, k, within(y + j, height) && within(x + k, width) ? Real(row[k]) : 0);
+      visit(j, k, within(y + j, height) && within(x + k, width) ? widened(row[k]) : 0);
     }
   }
 }
@@ -68,7 +68,7 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
         for (int tap = 0; tap < K * K; ++tap) {
           const Weights loaded = filter[tap];
 #pragma unroll
-          for (int f = 0; f < CHANNELS; ++f) weights[tap][f] = Real(loaded.of[f]);
+          for (int f = 0; f < CHANNELS; ++f) weights[tap][f] = widened(loaded.of[f]);
         }
         const auto use = [&](int j, int k, Real element) {
           for_each_cell<CHANNELS, ROWS, COLUMNS>([&](int f, int r, int c) {
@@ -87,8 +87,8 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
       if (!(TRANSPOSED ? windows.has_input(cell) : windows.has_output(cell))) return;
       const Index at = TRANSPOSED ? windows.flat_input(cell) : windows.flat_output(cell);
       const Index size = TRANSPOSED ? windows.inputs : windows.outputs;
-      const Real shift = bias ? Real(bias[found.channel * CHANNELS + f]) : 0;
-      plane_of(target, block * CHANNELS + f, size)[at] = T(sums[f][r][c] + shift);
+      plane_of(target, block * CHANNELS + f, size)[at] =
+          finished(sums[f][r][c], bias, found.channel * CHANNELS + f);
     });
   }
 }
@@ -126,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
       Real factors[CHANNELS][ROWS];
       for_each_cell<1, CHANNELS, ROWS>([&](int, int f, int r) {
         const T* plane = plane_of(gy, block * CHANNELS + f, windows.outputs);
-        factors[f][r] = r < rows ? Real(plane[windows.flat_output({o.z, o.y + r, o.x})]) : 0;
+        factors[f][r] = r < rows ? widened(plane[windows.flat_output({o.z, o.y + r, o.x})]) : 0;
       });
       const auto use = [&](int j, int k, Real element) {
         for_each_cell<1, CHANNELS, ROWS>([&](int, int f, int r) {

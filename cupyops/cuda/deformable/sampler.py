@@ -16,14 +16,21 @@ from cupyops.core.geometry import Deformation, Window
 from cupyops.cuda.runtime.accumulator import Accumulator
 from cupyops.cuda.runtime.boundary import empty, fills, load, stage, store, zeros
 from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, store_channels_last, to_channels_last
-from cupyops.cuda.runtime.common import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor, divisors
 from cupyops.cuda.runtime.cublas import matmul
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.indexing import (
+    FULL_CARD,
+    WARP,
+    WORKSPACE_BYTES,
+    Divisor,
+    divisor,
+    divisors,
+)
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 
 _BLOCK = 128
 
 _FILES = (
-    "runtime/common.cuh",
+    *BASICS,
     "runtime/accumulator.cuh",
     "runtime/channels_last.cuh",
     "deformable/sampler.cu",

@@ -34,7 +34,7 @@ __device__ void sum_region(const T* __restrict__ array, Index plane_size, Bundle
   region.for_each([&](Index at, Index) {
     const Real weight = weigh(at);
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) sums[p].add(weight * Real(plane[p][at]));
+    for (int p = 0; p < PLANES; ++p) sums[p].add(weight * widened(plane[p][at]));
   });
 }
 
@@ -59,7 +59,7 @@ extern "C" __global__ void avg_pool(const T* __restrict__ x, Windows windows, Te
       if (parts) {
         parts[team.part(output, member)] = sum;
       } else {
-        y[output] = T(sum / cells);
+        y[output] = finished<T>(sum / cells);
       }
     }
   }
@@ -75,7 +75,8 @@ extern "C" __global__ void merge_averages(const Real* parts, Windows windows, Te
     }
     sum = merge_block(sum, [](Real own, int lanes) { return sum_lanes(own, lanes); });
     Index rest = output;
-    if (threadIdx.x == 0) y[output] = T(sum / counting.cells(windows, windows.peel_output(rest)));
+    if (threadIdx.x == 0)
+      y[output] = finished<T>(sum / counting.cells(windows, windows.peel_output(rest)));
   }
 }
 

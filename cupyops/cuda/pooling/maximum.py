@@ -10,7 +10,7 @@ from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.pooling import maximum_tiles
 from cupyops.cuda.pooling.teams import form_teams, partial_results
 from cupyops.cuda.runtime.boundary import fills, load
-from cupyops.cuda.runtime.common import by_width
+from cupyops.cuda.runtime.indexing import by_width
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 from cupyops.cuda.runtime.ordering import element_types
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare

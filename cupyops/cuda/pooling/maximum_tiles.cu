@@ -106,7 +106,7 @@ extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, const int* __
       const Point window{o.z + from.z, o.y + from.y, o.x + from.x};
       const bool exists = windows.has_output(window);
       const Index target = exists ? targets[windows.flat_output(window)] : -1;
-      const SumType<T> term = exists ? SumType<T>(terms[windows.flat_output(window)]) : 0;
+      const SumType<T> term = exists ? widened(terms[windows.flat_output(window)]) : 0;
       for_each_cell<SZ, ROWS * S, S>([&](int l, int r, int c) {
         const bool covered =
             l - from.z * SZ < KZ && r >= from.y * S && r - from.y * S < K && c - from.x * S < K;
@@ -117,7 +117,7 @@ extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, const int* __
     T* plane = plane_of(gx, number, windows.inputs);
     for_each_cell<SZ, ROWS * S, S>([&](int l, int r, int c) {
       if (windows.has_input({start.z + l, start.y + r, start.x + c})) {
-        plane[corner + windows.flat_input({l, r, c})] = T(sums[l][r][c]);
+        plane[corner + windows.flat_input({l, r, c})] = finished<T>(sums[l][r][c]);
       }
     });
   }

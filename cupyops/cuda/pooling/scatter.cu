@@ -8,7 +8,7 @@ extern "C" __global__ void scatter_anywhere(const T* gy, const int* narrow, cons
   const Accumulator<Real> gx{digit_bits, sums, cells};
   FOR_EACH_ITEM(i, count) {
     const Index target = layout.locate({narrow, wide}, images, i);
-    if (target >= 0) gx.add(target, Real(gy[i]));
+    if (target >= 0) gx.add(target, widened(gy[i]));
   }
 }
 
@@ -27,7 +27,7 @@ extern "C" __global__ void scatter_in_windows(const T* __restrict__ gy, const in
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
         const Index output = bundle[p] * windows.outputs + at;
-        const Real term = Real(gy[output]);  // loaded beside the index, not after it
+        const Real term = widened(gy[output]);  // loaded beside the index, not after it
         sums[p].add(indices[output] == own ? term : 0);
       }
     });

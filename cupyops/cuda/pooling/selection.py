@@ -11,11 +11,11 @@ from cupyops.core.geometry import AdaptiveWindow, Selection, Window
 from cupyops.cuda.pooling import maximum_tiles
 from cupyops.cuda.runtime.accumulator import Accumulator
 from cupyops.cuda.runtime.boundary import fills, load, zeros
-from cupyops.cuda.runtime.common import Divisor, by_width, divisor
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.indexing import Divisor, by_width, divisor
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
 
-_MOVE_FILES = ("runtime/common.cuh", "pooling/selection.cuh", "pooling/selection.cu")
+_MOVE_FILES = (*BASICS, "pooling/selection.cuh", "pooling/selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)
 _GATHER = Kernel("gather", _MOVE_FILES, variants(T=_WIDTHS[1:]))  # only gradients are gathered
 _UNPOOL = Kernel("unpool", _MOVE_FILES, variants(T=_WIDTHS))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.runtime.boundary import empty
-from cupyops.cuda.runtime.common import FULL_CARD, WARP
+from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
 from cupyops.cuda.runtime.launch import blocks_for
 from cupyops.cuda.runtime.window_axes import Axis, bundles, prepare
 

@@ -9,11 +9,11 @@ from cupyops.core.dtypes import working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
 from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
 
 _READ_CELLS = Kernel(
     "read_cells",
-    ("runtime/common.cuh", "runtime/accumulator.cuh", "runtime/accumulator.cu"),
+    (*BASICS, "runtime/accumulator.cuh", "runtime/accumulator.cu"),
     variants(T=[np.float32, np.float64], Index=[np.int64]),
 )
 

@@ -19,7 +19,7 @@ __device__ void transpose_tile(const From* x, Index x_stride, const To* bias, in
   }
 #pragma unroll
   for (int step = 0; step < TILE; step += TILE_STEP) {
-    tile[step + threadIdx.y][lane] = Real(loaded[step / TILE_STEP]);
+    tile[step + threadIdx.y][lane] = widened(loaded[step / TILE_STEP]);
   }
   __syncthreads();
   y += threadIdx.y * y_stride + lane;
@@ -27,8 +27,7 @@ __device__ void transpose_tile(const From* x, Index x_stride, const To* bias, in
   for (int step = 0; step < TILE; step += TILE_STEP) {
     const int column = step + threadIdx.y;
     if (column < columns && lane < rows) {
-      const Real value = tile[lane][column];
-      y[step * y_stride] = To(bias ? value + Real(bias[column]) : value);
+      y[step * y_stride] = finished(tile[lane][column], bias, column);
     }
   }
   __syncthreads();

@@ -7,8 +7,8 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.cuda.runtime.boundary import empty
-from cupyops.cuda.runtime.common import WARP
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, is_aligned, variants
+from cupyops.cuda.runtime.indexing import WARP
+from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, is_aligned, variants
 
 # The channels that one instruction moves, where their number is a multiple of it.
 VECTOR = 4
@@ -18,7 +18,7 @@ _TILE_STEP = 4
 
 _TRANSPOSE = Kernel(
     "transpose",
-    ("runtime/common.cuh", "runtime/channels_last.cu"),
+    (*BASICS, "runtime/channels_last.cu"),
     variants(From=[np.float16, np.float32], To=[np.float16, np.float32], Index=[np.int64])
     + variants(From=[np.float64], To=[np.float64], Index=[np.int64]),
 )

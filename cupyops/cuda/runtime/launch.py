@@ -18,6 +18,8 @@ from cupyops.cuda.runtime.boundary import load
 # What is fixed at compile time, by its name in the source: a dtype, an int or a bool.
 Variant: TypeAlias = dict[str, Any]
 
+# The headers with which every kernel's files begin.
+BASICS = ("runtime/indexing.cuh", "runtime/elements.cuh")
 INDEX_TYPES = (np.int32, np.int64)
 BLOCK = 256
 # Grids are cut to this, so kernels stride over each axis. In x, it holds at most 2**30 threads.

@@ -1,18 +1,13 @@
 // The rule for a maximum: the first wins a tie, and the last NaN wins over all.
 //
 // CuPy compiles with denormals flushed to zero, so elements are compared as integers. `Bits` is T
-// if that is an integer, and otherwise the signed integer of its width.
-
-template <class A, class B>
-constexpr bool SAME = false;
-template <class A>
-constexpr bool SAME<A, A> = true;
+// if that is an integer, and otherwise the signed integer of its width. An integer has a
+// FRACTION_WIDTH of 0.
 
 using Key = decltype(Bits() + 0);
 
-constexpr bool FLOATING = !SAME<T, Bits>;
+constexpr bool FLOATING = FRACTION_WIDTH > 0;
 constexpr int WIDTH = 8 * sizeof(T);
-constexpr int FRACTION_WIDTH = WIDTH == 64 ? 52 : WIDTH == 32 ? 23 : WIDTH == 16 ? 10 : 0;
 constexpr Key MAGNITUDE = (1ULL << (WIDTH - 1)) - 1;
 constexpr Key LOWEST = Bits(-1) < 1 ? ~MAGNITUDE : 0;
 constexpr Key INFINITY_KEY = MAGNITUDE >> FRACTION_WIDTH << FRACTION_WIDTH;

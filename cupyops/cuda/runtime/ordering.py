@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from cupyops.core.dtypes import TRAITS
 from cupyops.cuda.runtime.launch import Variant
 
 
 def element_types(dtype: Any) -> Variant:
-    """Name an element's type, and the integer type as which it is compared."""
-    dtype = np.dtype(dtype)
-    return {"T": dtype, "Bits": np.dtype(f"i{dtype.itemsize}") if dtype.kind == "f" else dtype}
+    """Name an element's type, the integer type as which it is compared, and its fraction's bits."""
+    traits = TRAITS[np.dtype(dtype).char]
+    return {"T": traits.dtype, "Bits": traits.bits, "FRACTION_WIDTH": traits.fraction_width}

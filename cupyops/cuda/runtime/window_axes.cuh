@@ -168,7 +168,7 @@ struct Bundle {
   __device__ void store(const Sum (&sums)[PLANES], Index size, Index at, Element* array) const {
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      if (has(p)) plane_of(array, first + p, size)[at] = Element(sums[p].total());
+      if (has(p)) plane_of(array, first + p, size)[at] = finished<Element>(sums[p].total());
     }
   }
 };

@@ -5,10 +5,10 @@ import math
 from typing import Any, NamedTuple
 
 from cupyops.core.geometry import AdaptiveWindow, Triple, Window
-from cupyops.cuda.runtime.common import Divisor, divisor
-from cupyops.cuda.runtime.launch import blocks_for, index_type
+from cupyops.cuda.runtime.indexing import Divisor, divisor
+from cupyops.cuda.runtime.launch import BASICS, blocks_for, index_type
 
-HEADERS = ("runtime/common.cuh", "runtime/window_axes.cuh")
+HEADERS = (*BASICS, "runtime/window_axes.cuh")
 PLANES = 4
 
 

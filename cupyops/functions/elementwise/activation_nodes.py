@@ -9,8 +9,9 @@ import numpy as np
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call
 from cupyops.autograd.arithmetic import scaled_product
-from cupyops.autograd.shapes import cast, is_half, quietly, widened
+from cupyops.autograd.shapes import cast, is_narrow, quietly, widened
 from cupyops.core.arrays import Array, namespace, native_dtype, unstrided
+from cupyops.core.dtypes import TRAITS
 
 _CACHED_ELEMENTS = 2**15
 
@@ -39,8 +40,8 @@ class Activation(FunctionNode):
         """Round once, at the end."""
         (x,) = inputs
         self.keep(x)
-        if is_half(x):
-            return (self.function(namespace(x), widened(x)).astype(np.float16),)
+        if is_narrow(x):
+            return (self.function(namespace(x), widened(x)).astype(native_dtype(x)),)
         return (self.function(namespace(x), x.astype(native_dtype(x), copy=False)),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
@@ -57,7 +58,7 @@ class OutputActivation(Activation):
 
     def keep(self, x: Array) -> None:
         """Keep the output, unless rounding it to float16 loses what the derivative needs."""
-        (self.retain_inputs if is_half(x) else self.retain_outputs)((0,))
+        (self.retain_inputs if is_narrow(x) else self.retain_outputs)((0,))
 
     def output(self) -> Variable:
         """Give the output, in float32 or float64."""
@@ -76,7 +77,7 @@ class Gate(FunctionNode):
         x = inputs[0].astype(native_dtype(inputs[0]), copy=False)
         if self.slope == 0:
             # As integers, infinities and NaN also give zero when they are multiplied by it.
-            return ((x.view(f"i{x.dtype.itemsize}") * ~self.closed).view(x.dtype),)
+            return ((x.view(TRAITS[x.dtype.char].bits) * ~self.closed).view(x.dtype),)
         y = self.closed * x.dtype.type(self.slope)
         y += ~self.closed
         y *= x

@@ -1,20 +1,8 @@
-// What every family of kernels shares. It needs only the variant's `Index`.
+// How threads find their work. It needs only the variant's `Index`.
 
 constexpr int WARP = 32;
 constexpr int BLOCK = 256;  // as in launch.py
 constexpr unsigned ALL_LANES = 0xffffffff;
-
-// The type in which elements are summed: float for half and float, and double for double.
-template <class Element>
-struct Widened {
-  using Type = float;
-};
-template <>
-struct Widened<double> {
-  using Type = double;
-};
-template <class Element>
-using SumType = typename Widened<Element>::Type;
 
 // geometry.Window, with axes in the order z, y, x.
 struct Window {
@@ -49,26 +37,3 @@ struct Divisor {
     return whole - position * value;
   }
 };
-
-// Keeps what rounding drops, so that the error does not grow with the number of terms.
-template <class Number>
-struct LongSum {
-  Number rounded = 0, dropped = 0;
-
-  __device__ void add(Number term) {
-    const Number next = rounded + term;
-    dropped += term - (next - rounded);
-    rounded = next;
-  }
-
-  __device__ Number total() const { return isfinite(dropped) ? rounded + dropped : rounded; }
-};
-
-// Gives each run of `lanes` threads, a power of two, its total. The whole warp must call it.
-template <class Number>
-__device__ Number sum_lanes(Number value, int lanes = WARP) {
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(ALL_LANES, value, distance);
-  }
-  return value;
-}

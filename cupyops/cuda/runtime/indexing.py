@@ -1,4 +1,4 @@
-"""The Python side of common.cuh."""
+"""The sizes of the card, and the Python side of indexing.cuh."""
 
 import functools
 from typing import NamedTuple
