@@ -147,36 +147,46 @@ def _differentiate(
     node: FunctionNode, targets: tuple[int, ...], upstream: tuple[Variable | None, ...]
 ) -> list[tuple[Record, Variable | None]]:
     """Run one node's `backward`, on its device and with its settings, and check the results."""
-    present = [gy for gy in upstream if gy is not None]
-    if not present:
+    for gy in upstream:
+        if gy is not None:
+            break
+    else:
         return []
     # A setting holds if it was asked for around either pass.
     around = Settings.current()
-    with on_device(present[0].array):
+    with on_device(gy._array):
         if node._settings == around:
             results = node.backward(targets, upstream)
         else:
             with around.joined(node._settings).applied():
                 results = node.backward(targets, upstream)
+    return _checked(node, targets, results)
 
+
+def _checked(
+    node: FunctionNode, targets: tuple[int, ...], results: object
+) -> list[tuple[Record, Variable | None]]:
+    """Pair each target's record with its gradient, or raise unless that matches it."""
     function = f"{node.label}.backward"
-    if not isinstance(results, tuple | list):
+    if not isinstance(results, (tuple, list)):
         raise TypeError(f"{function}: expected a tuple of gradients, got {type_name(results)}")
-    if len(results) == len(node.inputs):
-        results = [results[index] for index in targets]
-    elif len(results) != len(targets):
+    for_each_input = len(results) == len(node.inputs)
+    if not for_each_input and len(results) != len(targets):
         raise ValueError(
             f"{function}: expected a gradient for each of {len(targets)} targets or "
             f"{len(node.inputs)} inputs, got {len(results)}"
         )
-    for index, gx in zip(targets, results, strict=True):
+    pairs = []
+    for position, index in enumerate(targets):
+        record, gx = node.inputs[index], results[index if for_each_input else position]
         name = f"the gradient of input {index}"
         if isinstance(gx, Variable):
-            check_matches(function, name, gx.array, node.inputs[index])
+            check_matches(function, name, gx._array, record)
         elif gx is not None:
             # An array would make every higher derivative silently zero.
             raise TypeError(f"{function}: expected {name} to be a Variable, got {type_name(gx)}")
-    return [(node.inputs[index], gx) for index, gx in zip(targets, results, strict=True)]
+        pairs.append((record, gx))
+    return pairs
 
 
 def _unshared(
@@ -190,8 +200,9 @@ def _unshared(
             continue
         array = gradient.array
         owner = id(_owner(array))
-        dense = array.flags.c_contiguous or array.flags.f_contiguous
-        read_only = isinstance(array, np.ndarray) and not array.flags.writeable
+        flags = array.flags
+        dense = flags.c_contiguous or flags.f_contiguous
+        read_only = isinstance(array, np.ndarray) and not flags.writeable
         if owner in taken or read_only or not dense:
             yield gradient.astype(gradient.dtype)
         else:
@@ -216,7 +227,7 @@ def _seed(output: Variable, given: object, name: str) -> Variable:
 
 
 def _check_sequence(name: str, value: object) -> None:
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, (tuple, list)):
         raise TypeError(f"grad: expected {name} to be a list or tuple, got {type_name(value)}")
 
 

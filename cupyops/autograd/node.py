@@ -58,19 +58,21 @@ class FunctionNode:
 
     def apply(self, inputs: Sequence[Variable | Array]) -> tuple[Variable, ...]:
         """Run `forward` on Variables or arrays, and join the results to the graph."""
-        if not isinstance(inputs, tuple | list):
+        if not isinstance(inputs, (tuple, list)):
             raise TypeError(
                 f"{self.label}.apply: expected inputs to be a tuple or list, "
                 f"got {type_name(inputs)}"
             )
         if self.inputs:
             raise RuntimeError(f"{self.label}.apply: this node is in a graph; make a new one")
-        differentiable = tuple(
-            [i for i, x in enumerate(inputs) if isinstance(x, Variable) and x._record.requires_grad]
-        )
-        self._differentiable = differentiable if config.enable_backprop else ()
-        arrays = tuple([x._array if isinstance(x, Variable) else x for x in inputs])
-        results = self._run(arrays)
+        arrays, differentiable = list(inputs), []
+        for index, x in enumerate(inputs):
+            if isinstance(x, Variable):
+                arrays[index] = x._array
+                if x._record.requires_grad:
+                    differentiable.append(index)
+        self._differentiable = tuple(differentiable) if config.enable_backprop else ()
+        results = self._run(tuple(arrays))
         outputs: list[Any] = [
             None if y is None else Variable(y, requires_grad=bool(differentiable)) for y in results
         ]
@@ -194,8 +196,6 @@ class FunctionNode:
         array = self._kept_outputs.get(index)
         if array is None:
             return None
-        if array.dtype.kind != "f":  # It has no gradient, and so no place in the graph.
-            return Variable(array)
         with graph_lock:
             record = self._output_records()[index]
             if record is not None:
@@ -218,7 +218,10 @@ def call_all(node: FunctionNode, *inputs: object) -> tuple[Any, ...]:
 
 def call(node: FunctionNode, *inputs: object) -> Any:
     """Apply a node as `call_all` does, and give its first output."""
-    return call_all(node, *inputs)[0]
+    for operand in inputs:
+        if isinstance(operand, Variable):
+            return node.apply(inputs)[0]
+    return node._run(inputs)[0]
 
 
 def _arrays_at(variables: Sequence[Any], indexes: tuple[int, ...]) -> dict[int, Array]:

@@ -10,7 +10,7 @@ from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import TRAITS, DType
+from cupyops.core.dtypes import CHARS, DType
 from cupyops.core.geometry import Shape
 from cupyops.core.roles import Roles, check_dtypes
 from cupyops.core.settings import config
@@ -85,22 +85,24 @@ class Primitive(FunctionNode, Generic[Options]):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Allocate the results, and have the kernel fill them."""
         if self._differentiable:
-            self.retain_inputs(self.kept_operands(self._differentiable))
-            self.retain_outputs(self.kept_results)
-        backend, results, has_work = backend_for(inputs[0]), [], False
+            self._input_indexes = tuple(self.kept_operands(self._differentiable))
+            self._output_indexes = self.kept_results
+        backend, results = backend_for(inputs[0]), []
         for result in self.results(*inputs):
             results.append(result and backend.empty(result[0], result[1].type))
-            has_work = has_work or (result is not None and 0 not in result[0])
-        if has_work:
-            getattr(backend, self.kernel)(*inputs, self.options, *results)
+        for array in results:
+            if array is not None and array.size:
+                getattr(backend, self.kernel)(*inputs, self.options, *results)
+                break
         return tuple(results)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
         """Apply the derivative rule to Variables."""
-        operands = list(self.inputs)
-        for index in self._input_indexes:
-            operands[index] = self.retained_input(index)
-        results = self.get_retained_outputs() if self.kept_results else ()
+        operands, results = list(self.inputs), []
+        for index, array in self._kept_inputs.items():
+            operands[index] = Variable._recall(array, operands[index])
+        for index, array in self._kept_outputs.items():
+            results.append(self._retained_output(index) if array.dtype.kind == "f" else array)
         if not self.adds_terms:
             return self.derivative(Pullback(targets, gys, operands, results, call_all))
         at = Pullback(
@@ -130,19 +132,19 @@ def is_recorded(operand: object) -> bool:
 def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
     """Return the arrays of a public function's operands, or raise unless each suits its role."""
     arrays: list[Array] = []
-    for _, kinds, optional, _ in operands.values():
+    for role in operands.values():
         value = values[len(arrays)]
         array = value._array if isinstance(value, Variable) else value
-        arrays.append(array)
         # The full checks would be a third of a small call's time.
-        if type(array) is np.ndarray:
-            dtype = array.dtype
-            plain = dtype.char in TRAITS and dtype.kind in kinds
-            if plain and (kinds != "f" or dtype is arrays[0].dtype):
-                continue
-        elif array is None and optional:
-            continue
-        return _fully_checked(function, operands, values)
+        if type(array) is not np.ndarray:
+            plain = array is None and role.optional
+        elif arrays and role.kinds == "f":
+            plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
+        else:
+            plain = array.dtype.char in CHARS[role.kinds]
+        if not plain:
+            return _fully_checked(function, operands, values)
+        arrays.append(array)
     return arrays
 
 

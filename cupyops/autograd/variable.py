@@ -38,7 +38,7 @@ class Record:
     __slots__ = ("__weakref__", "creator", "dtype", "requires_grad", "shape", "variable")
 
     def __init__(self, variable: Variable, requires_grad: bool) -> None:
-        array = variable.array
+        array = variable._array
         self.variable = weakref.ref(variable)
         self.shape: Shape = array.shape
         self.dtype = native_dtype(array)
@@ -366,7 +366,8 @@ def unwrap(function: str, **operands: object) -> list[Array]:
 def check_like(function: str, name: str, value: object, variable: Variable) -> Array:
     """Return `value` as an array, or raise unless it has a variable's shape, dtype and device."""
     array = check_array(function, name, value)
-    check_same_device(function, {"the variable": variable.array, name: array})
+    if not (type(array) is type(variable._array) is np.ndarray):
+        check_same_device(function, {"the variable": variable._array, name: array})
     check_matches(function, name, array, variable._record)
     return array
 
@@ -377,14 +378,14 @@ def check_matches(function: str, name: str, array: Array, record: Record) -> Non
         raise ValueError(
             f"{function}: expected {name} to have shape {record.shape}, got {array.shape}"
         )
-    if native_dtype(array) != record.dtype:
+    if array.dtype is not record.dtype and native_dtype(array) != record.dtype:
         raise TypeError(
             f"{function}: expected {name} to have dtype {record.dtype}, got {array.dtype}"
         )
 
 
 def _check_real(value: object) -> Array:
-    array = check_array("Variable", "array", value)
+    array = value if type(value) is np.ndarray else check_array("Variable", "array", value)
     if array.dtype.kind not in "fiub":
         raise TypeError(
             "Variable: expected array to have a floating-point, integer or bool dtype, "

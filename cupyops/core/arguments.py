@@ -31,17 +31,16 @@ def cached(trusted: int) -> Callable[[_Parser], _Parser]:
     """
 
     def decorate(parse: _Parser) -> _Parser:
+        parse_scalars = functools.lru_cache(_CACHE_SIZE, typed=True)(parse)
         results: dict[object, Any] = {}
 
         @functools.wraps(parse)
         def parse_once(*arguments: Any) -> Any:
-            kinds = tuple(map(type, arguments[trusted:]))
+            given = arguments[trusted:]
+            if _SCALARS.issuperset(map(type, given)):
+                return parse_scalars(*arguments)
             try:
-                key = (
-                    (arguments, kinds)
-                    if _SCALARS.issuperset(kinds)
-                    else (arguments[:trusted], _key(arguments[trusted:]))
-                )
+                key = arguments[:trusted], _key(given)
             except TypeError:
                 return parse(*arguments)
             if (result := results.get(key)) is None:
@@ -55,14 +54,20 @@ def cached(trusted: int) -> Callable[[_Parser], _Parser]:
     return decorate
 
 
-def _key(value: Any) -> object:
+def _key(values: Sequence[Any]) -> object:
     # Python holds 1, 1.0 and True equal, but only one of them is a valid size.
-    kind = type(value)
-    if kind is tuple or kind is list:
-        return tuple([item if type(item) in _EXACT else _key(item) for item in value])
-    if kind is bool or kind is float or isinstance(value, np.number):
-        return kind, value
-    raise TypeError(kind)  # Rare, and perhaps mutable or unhashable: not worth remembering.
+    key: list[object] = []
+    for value in values:
+        kind = type(value)
+        if kind in _EXACT:
+            key.append(value)
+        elif kind is tuple or kind is list:
+            key.append(_key(value))
+        elif kind in _SCALARS or isinstance(value, np.number):
+            key.append((kind, value))
+        else:
+            raise TypeError(kind)  # Rare, and perhaps mutable or unhashable: not worth remembering.
+    return tuple(key)
 
 
 def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:

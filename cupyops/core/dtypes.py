@@ -53,10 +53,14 @@ FLOAT32, INT32, INT64, BOOL = map(np.dtype, ("float32", "int32", "int64", "bool"
 NARROW = frozenset(char for char, row in TRAITS.items() if row.working != row.dtype)
 
 _KINDS = {
+    "f": "a float16, float32 or float64",
     "iu": "an integer",
     "fiu": "a float16, float32, float64 or integer",
     "fiub": "a float16, float32, float64, integer or bool",
 }
+
+# The chars of the dtypes of each set of NumPy's kinds.
+CHARS = {kinds: {c for c, row in TRAITS.items() if row.dtype.kind in kinds} for kinds in _KINDS}
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -71,7 +75,7 @@ def index_dtype(plane: Shape) -> DType:
 
 def check_dtype(function: str, name: str, array: Array, kinds: str) -> None:
     """Raise a TypeError unless the dtype is in the table, and of one of NumPy's `kinds`."""
-    if array.dtype.kind not in kinds or array.dtype.char not in TRAITS:
+    if array.dtype.char not in CHARS[kinds]:
         raise TypeError(
             f"{function}: expected {name} to have {_KINDS[kinds]} dtype, got {array.dtype}"
         )
@@ -83,7 +87,7 @@ def check_floats(function: str, **arrays: Array) -> None:
     for name, array in arrays.items():
         if first is None:
             first_name, first = name, array
-            if first.dtype.kind != "f" or first.dtype.char not in TRAITS:
+            if first.dtype.char not in CHARS["f"]:
                 raise TypeError(
                     f"{function}: expected {name} to be float16, float32 or float64, "
                     f"got {first.dtype}"

@@ -40,19 +40,18 @@ class Settings(NamedTuple):
             self.winograd and other.winograd,
         )
 
-    def install(self) -> None:
-        """Make these the settings of this thread."""
+    def _install(self) -> None:
         config.check_values, config.deterministic, config.winograd = self
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Use these settings for the length of a ``with`` block."""
         previous = Settings.current()
-        self.install()
+        self._install()
         try:
             yield
         finally:
-            previous.install()
+            previous._install()
 
 
 _NAMES = ("enable_backprop", *Settings._fields)
@@ -80,7 +79,7 @@ def using_config(name: str, value: bool) -> AbstractContextManager[None]:
     """
     if name not in _NAMES:
         raise ValueError(f"using_config: expected name to be one of {_NAMES}, got {name!r}")
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"using_config: expected value to be a bool, got {value!r}")
     return _setting(name, bool(value))
 

@@ -40,7 +40,7 @@ def max_pool(x, window, y):
     max_pool_argmax(x, window, y, None)
 
 
-def max_pool_argmax(x, window, y, argmax):
+cpdef max_pool_argmax(x, window, y, argmax):
     cdef Axis axes[3]
     read_axes(window, axes)
     cdef ndarray planes = load(x), maxima = stage(y), indices

@@ -161,7 +161,8 @@ def _check_values(function: str, **arrays: Array) -> None:
     first, second = arrays.values()
     limit = _LARGEST_CORNER[first.dtype.itemsize, first.shape[1] // 2]
     valid = abs(first) <= limit, second == second if "scores" in arrays else abs(second) <= limit
-    if valid[0].all() & valid[1].all():
+    count = namespace(first).count_nonzero
+    if count(valid[0]) + count(valid[1]) == first.size + second.size:
         return
     for (name, array), good in zip(arrays.items(), valid, strict=True):
         if not good.all():

@@ -91,7 +91,7 @@ class Suppress(Primitive[float]):
     """
 
     kernel = "nms"
-    operands = roles(boxes=BOXES, classes=Role("ignored", "i", optional=True))
+    operands = roles(boxes=BOXES, classes=Role("ignored", "iu", optional=True))
 
     def results(self, boxes: Shaped, classes: Shaped | None) -> Results:
         return [(boxes.shape[:1], BOOL)]

@@ -182,14 +182,16 @@ def ps_roi_align(
 def _pool_boxes(
     function: str, primitive: type[BinPooling], input: V | Plain, boxes: Any, *options: Any
 ) -> V:
-    (x,) = checked_arrays(function, _IMAGES, input)
+    if isinstance(boxes, (list, tuple)):
+        (x,), given = checked_arrays(function, _IMAGES, input), boxes
+    else:
+        given, (x, boxes) = [boxes], checked_arrays(function, _OPERANDS, input, boxes)
     node = primitive(_grid(function, x.shape, *options))
     rows = box_rows(function, x, boxes, node.options)
     check_result_size(function, node.results(x, rows)[0][0])
     if is_recorded(input):
         with on_device(rows):
             rows = rows.copy()  # The caller may go on to change its boxes.
-    given = boxes if isinstance(boxes, (list, tuple)) else (boxes,)
     y: V = call(node, beside_constants(input, *given), rows)
     return y
 

@@ -27,23 +27,22 @@ def geometry_dtype(*boxes: Array) -> type[np.floating[Any]]:
 
 def converted(boxes: Array, dtype: type[np.floating[Any]]) -> Array:
     """Give the boxes in `dtype`, with no copy if they have it."""
-    if boxes.dtype == dtype:
+    if boxes.dtype.type is dtype:
         return boxes
     with on_device(boxes):
         return boxes.astype(dtype)
 
 
-def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
-    """Return float32 or float64 rows ``(image, *corners)`` for the images `x`."""
+def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid) -> Array:
+    """Return float32 or float64 rows ``(image, *corners)`` for `x`, from an array or a list."""
     batch = x.shape[0]
     listed = None
     if isinstance(boxes, (list, tuple)):
         listed = _per_image(function, x, boxes, grid.rank)
         rows = _joined(x, listed, grid.rank)
     else:
-        _, rows = unwrap(function, input=x, boxes=boxes)
-        _check_columns(function, "boxes", rows, grid.rank, indexed=True)
-        rows = converted(rows, geometry_dtype(rows))
+        _check_columns(function, "boxes", boxes, grid.rank, indexed=True)
+        rows = converted(boxes, geometry_dtype(boxes))
     if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
@@ -57,7 +56,6 @@ def box_rows(function: str, x: Array, boxes: object, grid: BoxGrid) -> Array:
 
 
 def _check_columns(function: str, name: str, boxes: Array, rank: int, indexed: bool) -> None:
-    check_dtype(function, name, boxes, BOXES.kinds)
     columns = 2 * rank + indexed
     if boxes.shape[1:] != (columns,):
         row = ("image, " if indexed else "") + CORNERS[rank]
@@ -73,6 +71,7 @@ def _per_image(function: str, x: Array, boxes: Any, rank: int) -> list[Array]:
     named = {f"boxes[{image}]": corners for image, corners in enumerate(boxes)}
     arrays = unwrap(function, input=x, **named)[1:]
     for name, corners in zip(named, arrays, strict=True):
+        check_dtype(function, name, corners, BOXES.kinds)
         _check_columns(function, name, corners, rank, indexed=False)
     if len(arrays) > x.shape[0]:
         raise ValueError(

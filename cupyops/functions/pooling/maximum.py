@@ -1,11 +1,10 @@
 """Max pooling, over sliding and adaptive windows."""
 
-import numpy as np
-
 from cupyops.autograd import Variable, call, call_all
 from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core.arguments import Padding, Size, flag
 from cupyops.core.arrays import on_device
+from cupyops.core.dtypes import INT64
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import Describe, adaptive_window, pooling_window
 from cupyops.functions.pooling.primitives import MaxPool, MaxPoolArgmax
@@ -204,4 +203,4 @@ def _max_pool(
     indices = argmax.array if isinstance(argmax, Variable) else argmax
     with on_device(x):
         # The caller may write to its indices, so the graph does not share them.
-        return y, indices.astype(np.int64, copy=is_recorded(input))
+        return y, indices.astype(INT64, copy=is_recorded(input))

@@ -37,7 +37,7 @@ class MaxPoolArgmax(Primitive[Window | AdaptiveWindow]):
     def results(self, x: Shaped) -> Results:
         shape = pooled_shape(x.shape, self.options)
         # The vector loops keep an index in a lane like its value's.
-        narrow = working_dtype(x.dtype) == FLOAT32
+        narrow = working_dtype(x.dtype) is FLOAT32
         return [(shape, x.dtype), (shape, index_dtype(self.options.input) if narrow else INT64)]
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
