@@ -8,7 +8,7 @@ import pytest
 import cupyops
 from cupyops import Variable, cpu
 from cupyops.core import arguments
-from tests.primitives import PRIMITIVES
+from tests.primitives import KERNELS
 
 X, W, BOXES = np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)), np.array([[0.0, 0, 0, 3, 3]])
 OFFSET, MASK = np.full((1, 18, 2, 2), 0.3), np.ones((1, 9, 2, 2))
@@ -22,7 +22,7 @@ def kernels(monkeypatch):
     def spy(name, kernel):
         return lambda *arguments: called.append(name) or kernel(*arguments)
 
-    for name in [primitive.kernel for primitive in PRIMITIVES]:
+    for name in KERNELS:
         monkeypatch.setattr(cpu, name, spy(name, getattr(cpu, name)))
     return called
 
