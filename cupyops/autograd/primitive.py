@@ -7,13 +7,12 @@ import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call_all
 from cupyops.autograd.shapes import cast, widened
-from cupyops.autograd.variable import Variable, unwrap
+from cupyops.autograd.variable import Variable
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import CHARS, DType
+from cupyops.core.dtypes import DType
 from cupyops.core.geometry import Shape
-from cupyops.core.roles import Roles, check_dtypes
-from cupyops.core.settings import config
+from cupyops.core.roles import Roles
 
 Options = TypeVar("Options")
 Result: TypeAlias = tuple[Shape, DType]
@@ -105,15 +104,10 @@ class Primitive(FunctionNode, Generic[Options]):
             results.append(self._retained_output(index) if array.dtype.kind == "f" else array)
         if not self.adds_terms:
             return self.derivative(Pullback(targets, gys, operands, results, call_all))
-        at = Pullback(
-            targets,
-            operands=_widened(operands),
-            upstream=_widened(gys),
-            kept_results=results,
-            apply=call_all,
-        )
-        sums = zip(targets, self.derivative(at), strict=True)
-        return [gx if gx is None else cast(gx, self.inputs[index].dtype) for index, gx in sums]
+        operands = _widened(operands)
+        sums = self.derivative(Pullback(targets, _widened(gys), operands, results, call_all))
+        dtype = self.inputs[0].dtype
+        return [None if total is None else cast(total, dtype) for total in sums]
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         # A primitive's caller has checked its operands, so only a GPU has to be made current.
@@ -122,35 +116,3 @@ class Primitive(FunctionNode, Generic[Options]):
 
 def _widened(values: Sequence[Any]) -> list[Any]:
     return [widened(x) if isinstance(x, Variable) else x for x in values]
-
-
-def is_recorded(operand: object) -> bool:
-    """Tell whether a primitive applied to this operand may be asked for its gradient."""
-    return isinstance(operand, Variable) and operand.requires_grad and config.enable_backprop
-
-
-def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
-    """Return the arrays of a public function's operands, or raise unless each suits its role."""
-    arrays: list[Array] = []
-    for role in operands.values():
-        value = values[len(arrays)]
-        array = value._array if isinstance(value, Variable) else value
-        # The full checks would be a third of a small call's time.
-        if type(array) is not np.ndarray:
-            plain = array is None and role.optional
-        elif arrays and role.kinds == "f":
-            plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
-        else:
-            plain = array.dtype.char in CHARS[role.kinds]
-        if not plain:
-            return _fully_checked(function, operands, values)
-        arrays.append(array)
-    return arrays
-
-
-def _fully_checked(function: str, operands: Roles, values: Sequence[object]) -> list[Array]:
-    named = zip(operands.items(), values, strict=True)
-    given = {name: x for (name, role), x in named if x is not None or not role.optional}
-    arrays = dict(zip(given, unwrap(function, **given), strict=True))
-    check_dtypes(function, operands, **arrays)
-    return [arrays.get(name) for name in operands]

@@ -1,8 +1,47 @@
-"""Small adjustments to operands, on their way from a public function to a primitive."""
+"""Checking and adjusting operands, on their way from a public function to a primitive."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from cupyops.autograd import Variable
+import numpy as np
+
+from cupyops.autograd import Variable, unwrap
+from cupyops.core.arrays import Array
+from cupyops.core.dtypes import CHARS
+from cupyops.core.roles import Roles, check_dtypes
+from cupyops.core.settings import config
+
+
+def is_recorded(operand: object) -> bool:
+    """Tell whether a primitive applied to this operand may be asked for its gradient."""
+    return isinstance(operand, Variable) and operand.requires_grad and config.enable_backprop
+
+
+def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
+    """Return the arrays of a public function's operands, or raise unless each suits its role."""
+    arrays: list[Array] = []
+    for role in operands.values():
+        value = values[len(arrays)]
+        array = value.array if isinstance(value, Variable) else value
+        # The full checks would be a third of a small call's time.
+        if type(array) is not np.ndarray:
+            plain = array is None and role.optional
+        elif arrays and role.kinds == "f":
+            plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
+        else:
+            plain = array.dtype.char in CHARS[role.kinds]
+        if not plain:
+            return _fully_checked(function, operands, values)
+        arrays.append(array)
+    return arrays
+
+
+def _fully_checked(function: str, operands: Roles, values: Sequence[object]) -> list[Array]:
+    named = zip(operands.items(), values, strict=True)
+    given = {name: x for (name, role), x in named if x is not None or not role.optional}
+    arrays = dict(zip(given, unwrap(function, **given), strict=True))
+    check_dtypes(function, operands, **arrays)
+    return [arrays.get(name) for name in operands]
 
 
 def beside_constants(input: Any, *constants: object) -> Any:

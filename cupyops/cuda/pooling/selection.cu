@@ -21,14 +21,13 @@ extern "C" __global__ void unpool(const T* __restrict__ x, const Index* claims, 
   FOR_EACH_ITEM(i, count) y[i] = claims[i] == 0 ? 0 : x[claims[i] - 1];
 }
 
-// T is as wide as an index, and all ones is -1.
 extern "C" __global__ void last_writers(const Index* claims, const int* narrow,
                                         const long long* wide, const double* images, Layout layout,
-                                        Index count, T* winners) {
+                                        Index count, long long* winners) {
   const Indices indices{narrow, wide};
   FOR_EACH_ITEM(i, count) {
     const Index target = layout.locate(indices, images, i);
-    winners[i] = T(target >= 0 && claims[target] == i + 1 ? indices[i] : -1);
+    winners[i] = target >= 0 && claims[target] == i + 1 ? indices[i] : -1;
   }
 }
 

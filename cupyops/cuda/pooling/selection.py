@@ -19,8 +19,8 @@ _MOVE_FILES = (*BASICS, "pooling/selection.cuh", "pooling/selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)
 _GATHER = Kernel("gather", _MOVE_FILES, variants(T=_WIDTHS[1:]))  # only gradients are gathered
 _UNPOOL = Kernel("unpool", _MOVE_FILES, variants(T=_WIDTHS))
-_LAST_WRITERS = Kernel("last_writers", _MOVE_FILES, variants(T=[np.uint32, np.uint64]))
-# These two touch no elements, so one width serves.
+# These touch no elements, so one width serves.
+_LAST_WRITERS = Kernel("last_writers", _MOVE_FILES, variants(T=[np.uint32]))
 _CLAIM = Kernel("claim", _MOVE_FILES, variants(T=[np.uint32]))
 _FIND_BAD_INDEX = Kernel("find_bad_index", _MOVE_FILES, variants(T=[np.uint32]))
 
@@ -88,10 +88,10 @@ def unpool(x: Array, indices: Array, selection: Selection, y: Array) -> None:
 @fills(1)
 def last_writers(indices: Array, selection: Selection, winners: Array) -> None:
     """Copy the indices, with -1 for each that loses in `unpool` or is out of range."""
-    bits, lookup = _bits(winners), _lookup(indices, None, selection)
+    lookup = _lookup(indices, None, selection)
     claims = _claims(indices, selection, lookup)
-    variant = {"T": bits.dtype, "Index": claims.dtype.type}
-    _LAST_WRITERS((claims, *lookup), (bits,), grid=blocks_for(bits.size), **variant)
+    variant = {"T": np.uint32, "Index": claims.dtype.type}
+    _LAST_WRITERS((claims, *lookup), (winners,), grid=blocks_for(winners.size), **variant)
 
 
 def find_bad_index(indices: Array, size: int) -> int | None:

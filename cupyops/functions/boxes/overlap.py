@@ -1,13 +1,13 @@
 """Intersection over union, and non-maximum suppression."""
 
 from cupyops.autograd import Variable, call
-from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core.arguments import Real, check_result_size, real
 from cupyops.core.arrays import Array, namespace, on_device
 from cupyops.core.roles import Role, Roles, roles
 from cupyops.core.settings import config
 from cupyops.functions.boxes.primitives import BOXES, BoxIou, Suppress
 from cupyops.functions.boxes.rows import CORNERS, converted, geometry_dtype
+from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Indices, Plain
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from cupyops.autograd import call
-from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Int,
@@ -25,7 +24,7 @@ from cupyops.core.roles import DATA, roles
 from cupyops.core.window_arguments import AXES, spatial_shape
 from cupyops.functions.boxes.primitives import BOXES, BinPooling, RoiAverage, RoiPool, RoiPoolArgmax
 from cupyops.functions.boxes.rows import box_rows
-from cupyops.functions.operands import beside_constants
+from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 

@@ -1,11 +1,10 @@
 """Grouped convolution and its transpose."""
 
 from cupyops.autograd import call
-from cupyops.autograd.primitive import checked_arrays
 from cupyops.core.arguments import Int, Padding, Size
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
-from cupyops.functions.operands import as_batch, as_item
+from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 

@@ -1,8 +1,8 @@
 """The fully connected layer."""
 
 from cupyops.autograd.matmul import multiply_rows
-from cupyops.autograd.primitive import checked_arrays
 from cupyops.functions.convolution.primitives import Conv
+from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 

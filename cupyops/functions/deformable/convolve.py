@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from cupyops.autograd import call
-from cupyops.autograd.primitive import checked_arrays
 from cupyops.core import geometry
 from cupyops.core.arguments import Padding, Size, cached
 from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Deformation, Shape, Window
@@ -14,7 +13,7 @@ from cupyops.functions.convolution.checks import (
     conv_geometry,
 )
 from cupyops.functions.deformable.primitives import DeformConv
-from cupyops.functions.operands import as_batch, as_item
+from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from cupyops.autograd import FunctionNode, Operand, call
 from cupyops.autograd.arithmetic import Log
-from cupyops.autograd.primitive import checked_arrays
 from cupyops.autograd.shapes import check_axes
 from cupyops.core.arguments import Int, Real, integer, real
 from cupyops.core.roles import DATA, roles
@@ -18,6 +17,7 @@ from cupyops.functions.elementwise.activation_nodes import (
     Tanh,
 )
 from cupyops.functions.elementwise.softmax_nodes import LogSoftmax
+from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 
 _OPERANDS = roles(input=DATA)

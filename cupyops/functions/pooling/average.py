@@ -1,9 +1,9 @@
 """Average pooling, over sliding and adaptive windows."""
 
 from cupyops.autograd import call
-from cupyops.autograd.primitive import checked_arrays
 from cupyops.core.arguments import Int, Padding, Size
 from cupyops.core.geometry import Average
+from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import adaptive_window, parse_average, pooling_window
 from cupyops.functions.pooling.primitives import AvgPool

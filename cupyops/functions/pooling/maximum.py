@@ -1,10 +1,10 @@
 """Max pooling, over sliding and adaptive windows."""
 
 from cupyops.autograd import Variable, call, call_all
-from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.core.arguments import Padding, Size, flag
 from cupyops.core.arrays import on_device
 from cupyops.core.dtypes import INT64
+from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import Describe, adaptive_window, pooling_window
 from cupyops.functions.pooling.primitives import MaxPool, MaxPoolArgmax

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from cupyops.autograd import call
-from cupyops.autograd.primitive import checked_arrays, is_recorded
 from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
@@ -22,7 +21,7 @@ from cupyops.core.arrays import Array, namespace, on_device
 from cupyops.core.geometry import Selection, Shape
 from cupyops.core.settings import config
 from cupyops.core.window_arguments import spatial_shape
-from cupyops.functions.operands import beside_constants
+from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import pooling_stride
 from cupyops.functions.pooling.primitives import LastWriters, Unpool
