@@ -7,8 +7,10 @@ reference
     (`max_pool` for `max_pool2d`), takes the operator's arguments, and takes `rank` if it needs it.
     Sums are float64 whatever the input's dtype. Nothing is checked.
 cases
-    `catalogue(batch)`, with a small call of each operator; the calls for the type checker; and
-    what the declarations do not say, such as which operators only move values.
+    `catalogue(batch)`, with a small call of each operator, and `TYPED_CALLS` or `EXACT_TYPES`, for
+    the type checker. The rest is what the declarations do not say: the stems that only move values
+    (`SELECTING`) or take `ANY_LEADING_AXES`, and the operators left out of a list (`NO_STRATEGY`,
+    `NOT_SELF_CHECKED`, `NOT_IN_TORCH`, `NOT_ON_OPERATORS_PAGE`).
 strategies
     `STRATEGIES`, with Hypothesis's random calls of each stem.
 cpu_cases, cuda_cases

@@ -10,11 +10,9 @@ ANY_LEADING_AXES = stems_in("elementwise")
 # A known fault: these let complex, object and other dtypes through, or misname themselves.
 DTYPE_UNCHECKED = ("concatenate", "broadcast_to", "sum", "mean")
 
+_UNARY = ("relu", "leaky_relu", "sigmoid", "tanh", "softplus", "exp", "log", "sqrt", "log_softmax")
 # These only call NumPy or CuPy, and PyTorch has its own.
-_WITHOUT_KERNELS = (
-    *("relu", "leaky_relu", "sigmoid", "tanh", "softplus", "exp", "log", "sqrt", "log_softmax"),
-    *("concatenate", "broadcast_to", "sum", "mean"),
-)
+_WITHOUT_KERNELS = (*_UNARY, "concatenate", "broadcast_to", "sum", "mean")
 NO_STRATEGY = NOT_SELF_CHECKED = NOT_IN_TORCH = NOT_ON_OPERATORS_PAGE = _WITHOUT_KERNELS
 
 TYPED_CALLS = ["concatenate([{}], axis=1)"]
@@ -22,12 +20,7 @@ EXACT_TYPES = {
     call.format(operand): result
     for operand, result in {"v": "Variable", "a": "np.ndarray[Any, Any]"}.items()
     for call in (
-        *(
-            f"{name}({{}})"
-            for name in ("relu", "sigmoid", "tanh", "softplus", "exp", "log", "sqrt")
-        ),
-        "leaky_relu({}, 0.2)",
-        "log_softmax({}, axis=1)",
+        *(f"{name}({{}})" for name in _UNARY),
         "broadcast_to({}, (2, 3))",
         "sum({}, axis=1)",
         "mean({}, axis=(0, 1), keepdims=True)",
