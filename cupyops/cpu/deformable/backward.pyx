@@ -27,7 +27,7 @@ from cupyops.cpu.deformable.sampler cimport (
 from cupyops.cpu.runtime.boundary cimport advanced, data, empty, is_double, load, stage, store
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
-from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, add_up, chunk_count, partials_for, total
+from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, add_up, chunk_count, partials_for
 from cupyops.cpu.runtime.team cimport Scratch, mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
 
@@ -192,7 +192,8 @@ cdef void _weight_grad(
     cdef Index i, size = sampler.filters * sampler.weight_pitch, owners = sampler.blocks.size()
     cdef Index tiles = sampler.batch * sampler.tiles_per_image()
     cdef Index chunks = chunk_count(tiles, owners, size, PyArray_SIZE(sampler.x) + PyArray_SIZE(gy))
-    cdef ndarray partials = empty((chunks, sampler.filters, sampler.weight_pitch), PyArray_TYPE(gy))
+    cdef ndarray rows = empty((sampler.filters, sampler.weight_pitch), PyArray_TYPE(gy))
+    cdef ndarray partials = partials_for(chunks, rows)
     partials[..., sampler.channels * sampler.taps :] = 0  # the rows' padding is summed too
     cdef real* sums = <real*>data(partials)
     cdef real* source = <real*>data(gy)
@@ -201,8 +202,8 @@ cdef void _weight_grad(
                     schedule="guided"):
         _sum_weight_block(simd, sampler, steps, source, sampler.blocks[i % owners],
                           share_of(i // owners, chunks, tiles), sums + i // owners * size)
-    partials = total(partials)
-    move_weights(simd, sampler, <real*>data(gw), <real*>data(partials), True)
+    add_up(partials, rows)
+    move_weights(simd, sampler, <real*>data(gw), <real*>data(rows), True)
 
 
 cdef void _sum_weight_block(

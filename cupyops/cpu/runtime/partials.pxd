@@ -8,6 +8,5 @@ cdef enum:
 
 
 cdef Index chunk_count(Index tiles, Index owners, Index result_size, Index operand_size) noexcept
-cdef ndarray total(ndarray partials)
 cdef ndarray partials_for(Index chunks, ndarray result)
 cdef void add_up(ndarray partials, ndarray result) except *

@@ -33,15 +33,6 @@ cdef ndarray partials_for(Index chunks, ndarray result):
     return result.reshape(shape) if chunks == 1 else empty(shape, PyArray_TYPE(result))
 
 
-cdef ndarray total(ndarray partials):
-    """Sum over the first axis, in order and in float64."""
-    if len(partials) == 1:
-        return partials[0]
-    cdef ndarray result = empty((<object>partials).shape[1:], PyArray_TYPE(partials))
-    add_up(partials, result)
-    return result
-
-
 cdef void add_up(ndarray partials, ndarray result) except *:
     """Sum `partials_for` a result into it, in order and in float64."""
     if result is None or len(partials) == 1:
