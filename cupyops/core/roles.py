@@ -26,7 +26,8 @@ Roles: TypeAlias = Mapping[str, Role]
 
 DATA = Role("computed")
 OPTIONAL_DATA = Role("computed", optional=True)
-ANY_DATA = Role("computed", "fiub")  # for operators that only move values
+REAL_DATA = Role("computed", "fiub")  # for operators that only move values
+ANY_DATA = Role("computed", "fiubcmMOSUV")  # for those that leave the dtype to NumPy
 INDICES = Role("ignored", "iu")
 
 

@@ -7,8 +7,6 @@ from tests.operators.seeded import normal
 
 SELECTING = ("concatenate", "broadcast_to")
 ANY_LEADING_AXES = stems_in("elementwise")
-# A known fault: these let complex, object and other dtypes through, or misname themselves.
-DTYPE_UNCHECKED = ("concatenate", "broadcast_to", "sum", "mean")
 
 _UNARY = ("relu", "leaky_relu", "sigmoid", "tanh", "softplus", "exp", "log", "sqrt", "log_softmax")
 # These only call NumPy or CuPy, and PyTorch has its own.

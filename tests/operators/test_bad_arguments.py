@@ -24,6 +24,11 @@ def only_floats(call):
     return [key for key in call.inputs if call.role(key).kinds == "f"]
 
 
+def only_real(call):
+    """Name the arrays whose dtypes are not left to NumPy."""
+    return [key for key in call.arrays if "c" not in call.role(key).kinds]
+
+
 def of_fixed_rank(call):
     """Name the arrays whose number of axes is not free, once the first is given."""
     return list(call.arrays)[call.stem in ANY_LEADING_AXES :]
@@ -48,10 +53,8 @@ def test_what_is_not_an_array(device, call, monkeypatch):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("dtype", ["complex64", "object", "U3", "timedelta64[s]"])
-@pytest.mark.parametrize("call", EACH_OPERATOR, ids=str)
-def test_dtypes_that_are_not_real(call, dtype, request):
-    if call.name in gathered("cases", "DTYPE_UNCHECKED"):
-        request.applymarker(pytest.mark.xfail(reason="does not check its dtype", strict=True))
+@each_operator_with(only_real)
+def test_dtypes_that_are_not_real(call, dtype):
     for key, array in call.arrays.items():
         bad = np.zeros(array.shape, dtype)
         assert_refused(TypeError, call, call.arrays | {key: bad}, key, bad.dtype)

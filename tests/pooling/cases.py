@@ -40,7 +40,6 @@ def catalogue(batch):
         if rank > 1:
             yield builders.pool(f"max_pool{rank}d", shape, **common).labelled("common")
         if rank == 2:
-            yield builders.pool("avg_pool2d", shape, count_include_pad=False, **common).labelled(
-                "inside"
-            )
+            inside = builders.pool("avg_pool2d", shape, count_include_pad=False, **common)
+            yield inside.labelled("inside")
             yield builders.pool("adaptive_avg_pool2d", shape, output_size=1).labelled("global")

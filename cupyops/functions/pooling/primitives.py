@@ -14,14 +14,14 @@ from cupyops.core.geometry import (
     input_shape,
     pooled_shape,
 )
-from cupyops.core.roles import ANY_DATA, DATA, INDICES, roles
+from cupyops.core.roles import DATA, INDICES, REAL_DATA, roles
 
 
 class MaxPool(Primitive[Window | AdaptiveWindow]):
     """Each window's maximum. For a gradient, `MaxPoolArgmax` serves in its place."""
 
     kernel = "max_pool"
-    operands = roles(input=ANY_DATA)
+    operands = roles(input=REAL_DATA)
 
     def results(self, x: Shaped) -> Results:
         return [(pooled_shape(x.shape, self.options), x.dtype)]
@@ -79,7 +79,7 @@ class Unpool(Primitive[Selection]):
     """
 
     kernel = "unpool"
-    operands = roles(input=ANY_DATA, indices=INDICES)
+    operands = roles(input=REAL_DATA, indices=INDICES)
 
     def results(self, x: Shaped, indices: Shaped) -> Results:
         return [(self.options.source, x.dtype)]
