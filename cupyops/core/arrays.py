@@ -76,6 +76,14 @@ def on_device(array: Array) -> AbstractContextManager[object]:
     return _ONE_CPU if isinstance(array, np.ndarray) else array.device
 
 
+def converted(array: Array, dtype: Any, copy: bool = False) -> Array:
+    """Give an array in `dtype`, on its own device. It is copied only if need be, or if asked."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=copy)
+    with array.device:
+        return array.astype(dtype, copy=copy)
+
+
 def native_dtype(array: Array) -> np.dtype[Any]:
     """Return the array's dtype in this machine's byte order."""
     dtype: np.dtype[Any] = array.dtype

@@ -2,11 +2,11 @@
 
 from cupyops.autograd import Variable, call
 from cupyops.core.arguments import Real, check_result_size, real
-from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.roles import Role, Roles, roles
 from cupyops.core.settings import config
 from cupyops.functions.boxes.primitives import BOXES, BoxIou, Suppress
-from cupyops.functions.boxes.rows import CORNERS, converted, geometry_dtype
+from cupyops.functions.boxes.rows import CORNERS, geometry_dtype
 from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Indices, Plain

@@ -18,7 +18,6 @@ from cupyops.core.arguments import (
     real,
     sizes,
 )
-from cupyops.core.arrays import on_device
 from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
 from cupyops.core.roles import DATA, roles
 from cupyops.core.window_arguments import AXES, spatial_shape
@@ -186,11 +185,9 @@ def _pool_boxes(
     else:
         given, (x, boxes) = [boxes], checked_arrays(function, _OPERANDS, input, boxes)
     node = primitive(_grid(function, x.shape, *options))
-    rows = box_rows(function, x, boxes, node.options)
+    # The caller may go on to change its boxes, so the graph does not share them.
+    rows = box_rows(function, x, boxes, node.options, copy=is_recorded(input))
     check_result_size(function, node.results(x, rows)[0][0])
-    if is_recorded(input):
-        with on_device(rows):
-            rows = rows.copy()  # The caller may go on to change its boxes.
     y: V = call(node, beside_constants(input, *given), rows)
     return y
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cupyops.autograd import unwrap
 from cupyops.backends import backend_for
-from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import check_dtype
 from cupyops.core.geometry import BoxGrid
 from cupyops.core.settings import config
@@ -25,15 +25,7 @@ def geometry_dtype(*boxes: Array) -> type[np.floating[Any]]:
     return np.float32
 
 
-def converted(boxes: Array, dtype: type[np.floating[Any]]) -> Array:
-    """Give the boxes in `dtype`, with no copy if they have it."""
-    if boxes.dtype.type is dtype:
-        return boxes
-    with on_device(boxes):
-        return boxes.astype(dtype)
-
-
-def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid) -> Array:
+def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> Array:
     """Return float32 or float64 rows ``(image, *corners)`` for `x`, from an array or a list."""
     batch = x.shape[0]
     listed = None
@@ -42,7 +34,7 @@ def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid) -> Array:
         rows = _joined(x, listed, grid.rank)
     else:
         _check_columns(function, "boxes", boxes, grid.rank, indexed=True)
-        rows = converted(boxes, geometry_dtype(boxes))
+        rows = converted(boxes, geometry_dtype(boxes), copy)
     if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "

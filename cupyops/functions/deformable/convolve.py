@@ -1,7 +1,6 @@
 """Deformable convolution."""
 
 import math
-from typing import Any
 
 from cupyops.autograd import call
 from cupyops.core import geometry
@@ -103,12 +102,19 @@ def _deform_conv(
     bias: V | Plain | None,
     *sizes: object,
 ) -> V:
-    arrays = checked_arrays(function, DeformConv.operands, input, offset, mask, weight, bias)
-    shapes: list[Any] = [None if array is None else array.shape for array in arrays]
+    operands = input, offset, mask, weight, bias
+    x, p, m, w, b = checked_arrays(function, DeformConv.operands, *operands)
+    shapes = (
+        x.shape,
+        p.shape,
+        None if m is None else m.shape,
+        w.shape,
+        None if b is None else b.shape,
+    )
     node = DeformConv(_deformation(function, rank, *shapes, *sizes))
     y: V
-    if input.ndim == rank + 2:
-        y = call(node, input, offset, mask, weight, bias)
+    if x.ndim == rank + 2:
+        y = call(node, *operands)
     else:
         y = as_item(call(node, as_batch(input), as_batch(offset), as_batch(mask), weight, bias))
     return y

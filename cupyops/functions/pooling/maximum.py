@@ -2,7 +2,7 @@
 
 from cupyops.autograd import Variable, call, call_all
 from cupyops.core.arguments import Padding, Size, flag
-from cupyops.core.arrays import on_device
+from cupyops.core.arrays import converted
 from cupyops.core.dtypes import INT64
 from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
@@ -201,6 +201,5 @@ def _max_pool(
         return y
     y, argmax = call_all(MaxPoolArgmax(window), input)
     indices = argmax.array if isinstance(argmax, Variable) else argmax
-    with on_device(x):
-        # The caller may write to its indices, so the graph does not share them.
-        return y, indices.astype(INT64, copy=is_recorded(input))
+    # The caller may write to its indices, so the graph does not share them.
+    return y, converted(indices, INT64, is_recorded(input))
