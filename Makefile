@@ -5,7 +5,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
 # Test processes share the cores, so idle OpenMP threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8
-ISA := $(BIN)/python -c 'from cupyops.cpu.runtime import isa; print
+ISA := $(BIN)/python -c 'from cupyops.cpu.simd import isa; print
 FAMILY_TESTS := $(patsubst %/reference.py,%,$(wildcard tests/*/reference.py))
 # The tests whose outcome depends on how the CPU kernels were compiled.
 KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
@@ -90,13 +90,17 @@ $(GPU_STAGES): test-gpu-%:
 bench-gpu:
 	$(call on_gpu,$(VENV)/with-bench,benchmarks --gpu)
 
-# import-linter cannot read Cython, so grep holds it to the same layers.
+# import-linter cannot read Cython, so grep holds a folder to the packages that it may import.
+imports_only = ! grep -rnIP '^\s*(from|c?import) cupyops(?!\.($(2))\b)' cupyops/$(1)
+
 lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	! grep -nP '^(from|c?import) cupyops(?!\.(cpu|core)\b)' $(call SOURCES,pyx pxd)
+	$(call imports_only,cpu,cpu|core)
+	$(call imports_only,cpu/runtime,cpu.runtime|cpu.simd|core)
+	$(call imports_only,cpu/simd,cpu.simd|core)
 	PATH="$(BIN):$$PATH" cython-lint $(call SOURCES,pyx pxd)
 	$(BIN)/clang-format --dry-run --Werror $(call SOURCES,cpp hpp h cu cuh)
 

@@ -49,7 +49,7 @@ def vector_loops() -> list[Extension]:
             ],
             extra_link_args=LINK_FLAGS,
         )
-        for isa in runpy.run_path(str(CPU / "runtime/isa.py"))["INSTRUCTION_SETS"]
+        for isa in runpy.run_path(str(CPU / "simd/isa.py"))["INSTRUCTION_SETS"]
         if on_x86 or not isa.features
         if (wanted in ("all", isa.name) if wanted else not isa.for_testing)
     ]

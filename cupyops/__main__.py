@@ -9,7 +9,7 @@ import numpy as np
 
 import cupyops
 from cupyops import cpu, self_check
-from cupyops.cpu.runtime import isa
+from cupyops.cpu.simd import isa
 
 
 def main() -> int:

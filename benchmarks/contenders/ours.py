@@ -10,7 +10,7 @@ from benchmarks.contenders import Step
 from benchmarks.contenders.modes import make_step
 from benchmarks.devices import array_module
 from benchmarks.workloads import NETWORKS, Workload
-from cupyops.cpu.runtime import isa
+from cupyops.cpu.simd import isa
 
 
 class Cupyops:

@@ -6,7 +6,7 @@ Each family exports its kernels. The primitive that names one says what it does.
 from numpy import empty as empty
 
 try:
-    from cupyops.cpu.runtime.platform import has_openmp as has_openmp
+    from cupyops.cpu.simd.platform import has_openmp as has_openmp
 except ModuleNotFoundError as error:
     raise ImportError(
         f"cupyops was imported from a source tree whose kernels are not built ({__path__[0]}). "

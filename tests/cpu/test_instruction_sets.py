@@ -1,12 +1,12 @@
 import pytest
 
-from cupyops.cpu.runtime import isa
+from cupyops.cpu.simd import isa
 from tests.scripts import run_script
 
 REPORT = """
     import numpy as np
     from cupyops.cpu.simd import loops
-    from cupyops.cpu.runtime import isa
+    from cupyops.cpu.simd import isa
     print(isa.active(), 4 * loops.lanes_of(np.ones(1, np.float32)))
 """
 

@@ -1,1 +1,1 @@
-"""What the CPU kernels share: threads, scratch, instruction sets, loading and storing."""
+"""What the CPU kernels share: threads, scratch, loading and storing."""

@@ -9,7 +9,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from cupyops.cpu.runtime.platform import has_openmp, openmp_threads
+from cupyops.cpu.simd.platform import has_openmp, openmp_threads
 
 # OpenMP ends the process if it cannot start a thread, so absurd counts are refused.
 MAX_THREADS = 1024

@@ -1,1 +1,1 @@
-"""The vector inner loops, built once for each instruction set."""
+"""The instruction sets, and the vector loops that are built once for each."""

@@ -2,7 +2,7 @@
 
 import importlib
 
-from cupyops.cpu.runtime import isa
+from cupyops.cpu.simd import isa
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from numpy cimport NPY_DOUBLE, PyArray_TYPE, import_array, ndarray

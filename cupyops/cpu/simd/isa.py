@@ -31,7 +31,7 @@ def available() -> list[str]:
     """Name the instruction sets that were built and that this processor runs, fastest last."""
     from importlib.util import find_spec
 
-    from cupyops.cpu.runtime.platform import cpu_features
+    from cupyops.cpu.simd.platform import cpu_features
 
     return [
         isa.name
