@@ -110,8 +110,10 @@ class Primitive(FunctionNode, Generic[Options]):
         return [None if total is None else cast(total, dtype) for total in sums]
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
-        # A primitive's caller has checked its operands, so only a GPU has to be made current.
-        return self.forward(arrays) if type(arrays[0]) is np.ndarray else super()._run(arrays)
+        for array in arrays:
+            if type(array) is not np.ndarray and array is not None:
+                return super()._run(arrays)
+        return self.forward(arrays)  # whose results are our own, and need no check
 
 
 def _widened(values: Sequence[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.operators.calls import Call
 from tests.operators.catalogue import CATALOGUE, SPATIAL, takes_integers
 from tests.operators.checks import assert_close
 from tests.operators.layouts import layouts
@@ -86,6 +87,40 @@ def test_read_only_memory_maps(cpu, call, tmp_path):
     maps = {key: np.load(tmp_path / f"{key}.npy", mmap_mode="r") for key in arrays}
     assert all(type(result) is np.ndarray for result in call({k: maps[k] for k in call.arrays}))
     assert_layouts_do_not_matter(call, cpu, arrays, [maps])
+
+
+class Opinionated(np.ndarray):
+    """Like an array with units, it refuses NumPy's arithmetic."""
+
+    def __array_ufunc__(self, *arguments, **options):
+        return NotImplemented
+
+
+# These two use NumPy on an operand that is not the first.
+SCATTERED = Call.of(
+    "conv_transpose2d",
+    input=normal(2, 4, 2, 2),
+    weight=normal(4, 4, 12, 12),
+    bias=normal(4),
+    stride=12,
+)
+JOINED = Call.of(
+    "deform_conv2d",
+    input=normal(2, 16, 12, 12),
+    offset=normal(2, 18, 10, 10),
+    weight=normal(16, 2, 3, 3),
+    mask=normal(2, 9, 10, 10),
+)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    "call", [*CATALOGUE, SCATTERED.labelled("scattered"), JOINED.labelled("joined")], ids=str
+)
+def test_each_array_as_a_subclass(cpu, call):
+    arrays = host_arrays(call)
+    variants = [{key: array.view(Opinionated)} for key, array in arrays.items()]
+    assert_layouts_do_not_matter(call, cpu, arrays, variants)
 
 
 @pytest.mark.cpu
