@@ -137,7 +137,7 @@ class ScalarPower(FunctionNode):
         if self.exponent == 2 and x.dtype.kind == "f":
             return (x * x,)
         y = unstrided(widened(x)) ** self.exponent  # or float16 would round the exponent
-        return (y.astype(np.float16) if is_narrow(x) else y,)
+        return (y.astype(x.dtype.type) if is_narrow(x) else y,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Stop at an exponent of zero, so that a polynomial's derivatives are finite at zero."""

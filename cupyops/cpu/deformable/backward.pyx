@@ -9,7 +9,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.string cimport memset
 from libcpp.vector cimport vector
-from numpy cimport PyArray_NBYTES, PyArray_SIZE, PyArray_TYPE, import_array, ndarray
+from numpy cimport NPY_DOUBLE, PyArray_NBYTES, PyArray_SIZE, PyArray_TYPE, import_array, ndarray
 
 from cupyops.cpu.deformable.crowding cimport crowded_images
 from cupyops.cpu.deformable.loops cimport DeformableLoops, doubles, floats
@@ -24,7 +24,16 @@ from cupyops.cpu.deformable.sampler cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.runtime.boundary cimport advanced, data, empty, is_double, load, stage, store
+from cupyops.cpu.runtime.boundary cimport (
+    advanced,
+    data,
+    empty,
+    is_double,
+    load,
+    load_as,
+    stage,
+    store,
+)
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
 from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, add_up, chunk_count, partials_for
@@ -70,10 +79,10 @@ def grads(x, offset, mask, w, gy, deformation, *results):
 
 
 cdef _grad_in_float64(x, offset, mask, w, gy, deformation, slice image, gx):
-    wide = [a if a is None else a[image].astype(float) for a in (x, offset, mask, gy)]
-    x, offset, mask, gy = wide
+    operands = [a if a is None else a[image] for a in (x, offset, mask, gy)]
+    x, offset, mask, gy, w = [load_as(a, NPY_DOUBLE) for a in (*operands, w)]
     precise = np.empty(x.shape)
-    grads(x, offset, mask, w.astype(float), gy, deformation, precise, None, None, None)
+    grads(x, offset, mask, w, gy, deformation, precise, None, None, None)
     store(precise, gx[image])
 
 

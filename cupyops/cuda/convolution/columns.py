@@ -12,7 +12,7 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
-from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
+from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
 from cupyops.cuda.runtime.indexing import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
@@ -191,4 +191,4 @@ def _add_bias(images: Array, bias: Array | None) -> None:
 
 
 def _weight_matrices(w: Array, groups: int) -> Array:
-    return w.reshape(groups, w.shape[0] // groups, -1).astype(working_dtype(w.dtype), copy=False)
+    return load(w, working_dtype(w.dtype)).reshape(groups, w.shape[0] // groups, -1)
