@@ -6,7 +6,8 @@ attributes. So each module that once defined a public name still offers the publ
 
 import sys
 from importlib import import_module
-from types import ModuleType
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from typing import Any
 
 _REMOVED = (
@@ -31,6 +32,6 @@ def _public(name: str) -> Any:
 
 
 for _path in _REMOVED:
-    sys.modules[f"cupyops.{_path}"] = ModuleType(f"cupyops.{_path}")
+    sys.modules[f"cupyops.{_path}"] = module_from_spec(ModuleSpec(f"cupyops.{_path}", None))
 for _path in _REMOVED + _NOW_PACKAGES:
     vars(import_module(f"cupyops.{_path}"))["__getattr__"] = _public

@@ -10,14 +10,14 @@ from cupyops.autograd.shapes import Reshape, quietly, reshape, transpose, widene
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.dtypes import check_floats
-from cupyops.core.roles import Role, roles
+from cupyops.core.roles import DATA, roles
 
 
 class Product(Primitive[None]):
     """(B, M, K) times (B, K, N). `MatMul` adds broadcasting, and the derivatives."""
 
     kernel = "matmul"
-    operands = roles(a=Role("refused"), b=Role("refused"))
+    operands = roles(a=DATA, b=DATA)
 
     def results(self, a: Shaped, b: Shaped) -> Results:
         """Give (B, M, N)."""

@@ -77,7 +77,7 @@ def check_dtype(function: str, name: str, array: Array, kinds: str) -> None:
     """Raise a TypeError unless the dtype is in the table, and of one of NumPy's `kinds`."""
     if array.dtype.char not in CHARS[kinds]:
         raise TypeError(
-            f"{function}: expected {name} to have {_KINDS[kinds]} dtype, got {array.dtype}"
+            f"{function}: expected {name} to have {_KINDS[kinds]} dtype, got {native_dtype(array)}"
         )
 
 
@@ -90,7 +90,7 @@ def check_floats(function: str, **arrays: Array) -> None:
             if first.dtype.char not in CHARS["f"]:
                 raise TypeError(
                     f"{function}: expected {name} to be float16, float32 or float64, "
-                    f"got {first.dtype}"
+                    f"got {native_dtype(first)}"
                 )
         elif array.dtype.char != first.dtype.char:
             raise TypeError(

@@ -26,8 +26,8 @@ Roles: TypeAlias = Mapping[str, Role]
 
 DATA = Role("computed")
 OPTIONAL_DATA = Role("computed", optional=True)
-REAL_DATA = Role("computed", "fiub")  # for operators that only move values
-ANY_DATA = Role("computed", "fiubcmMOSUV")  # for those that leave the dtype to NumPy
+REAL_DATA = Role("computed", "fiub")
+ANY_DATA = Role("computed", "fiubcmMOSUV")  # for operators that leave the dtype to NumPy
 INDICES = Role("ignored", "iu")
 
 
@@ -38,10 +38,7 @@ def roles(**by_name: Role) -> Roles:
 
 def check_dtypes(function: str, operands: Roles, **arrays: Array) -> None:
     """Raise a TypeError unless the dtype of each named array suits its role."""
-    floats = {}
+    check_floats(function, **{name: x for name, x in arrays.items() if operands[name].kinds == "f"})
     for name, array in arrays.items():
-        if operands[name].kinds == "f":
-            floats[name] = array
-        else:
+        if operands[name].kinds != ANY_DATA.kinds:
             check_dtype(function, name, array, operands[name].kinds)
-    check_floats(function, **floats)

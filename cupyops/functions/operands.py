@@ -29,7 +29,7 @@ def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
         elif arrays and role.kinds == "f":
             plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
         else:
-            plain = array.dtype.char in CHARS[role.kinds]
+            plain = array.dtype.char in CHARS.get(role.kinds, ())
         if not plain:
             return _fully_checked(function, operands, values)
         arrays.append(array)

@@ -5,7 +5,10 @@ from cupyops.autograd.shapes import astype, check_integers
 from cupyops.core.arguments import Size, check_result_size, flag
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.roles import ANY_DATA, REAL_DATA, roles
+from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
+
+_ANY = roles(input=ANY_DATA)
 
 
 @operator(roles(input=REAL_DATA))
@@ -30,7 +33,7 @@ def broadcast_to(input: Operand, shape: Size) -> Operand:
     return astype(view, native_dtype(x))
 
 
-@operator(roles(input=ANY_DATA))
+@operator(_ANY)
 def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
     """Add up the elements along some axes, or all. Long sums lose no precision.
 
@@ -39,7 +42,7 @@ def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Ope
     >>> cupyops.sum(np.ones((2, 3)), axis=1)
     array([3., 3.])
     """
-    unwrap("sum", input=input)
+    checked_arrays("sum", _ANY, input)
     return reductions.total(input, axis, flag("sum", "keepdims", keepdims))
 
 
