@@ -5,7 +5,8 @@ The tests that hold for all operators find these modules in it:
 reference
     Slow, obvious NumPy versions, which share no code with the package. Each is named for its stem
     (`max_pool` for `max_pool2d`), takes the operator's arguments, and takes `rank` if it needs it.
-    Sums are float64 whatever the input's dtype. Nothing is checked.
+    One that can return indices always does, and has no `return_indices`. Sums are float64 whatever
+    the input's dtype. Nothing is checked.
 cases
     `catalogue(batch)`, with a small call of each operator, and `TYPED_CALLS` or `EXACT_TYPES`, for
     the type checker. The rest is what the declarations do not say: the stems that only move values
@@ -13,8 +14,12 @@ cases
     `NOT_SELF_CHECKED`, `NOT_IN_TORCH`, `NOT_ON_OPERATORS_PAGE`).
 strategies
     `STRATEGIES`, with Hypothesis's random calls of each stem.
-cpu_cases, cuda_cases
-    Calls that reach the tiles and kernels that the catalogue's do not.
+cpu_cases
+    Calls at the `tile_edges()`, and calls large enough to be `shared_out()` among threads.
+cuda_cases
+    Calls for the kernels and variants that the catalogue misses: `tiled()`, `other_kernels()`, and
+    `other_dtypes()` for integers. `many_planes(batch, channels)` and `many_boxes(count)` outgrow
+    a grid, and `crowded()` scatters many terms to one place.
 """
 
 import importlib

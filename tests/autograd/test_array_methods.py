@@ -70,6 +70,13 @@ def test_a_mean_may_count_past_float16(device):
     assert_array_equal(device.get(grad([x.mean()], [x])[0]), 2.0**-17)
 
 
+@pytest.mark.parametrize(("shape", "rows"), [((3, 0), [1, 1]), ((3, 2), []), ((0, 2), [])])
+def test_an_empty_selection_has_a_zero_gradient(device, shape, rows):
+    x = Variable(device.put(np.ones(shape)))
+    (gx,) = grad([x[device.put(np.array(rows, int))].sum()], [x])
+    assert_array_equal(device.get(gx), np.zeros(shape), strict=True)
+
+
 def test_an_index_may_repeat_past_float16(device):
     x = Variable(device.put(np.ones(2, "float16")))
     y = x[Variable(device.put(np.zeros(4096, int)))]

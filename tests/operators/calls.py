@@ -11,6 +11,8 @@ import numpy as np
 import cupyops
 from cupyops.functions.operators import OPERATORS
 
+UNDECLARED = "{} is not declared: give it `@operator`, and export it from cupyops/__init__.py"
+
 
 def stem_of(name):
     """Return an operator's name without its rank."""
@@ -37,9 +39,13 @@ class Call:
     constants: dict = field(default_factory=dict)  # boxes, scores and indices
     label: str = ""
 
+    def __post_init__(self):
+        assert self.name in OPERATORS, UNDECLARED.format(self.name)
+
     @classmethod
     def of(cls, name, **arguments):
         """Sort arguments by their declared roles. Arrays may be given as nested lists."""
+        assert name in OPERATORS, UNDECLARED.format(name)
         inputs, constants = {}, {}
         for key, role in OPERATORS[name].operands.items():
             if key in arguments and role.gradient == "computed":

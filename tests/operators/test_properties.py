@@ -30,11 +30,11 @@ def test_every_operator_has_a_strategy():
 
 
 def with_ties(call):
-    """Round the data and add NaN and -inf, so that the rules for picking a winner all apply."""
+    """Round the data and add NaN and infinities, so that each rule for a winner applies."""
     if call.stem not in SELECTING:
         return call
     x = call.inputs["input"].round()
-    return call.having(input=np.where(x > 2, np.nan, np.where(x < 0, -np.inf, x)))
+    return call.having(input=np.select([x > 2, x > 1, x < 0], [np.nan, np.inf, -np.inf], x))
 
 
 @pytest.mark.parametrize("stem", STRATEGIES)
