@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-import numpy as np
+from numpy import ndarray
 
 from cupyops import cpu
 from cupyops.core.arrays import Array
@@ -33,7 +33,7 @@ class Backend(Protocol):
 
 def backend_for(array: Array) -> Backend:
     """Return the back end that serves a NumPy or CuPy array."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, ndarray):
         return cpu
     from cupyops import cuda  # CuPy is optional, and slow to import.
 

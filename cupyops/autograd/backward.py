@@ -10,7 +10,7 @@ from cupyops.autograd.node import FunctionNode
 from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Record, Variable, check_like, check_matches
 from cupyops.core.arrays import Array, namespace, on_device, type_name
-from cupyops.core.settings import Settings, using_config
+from cupyops.core.settings import Settings, config, using_config
 
 
 def grad(
@@ -56,9 +56,13 @@ def grad(
         )
     seeds = [_seed(y, grad_outputs[i], f"grad_outputs[{i}]") for i, y in enumerate(outputs)]
     roots, wanted = [y._record for y in outputs], [x._record for x in inputs]
-    with using_config("enable_backprop", bool(enable_double_backprop)):
+    # A `with` block would be a twentieth of a small training step.
+    previous, config.enable_backprop = config.enable_backprop, bool(enable_double_backprop)
+    try:
         found = _propagate(nodes_behind(roots), zip(roots, seeds, strict=True), set(wanted))
         return list(_unshared([found.get(record) for record in wanted], seeds))
+    finally:
+        config.enable_backprop = previous
 
 
 def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool) -> None:
@@ -193,12 +197,12 @@ def _unshared(
     gradients: Iterable[Variable | None], seeds: list[Variable]
 ) -> Iterator[Variable | None]:
     """Copy just the gradients that could not be changed in place without changing another."""
-    taken = {id(_owner(seed.array)) for seed in seeds}
+    taken = {id(_owner(seed._array)) for seed in seeds}
     for gradient in gradients:
         if gradient is None:
             yield None
             continue
-        array = gradient.array
+        array = gradient._array
         owner = id(_owner(array))
         flags = array.flags
         dense = flags.c_contiguous or flags.f_contiguous

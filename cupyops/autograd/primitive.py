@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
-import numpy as np
+from numpy import ndarray
 
 from cupyops.autograd.node import FunctionNode, Gradients, call_all
 from cupyops.autograd.shapes import cast, widened
@@ -86,14 +86,18 @@ class Primitive(FunctionNode, Generic[Options]):
         if self._differentiable:
             self._input_indexes = tuple(self.kept_operands(self._differentiable))
             self._output_indexes = self.kept_results
-        backend, results = backend_for(inputs[0]), []
+        backend, has_work = backend_for(inputs[0]), False
+        results: tuple[Array, ...] = ()
         for result in self.results(*inputs):
-            results.append(result and backend.empty(result[0], result[1].type))
-        for array in results:
-            if array is not None and array.size:
-                getattr(backend, self.kernel)(*inputs, self.options, *results)
-                break
-        return tuple(results)
+            if result is None:
+                results += (None,)
+            else:
+                shape, dtype = result
+                results += (backend.empty(shape, dtype.type),)
+                has_work |= 0 not in shape
+        if has_work:
+            getattr(backend, self.kernel)(*inputs, self.options, *results)
+        return results
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
         """Apply the derivative rule to Variables."""
@@ -111,7 +115,7 @@ class Primitive(FunctionNode, Generic[Options]):
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         for array in arrays:
-            if type(array) is not np.ndarray and array is not None:
+            if type(array) is not ndarray and array is not None:
                 return super()._run(arrays)
         return self.forward(arrays)  # whose results are our own, and need no check
 

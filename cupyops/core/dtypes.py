@@ -61,6 +61,8 @@ _KINDS = {
 
 # The chars of the dtypes of each set of NumPy's kinds.
 CHARS = {kinds: {c for c, row in TRAITS.items() if row.dtype.kind in kinds} for kinds in _KINDS}
+ANY_KIND = "fiubcmMOSUV"
+CHARS[ANY_KIND] = set(np.typecodes["All"])
 
 
 def working_dtype(dtype: DType) -> DType:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import check_dtype, check_floats
+from cupyops.core.dtypes import ANY_KIND, check_dtype, check_floats
 
 
 class Role(NamedTuple):
@@ -27,7 +27,7 @@ Roles: TypeAlias = Mapping[str, Role]
 DATA = Role("computed")
 OPTIONAL_DATA = Role("computed", optional=True)
 REAL_DATA = Role("computed", "fiub")
-ANY_DATA = Role("computed", "fiubcmMOSUV")  # for operators that leave the dtype to NumPy
+ANY_DATA = Role("computed", ANY_KIND)  # for operators that leave the dtype to NumPy
 INDICES = Role("ignored", "iu")
 
 
@@ -40,5 +40,5 @@ def check_dtypes(function: str, operands: Roles, **arrays: Array) -> None:
     """Raise a TypeError unless the dtype of each named array suits its role."""
     check_floats(function, **{name: x for name, x in arrays.items() if operands[name].kinds == "f"})
     for name, array in arrays.items():
-        if operands[name].kinds != ANY_DATA.kinds:
+        if operands[name].kinds != ANY_KIND:
             check_dtype(function, name, array, operands[name].kinds)

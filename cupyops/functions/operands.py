@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from cupyops.autograd import Variable, unwrap
 from cupyops.core.arrays import Array
@@ -24,12 +24,12 @@ def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
         value = values[len(arrays)]
         array = value.array if isinstance(value, Variable) else value
         # The full checks would be a third of a small call's time.
-        if type(array) is not np.ndarray:
+        if type(array) is not ndarray:
             plain = array is None and role.optional
         elif arrays and role.kinds == "f":
             plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
         else:
-            plain = array.dtype.char in CHARS.get(role.kinds, ())
+            plain = array.dtype.char in CHARS[role.kinds]
         if not plain:
             return _fully_checked(function, operands, values)
         arrays.append(array)

@@ -1,8 +1,8 @@
 """Average pooling, over sliding and adaptive windows."""
 
 from cupyops.autograd import call
-from cupyops.core.arguments import Int, Padding, Size
-from cupyops.core.geometry import Average
+from cupyops.core.arguments import Int, Padding, Size, cached
+from cupyops.core.geometry import Average, Shape
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import adaptive_window, parse_average, pooling_window
@@ -153,13 +153,18 @@ def adaptive_avg_pool3d(input: V | Plain, output_size: OutputSize) -> V:
     return _adaptive_avg_pool("adaptive_avg_pool3d", 3, input, output_size)
 
 
-def _avg_pool(
-    function: str, rank: int, input: V | Plain, count_pad: object, divisor: object, *sizes: object
-) -> V:
+def _avg_pool(function: str, rank: int, input: V | Plain, *options: object) -> V:
     (x,) = checked_arrays(function, AvgPool.operands, input)
-    window = pooling_window(function, rank, x.shape, *sizes)
-    y: V = call(AvgPool(parse_average(function, window, count_pad, divisor)), input)
+    y: V = call(AvgPool(_average(function, rank, x.shape, *options)), input)
     return y
+
+
+@cached(trusted=3)
+def _average(
+    function: str, rank: int, shape: Shape, count_pad: object, divisor: object, *sizes: object
+) -> Average:
+    window = pooling_window(function, rank, shape, *sizes)
+    return parse_average(function, window, count_pad, divisor)
 
 
 def _adaptive_avg_pool(function: str, rank: int, input: V | Plain, output_size: object) -> V:
