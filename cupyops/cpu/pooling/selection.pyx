@@ -247,5 +247,5 @@ def find_bad_index(given, Index size):
     cdef Index j, bad = 0, count = PyArray_SIZE(indices)
     cdef int threads = team_for(count, indices).threads
     for j in prange(count, nogil=True, num_threads=threads):
-        bad += not -1 <= _index_at(values, narrow, j) < size
+        bad += <size_t>_index_at(values, narrow, j) + 1 > <size_t>size  # -1 wraps round to 0
     return int(((indices < -1) | (indices >= size)).argmax()) if bad else None
