@@ -24,6 +24,8 @@ SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize
 SANITIZED = os.environ.get("CUPYOPS_BUILD_SANITIZED") == "1"
 LINK_FLAGS = SANITIZERS if SANITIZED else []
 FLAGS = ["-std=c++17", "-fvisibility=hidden", "-fno-trapping-math", "-fno-math-errno"]
+# Or a short loop's speed would change by a tenth with the length of the code before it.
+FLAGS += ["-falign-loops=64"]
 # Python's own flags define signed overflow, which would hide it from the sanitizer.
 FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS] if SANITIZED else ["-O3", "-g0"]
 
