@@ -20,16 +20,19 @@ def is_recorded(operand: object) -> bool:
 def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
     """Return the arrays of a public function's operands, or raise unless each suits its role."""
     arrays: list[Array] = []
+    shared = None  # the dtype of the operands that take only floats
     for role in operands.values():
         value = values[len(arrays)]
         array = value.array if isinstance(value, Variable) else value
         # The full checks would be a third of a small call's time.
         if type(array) is not ndarray:
             plain = array is None and role.optional
-        elif arrays and role.kinds == "f":
-            plain = array.dtype is arrays[0].dtype and array.dtype.kind == "f"
+        elif shared is not None and role.kinds == "f":
+            plain = array.dtype is shared
         else:
             plain = array.dtype.char in CHARS[role.kinds]
+            if role.kinds == "f":
+                shared = array.dtype
         if not plain:
             return _fully_checked(function, operands, values)
         arrays.append(array)

@@ -27,8 +27,11 @@ def deform_conv(
 ) -> None:
     """Convolve with joined groups, and again without for the images that forbid it."""
     count = _groups_to_join(x, offset, w, deformation.window)
+    if count == 1:
+        forward.convolve(x, offset, mask, w, bias, deformation, y)
+        return
     forward.convolve(x, offset, mask, _joined(w, x, count), bias, deformation, y)
-    if count > 1 and (wild := _wild_images(x, mask)).any():
+    if (wild := _wild_images(x, mask)).any():
         apart = np.empty_like(y)
         forward.convolve(x, offset, mask, w, bias, deformation, apart)
         y[wild] = apart[wild]
@@ -66,8 +69,10 @@ def deform_conv_grads(
 
 def _groups_to_join(x: Array, offset: Array, w: Array, window: Window) -> int:
     """Count the groups to join. They must share offsets."""
+    if x.size < _LEAST_WORK:
+        return 1
     channels = w.shape[1]
-    if x.size < _LEAST_WORK or channels == x.shape[1] or 2 * channels > _JOINED_CHANNELS:
+    if channels == x.shape[1] or 2 * channels > _JOINED_CHANNELS:
         return 1
     offset_groups = offset.shape[1] // (window.rank * math.prod(window.kernel))
     sharing = x.shape[1] // offset_groups
@@ -94,8 +99,6 @@ def _wild_images(*batches: Array | None) -> Array:
 
 
 def _joined(w: Array, x: Array, count: int) -> Array:
-    if count == 1:
-        return w
     joined = np.zeros((len(w), count * w.shape[1], *w.shape[2:]), w.dtype)
     diagonal = _diagonal(joined, x, count)
     diagonal[...] = w.reshape(diagonal.shape)
