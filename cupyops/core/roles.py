@@ -40,5 +40,5 @@ def check_dtypes(function: str, operands: Roles, **arrays: Array) -> None:
     """Raise a TypeError unless the dtype of each named array suits its role."""
     check_floats(function, **{name: x for name, x in arrays.items() if operands[name].kinds == "f"})
     for name, array in arrays.items():
-        if operands[name].kinds != ANY_KIND:
+        if operands[name].kinds not in ("f", ANY_KIND):
             check_dtype(function, name, array, operands[name].kinds)

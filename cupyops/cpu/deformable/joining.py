@@ -69,10 +69,8 @@ def deform_conv_grads(
 
 def _groups_to_join(x: Array, offset: Array, w: Array, window: Window) -> int:
     """Count the groups to join. They must share offsets."""
-    if x.size < _LEAST_WORK:
-        return 1
     channels = w.shape[1]
-    if channels == x.shape[1] or 2 * channels > _JOINED_CHANNELS:
+    if x.size < _LEAST_WORK or channels == x.shape[1] or 2 * channels > _JOINED_CHANNELS:
         return 1
     offset_groups = offset.shape[1] // (window.rank * math.prod(window.kernel))
     sharing = x.shape[1] // offset_groups

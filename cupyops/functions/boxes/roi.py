@@ -187,6 +187,7 @@ def _pool_boxes(
     node = primitive(_grid(function, x.shape, *options))
     # The caller may go on to change its boxes, so the graph does not share them.
     rows = box_rows(function, x, boxes, node.options, copy=is_recorded(input))
+    # The base rule gives the values' shape, without the cost of an index result's.
     check_result_size(function, BinPooling.results(node, x, rows)[0][0])
     y: V = call(node, beside_constants(input, *given), rows)
     return y
