@@ -14,6 +14,11 @@ from cupyops.functions.operators import OPERATORS
 UNDECLARED = "{} is not declared: give it `@operator`, and export it from cupyops/__init__.py"
 
 
+def declared(name):
+    assert name in OPERATORS, UNDECLARED.format(name)
+    return OPERATORS[name]
+
+
 def stem_of(name):
     """Return an operator's name without its rank."""
     return re.sub(r"\dd$", "", name)
@@ -39,15 +44,11 @@ class Call:
     constants: dict = field(default_factory=dict)  # boxes, scores and indices
     label: str = ""
 
-    def __post_init__(self):
-        assert self.name in OPERATORS, UNDECLARED.format(self.name)
-
     @classmethod
     def of(cls, name, **arguments):
         """Sort arguments by their declared roles. Arrays may be given as nested lists."""
-        assert name in OPERATORS, UNDECLARED.format(name)
         inputs, constants = {}, {}
-        for key, role in OPERATORS[name].operands.items():
+        for key, role in declared(name).operands.items():
             if key in arguments and role.gradient == "computed":
                 inputs[key] = np.asarray(arguments.pop(key), float)
             elif key in arguments:
@@ -68,7 +69,7 @@ class Call:
 
     @property
     def family(self):
-        return OPERATORS[self.name].family
+        return declared(self.name).family
 
     @property
     def stem(self):
@@ -80,10 +81,10 @@ class Call:
 
     @property
     def parameters(self):
-        return parameters_of(OPERATORS[self.name].function)
+        return parameters_of(declared(self.name).function)
 
     def role(self, key):
-        return OPERATORS[self.name].operands[key.partition("[")[0]]
+        return declared(self.name).operands[key.partition("[")[0]]
 
     @property
     def arrays(self):

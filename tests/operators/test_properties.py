@@ -34,7 +34,7 @@ def with_ties(call):
     if call.stem not in SELECTING:
         return call
     x = call.inputs["input"].round()
-    return call.having(input=np.select([x > 2, x > 1, x < 0], [np.nan, np.inf, -np.inf], x))
+    return call.having(input=np.select([x > 2, x < -2, x < 0], [np.nan, np.inf, -np.inf], x))
 
 
 @pytest.mark.parametrize("stem", STRATEGIES)
