@@ -24,13 +24,12 @@ class Sum(FunctionNode):
         (x,) = inputs
         padded = (1,) * (x.ndim - len(self.shape)) + self.shape
         axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
-        is_float = x.dtype.kind == "f"
-        if not is_float and self.divisor is None:
+        if x.dtype.kind != "f" and self.divisor is None:
             return (x.sum(axis=axes, keepdims=True).reshape(self.shape),)
         y = precise_sum(x, axes).reshape(self.shape)
         if self.divisor is not None:
             y = y / self.divisor
-        return (y.astype(native_dtype(x), copy=False) if is_float else y,)
+        return (y.astype(native_dtype(x), copy=False) if x.dtype.kind in "fc" else y,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Spread the gradient."""
@@ -89,14 +88,15 @@ def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | No
 
 
 def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
-    """Sum in float64, and keep the axes."""
+    """Sum in double precision, and keep the axes."""
     # The order of summation, and so the result's last bits, must not depend on the layout.
     aligned = not isinstance(x, np.ndarray) or x.flags.aligned
     x = x.astype(native_dtype(x), order="C", copy=not aligned)
+    wide = np.complex128 if x.dtype.kind == "c" else np.float64
     if not isinstance(x, np.ndarray):
         # CuPy gives each result at most one block, so begin with many results, one for each plane.
         if x.ndim > 2 and axes[-2:] == (x.ndim - 2, x.ndim - 1):
-            x = x.sum(axis=axes[-2:], dtype=np.float64, keepdims=True)
+            x = x.sum(axis=axes[-2:], dtype=wide, keepdims=True)
     elif x.dtype == np.float32:
         # Along a contiguous run NumPy adds pairwise, which is as good and faster.
         start = x.ndim
@@ -104,4 +104,4 @@ def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
             start -= 1
         if math.prod(x.shape[start:]) > 1:
             x = x.sum(axis=tuple(range(start, x.ndim)), keepdims=True)
-    return x.sum(axis=axes, dtype=np.float64, keepdims=True)
+    return x.sum(axis=axes, dtype=wide, keepdims=True)

@@ -71,6 +71,19 @@ def test_log_softmax_of_huge_masked_long_and_empty_rows(device):
     assert cupyops.log_softmax(device.put(np.ones((2, 0)))).shape == (2, 0)
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (np.complex64([1 + 2j, 3]), np.complex64(2 + 1j)),
+        (np.array([1, 3], "m8[s]"), np.timedelta64(2, "s")),
+        (np.array([1, 2.5], object), np.float64(1.75)),
+    ],
+    ids=["complex", "timedelta", "object"],
+)
+def test_mean_takes_whatever_numpy_can_average(values, expected):
+    assert_array_equal(cupyops.mean(values), expected, strict=True)
+
+
 def test_concatenate_mixes_arrays_variables_and_dtypes(device):
     x = Variable(device.put(np.ones((1, 2), "float32")))
     y = cupyops.concatenate([x, device.put([[5.0]]), x[:, :0], x], axis=-1)

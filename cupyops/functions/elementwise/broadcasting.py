@@ -3,7 +3,7 @@
 from cupyops.autograd import Operand, call, reductions, unwrap
 from cupyops.autograd.shapes import astype, check_integers
 from cupyops.core.arguments import Size, check_result_size, flag
-from cupyops.core.arrays import Array, native_dtype
+from cupyops.core.arrays import native_dtype
 from cupyops.core.roles import ANY_DATA, REAL_DATA, roles
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
@@ -21,7 +21,12 @@ def broadcast_to(input: Operand, shape: Size) -> Operand:
     array([[1., 2.],
            [1., 2.]])
     """
-    x = _real_array("broadcast_to", input)
+    (x,) = unwrap("broadcast_to", input=input)
+    if x.dtype.kind not in REAL_DATA.kinds:  # With no kernel to suit, a long double will do too.
+        raise TypeError(
+            "broadcast_to: expected input to have a floating-point, integer or bool dtype, "
+            f"got {x.dtype}"
+        )
     sizes = check_integers("broadcast_to", "shape", shape)
     pairs = zip(reversed(x.shape), reversed(sizes), strict=False)
     if len(sizes) < x.ndim or min(sizes, default=0) < 0 or any(n not in (1, m) for n, m in pairs):
@@ -46,7 +51,7 @@ def sum(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Ope
     return reductions.total(input, axis, flag("sum", "keepdims", keepdims))
 
 
-@operator(roles(input=REAL_DATA))
+@operator(_ANY)
 def mean(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Operand:
     """Average the elements along some axes, or all.
 
@@ -55,16 +60,5 @@ def mean(input: Operand, axis: Size | None = None, keepdims: bool = False) -> Op
     >>> cupyops.mean(np.array([[1.0, 2.0]]), axis=1, keepdims=True)
     array([[1.5]])
     """
-    _real_array("mean", input)
+    checked_arrays("mean", _ANY, input)
     return reductions.mean(input, axis, flag("mean", "keepdims", keepdims))
-
-
-def _real_array(function: str, input: object) -> Array:
-    """Check the kind alone: with no kernel to suit, a long double will do too."""
-    (x,) = unwrap(function, input=input)
-    if x.dtype.kind not in REAL_DATA.kinds:
-        raise TypeError(
-            f"{function}: expected input to have a floating-point, integer or bool dtype, "
-            f"got {x.dtype}"
-        )
-    return x
