@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 import cupyops
 from cupyops.autograd import call_all
 from cupyops.backends import Backend, backend_for
-from tests.primitives import KERNELS, uses_of
+from cupyops.core.dtypes import INTEGERS
+from tests.primitives import KERNELS, PRIMITIVES, uses_of
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 
@@ -35,6 +36,33 @@ def test_operands_suit_their_roles(kernel):
     for use in uses_of(kernel):
         for array, role in zip(use.operands, use.kind.operands.values(), strict=True):
             assert role.optional if array is None else array.dtype.kind in role.kinds
+
+
+def constants_of(primitive):
+    """Give the position and the role of each operand that has no gradient."""
+    roles = enumerate(primitive.operands.values())
+    return [(i, role) for i, role in roles if role.gradient != "computed"]
+
+
+@pytest.mark.parametrize("kernel", [kind.kernel for kind in PRIMITIVES if constants_of(kind)])
+def test_a_kernel_reads_constants_of_every_dtype_that_their_roles_admit(device, kernel):
+    def run(use, position, constant):
+        arrays = [*use.operands[:position], constant, *use.operands[position + 1 :]]
+        operands = [None if array is None else device.put(array) for array in arrays]
+        with cupyops.using_config("deterministic", True):
+            return [device.get(y) for y in call_all(use.primitive(), *operands)]
+
+    for use in uses_of(kernel, "float32"):
+        for position, role in constants_of(use.kind):
+            if use.operands[position] is None:
+                continue
+            whole = use.operands[position].clip(0, 127).round()  # which every dtype holds
+            usual = run(use, position, whole.astype("float32" if "f" in role.kinds else "int64"))
+            for dtype in (*INTEGERS, np.dtype("float16")):
+                if dtype.kind in role.kinds:
+                    found = run(use, position, whole.astype(dtype))
+                    for y, expected in zip(found, usual, strict=True):
+                        assert_array_equal(y, expected, str(dtype), strict=True)
 
 
 @every_kernel

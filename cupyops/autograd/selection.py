@@ -8,14 +8,14 @@ from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.core.geometry import Selection
-from cupyops.core.roles import DATA, INDICES, Role, roles
+from cupyops.core.roles import BOXES, DATA, INDICES, roles
 
 
 class Gather(Primitive[Selection]):
     """The selected elements, or zero where none is selected."""
 
     kernel = "gather"
-    operands = roles(input=DATA, indices=INDICES, boxes=Role("ignored", optional=True))
+    operands = roles(input=DATA, indices=INDICES, boxes=BOXES._replace(optional=True))
 
     def results(self, x: Shaped, indices: Shaped, boxes: Shaped | None) -> Results:
         return [(indices.shape, x.dtype)]

@@ -47,7 +47,7 @@ _TABLE = [
 TRAITS = {char: row for char in np.typecodes["All"] for row in _TABLE if row.dtype == char}
 FLOATS = tuple(row.dtype for row in _TABLE if row.dtype.kind == "f")
 INTEGERS = tuple(row.dtype for row in _TABLE if row.dtype.kind in "iu")
-FLOAT32, INT32, INT64, BOOL = map(np.dtype, ("float32", "int32", "int64", "bool"))
+FLOAT32, FLOAT64, INT32, INT64, BOOL = map(np.dtype, ("f4", "f8", "i4", "i8", "b1"))
 
 # The chars of the dtypes that are computed in a wider one.
 NARROW = frozenset(char for char, row in TRAITS.items() if row.working != row.dtype)
@@ -68,6 +68,14 @@ CHARS[ANY_KIND] = set(np.typecodes["All"])
 def working_dtype(dtype: DType) -> DType:
     """Return the dtype in which elements are computed and summed."""
     return TRAITS[dtype.char].working
+
+
+def geometry_dtype(*boxes: DType) -> DType:
+    """Return the dtype in which the geometry of boxes with these dtypes is computed."""
+    for dtype in boxes:
+        if dtype.char == "d":
+            return FLOAT64
+    return FLOAT32
 
 
 def index_dtype(plane: Shape) -> DType:

@@ -29,6 +29,7 @@ OPTIONAL_DATA = Role("computed", optional=True)
 REAL_DATA = Role("computed", "fiub")
 ANY_DATA = Role("computed", ANY_KIND)  # for operators that leave the dtype to NumPy
 INDICES = Role("ignored", "iu")
+BOXES = Role("ignored", "fiu")
 
 
 def roles(**by_name: Role) -> Roles:

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from numpy cimport import_array, ndarray
 
 from cupyops.cpu.boxes.images cimport image_named
-from cupyops.cpu.runtime.boundary cimport data, is_double, load
+from cupyops.cpu.runtime.boundary cimport data, is_double, load_boxes
 from cupyops.cpu.runtime.channels_last cimport pixels_in
 from cupyops.cpu.runtime.counting cimport ceil_div
 from cupyops.cpu.simd.loops cimport real
@@ -38,7 +38,7 @@ cdef Grid _read_grid(grid) except *:
 
 
 def find_bad_box(given, grid):
-    cdef ndarray boxes = load(given)
+    cdef ndarray boxes = load_boxes(given)
     cdef Grid settings = _read_grid(grid)
     cdef Index k, width = boxes.shape[1], batch = grid.batch
     cdef bint good
@@ -74,7 +74,7 @@ cdef class BinTable:
     """
 
     def __init__(self, given, grid):
-        cdef ndarray boxes = load(given)
+        cdef ndarray boxes = load_boxes(given)
         cdef Grid settings = _read_grid(grid)
         self.size[0], self.size[1], self.size[2] = grid.input
         self.count[0], self.count[1], self.count[2] = grid.output

@@ -4,7 +4,7 @@ import numpy as np
 
 from numpy cimport import_array
 
-from cupyops.cpu.runtime.boundary cimport data, is_double, load
+from cupyops.cpu.runtime.boundary cimport data, is_double, load_boxes
 
 import_array()
 
@@ -16,7 +16,7 @@ cdef class ImageOrder:
     """
 
     def __init__(self, given, Index batch):
-        cdef ndarray boxes = load(given)
+        cdef ndarray boxes = load_boxes(given)
         cdef Index k, n, count = boxes.shape[0], width = boxes.shape[1]
         self.storage = np.zeros(2 * count + batch + 3, np.intp)
         self.batch, self.image = batch, <Index*>data(self.storage)

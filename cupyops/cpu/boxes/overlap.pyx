@@ -8,10 +8,10 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, nextafterf
 from libc.stdint cimport int64_t
 from libc.string cimport memset
-from numpy cimport ndarray
+from numpy cimport PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.loops cimport BoxLoops, doubles, floats
-from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_as, stage, store
+from cupyops.cpu.runtime.boundary cimport data, is_double, load_as, load_boxes, stage, store
 from cupyops.cpu.runtime.counting cimport skewed
 from cupyops.cpu.runtime.team cimport Team, team_for
 from cupyops.cpu.simd.loops cimport Index, real
@@ -46,7 +46,9 @@ cdef inline void _put(Columns columns, Index at, real* box) noexcept nogil:
 
 
 def box_iou(given1, given2, options, result):
-    cdef ndarray boxes1 = load(given1), boxes2 = load(given2), iou = stage(result)
+    cdef ndarray iou = stage(result)
+    cdef int dtype = PyArray_TYPE(iou)
+    cdef ndarray boxes1 = load_as(given1, dtype), boxes2 = load_as(given2, dtype)
     if is_double(iou):
         _fill_iou(doubles, <double*>data(boxes1), len(boxes1), boxes2, <double*>data(iou))
     else:
@@ -69,7 +71,7 @@ cdef void _fill_iou(
 
 
 def nms(given, given_classes, double threshold, result):
-    cdef ndarray boxes = load(given), keep = stage(result)
+    cdef ndarray boxes = load_boxes(given), keep = stage(result)
     cdef ndarray classes = load_as(given_classes, cnp.NPY_INT64)
     cdef Team team = team_for(0, boxes)
     cdef Columns kept = _columns_for(team, boxes)

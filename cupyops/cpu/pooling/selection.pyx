@@ -15,6 +15,7 @@ from cupyops.cpu.runtime.boundary cimport (
     is_double,
     load,
     load_as,
+    load_indices,
     load_to_add,
     stage,
     stage_as,
@@ -52,7 +53,7 @@ cdef class Layout:
     cdef Team team
 
     def __init__(self, indices, boxes, selection):
-        self.indices = load(indices)
+        self.indices = load_indices(indices)
         self.at, self.narrow = data(self.indices), PyArray_ITEMSIZE(self.indices) == 4
         shape, source, rank = indices.shape, selection.source, selection.rank
         self.planes, self.picks = math.prod(shape[:-rank]), math.prod(shape[-rank:])

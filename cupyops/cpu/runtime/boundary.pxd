@@ -10,6 +10,8 @@ cdef enum:
 
 cpdef ndarray load(ndarray operand)
 cdef ndarray load_as(ndarray operand, int dtype)
+cdef ndarray load_boxes(ndarray boxes)
+cdef ndarray load_indices(ndarray indices)
 cdef ndarray load_to_add(ndarray operand, Index terms)
 cpdef ndarray stage(ndarray result)
 cdef ndarray stage_as(ndarray result, int dtype)

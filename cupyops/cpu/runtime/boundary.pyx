@@ -27,7 +27,18 @@ cpdef ndarray load(ndarray operand):
 cdef ndarray load_as(ndarray operand, int dtype):
     if operand is None or _is_plain(operand, dtype):
         return operand
-    return cnp.PyArray_FROM_OTF(operand, dtype, cnp.NPY_ARRAY_IN_ARRAY)
+    return cnp.PyArray_FROM_OTF(operand, dtype, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+
+
+cdef ndarray load_boxes(ndarray boxes):
+    """Load boxes in their `geometry_dtype`."""
+    return load_as(boxes, NPY_DOUBLE if is_double(boxes) else cnp.NPY_FLOAT)
+
+
+cdef ndarray load_indices(ndarray indices):
+    """Load indices as int64, unless they are int32."""
+    cdef bint narrow = PyArray_TYPE(indices) == cnp.NPY_INT32
+    return load_as(indices, cnp.NPY_INT32 if narrow else cnp.NPY_INT64)
 
 
 cdef ndarray load_to_add(ndarray operand, Index terms):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Triple
-from cupyops.cuda.runtime.boundary import empty
+from cupyops.cuda.runtime.boundary import empty, load_boxes
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
 
 MAX_TABLE_BYTES = 64 * 2**20
@@ -95,6 +95,6 @@ def _bins(grid: BoxGrid) -> Bins:
 def _launch(
     kernel: Kernel, boxes: Array, bins: Bins, tables: tuple[Array, ...], index: Any, dtype: Any
 ) -> None:
-    slots = boxes.shape[0] * sum(bins.output)
+    boxes, slots = load_boxes(boxes), boxes.shape[0] * sum(bins.output)
     variant = {"Box": boxes.dtype, "Real": dtype, "Index": index}
     kernel((boxes, bins, slots), tables, grid=blocks_for(slots, _BLOCK), block=_BLOCK, **variant)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.runtime.boundary import empty, fills, load, zeros
+from cupyops.cuda.runtime.boundary import empty, fills, load, load_boxes, zeros
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
 from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
 
@@ -31,6 +31,7 @@ class Slab(NamedTuple):
 @fills(1)
 def box_iou(boxes1: Array, boxes2: Array, options: None, iou: Array) -> None:
     """Compare every pair of boxes."""
+    boxes1, boxes2 = load(boxes1, iou.dtype), load(boxes2, iou.dtype)
     rows, columns = iou.shape
     # Blocks grow tall where there are few columns, as for many anchors against a few targets.
     width = min(columns, BLOCK)
@@ -43,8 +44,8 @@ def box_iou(boxes1: Array, boxes2: Array, options: None, iou: Array) -> None:
 @fills(1)
 def nms(boxes: Array, classes: Array | None, threshold: float, keep: Array) -> None:
     """Settle the boxes a slab at a time."""
+    boxes, classes = load_boxes(boxes), load(classes, np.int64)
     count, variant = boxes.shape[0], _variant(boxes)
-    boxes, classes = load(boxes), load(classes)
     kept = empty(boxes, (blocks_for(count, WARP),), np.uint32)
     suppressed = zeros(boxes, (count,), np.uint32)
     for first in range(0, count, SLAB):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import FLOATS, working_dtype
+from cupyops.core.dtypes import FLOATS, NARROW, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
@@ -172,7 +172,7 @@ def _is_own_columns(images: Array, window: Window) -> bool:
         window.kernel == window.stride == (1, 1, 1)
         and window.input == window.output
         and not any(window.before)
-        and images.dtype != np.float16
+        and images.dtype.char not in NARROW
         and (images.shape[0] == 1 or size >= _SMALLEST_IMAGE_AS_MATRIX)
         and index_type(size) is np.int32
     )

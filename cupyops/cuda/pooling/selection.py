@@ -10,7 +10,7 @@ from cupyops.core.dtypes import FLOATS
 from cupyops.core.geometry import AdaptiveWindow, Selection, Window
 from cupyops.cuda.pooling import maximum_tiles
 from cupyops.cuda.runtime.accumulator import Accumulator
-from cupyops.cuda.runtime.boundary import fills, load, zeros
+from cupyops.cuda.runtime.boundary import fills, load, load_indices, zeros
 from cupyops.cuda.runtime.indexing import Divisor, by_width, divisor
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
@@ -66,7 +66,7 @@ def scatter_add(
 ) -> None:
     """Add each element of `gy` to the selected element of zeros."""
     if selection.window is not None:
-        _scatter_in_windows(gy, indices, selection.window, gx)
+        _scatter_in_windows(gy, load_indices(indices), selection.window, gx)
         return
     gy, lookup = load(gy), _lookup(indices, boxes, selection)
     count = 1 if boxes is None else boxes.shape[0]
@@ -133,7 +133,7 @@ def _lookup(indices: Array, boxes: Array | None, selection: Selection) -> _Looku
         images = load(boxes[:, 0], np.float64)
     per_plane = math.prod(indices.shape[len(source) - rank :])
     layout = Layout(divisor(per_plane), divisor(channels), math.prod(source[-rank:]), batch)
-    return _Lookup(*by_width(load(indices)), images, layout, indices.size)
+    return _Lookup(*by_width(load_indices(indices)), images, layout, indices.size)
 
 
 def _bits(array: Array) -> Array:

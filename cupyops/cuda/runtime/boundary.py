@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import cupy
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import INT32, INT64, geometry_dtype
 from cupyops.core.geometry import Shape
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -39,6 +40,16 @@ def load(operand: Array | None, dtype: Any = None) -> Array:
         return operand
     with operand.device:
         return operand.astype(operand.dtype if dtype is None else dtype, order="C")
+
+
+def load_boxes(boxes: Array) -> Array:
+    """Load boxes in their `geometry_dtype`."""
+    return load(boxes, geometry_dtype(boxes.dtype))
+
+
+def load_indices(indices: Array) -> Array:
+    """Load indices as int64, unless they are int32."""
+    return load(indices, INT32 if indices.dtype == INT32 else INT64)
 
 
 def stage(result: Array | None, dtype: Any = None) -> Array:

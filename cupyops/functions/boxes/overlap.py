@@ -3,10 +3,11 @@
 from cupyops.autograd import Variable, call
 from cupyops.core.arguments import Real, check_result_size, real
 from cupyops.core.arrays import Array, converted, namespace, on_device
-from cupyops.core.roles import Role, Roles, roles
+from cupyops.core.dtypes import FLOAT32, FLOAT64, geometry_dtype
+from cupyops.core.roles import BOXES, Role, Roles, roles
 from cupyops.core.settings import config
-from cupyops.functions.boxes.primitives import BOXES, BoxIou, Suppress
-from cupyops.functions.boxes.rows import CORNERS, geometry_dtype
+from cupyops.functions.boxes.primitives import BoxIou, Suppress
+from cupyops.functions.boxes.rows import CORNERS
 from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Indices, Plain
@@ -14,8 +15,8 @@ from cupyops.functions.signatures import Indices, Plain
 _SCORED = roles(boxes=BOXES, scores=Role("ignored", "fiu"))
 _CLASSIFIED = roles(**_SCORED, idxs=Role("ignored", "fiub"))
 
-# By the bytes in a coordinate, and the rank.
-_LARGEST_CORNER = {(4, 2): 1e18, (4, 3): 1e12, (8, 2): 1e153, (8, 3): 1e102}
+# By the dtype and the rank.
+_LARGEST_CORNER = {(FLOAT32, 2): 1e18, (FLOAT32, 3): 1e12, (FLOAT64, 2): 1e153, (FLOAT64, 3): 1e102}
 
 
 @operator(BoxIou.operands)
@@ -52,8 +53,8 @@ def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
             f"got shape {b.shape}"
         )
     primitive = BoxIou(None)
-    check_result_size("box_iou", primitive.results(a, b)[0][0])
-    dtype = geometry_dtype(a, b)
+    ((shape, dtype),) = primitive.results(a, b)
+    check_result_size("box_iou", shape)
     a, b = converted(a, dtype), converted(b, dtype)
     if config.check_values:
         with on_device(a):
@@ -126,7 +127,7 @@ def _suppress(function: str, iou_threshold: object, operands: Roles, *values: ob
                 f"got shape {column.shape}"
             )
     threshold = real(function, "iou_threshold", iou_threshold)
-    boxes = converted(boxes, geometry_dtype(boxes))
+    boxes = converted(boxes, geometry_dtype(boxes.dtype))
     with on_device(boxes):
         if config.check_values:
             _check_values(function, boxes=boxes, scores=columns[0])
@@ -159,7 +160,7 @@ def _check_corners(function: str, name: str, boxes: Array) -> None:
 def _check_values(function: str, **arrays: Array) -> None:
     """Refuse NaN scores, and corners at which a union could overflow, in one read from a GPU."""
     first, second = arrays.values()
-    limit = _LARGEST_CORNER[first.dtype.itemsize, first.shape[1] // 2]
+    limit = _LARGEST_CORNER[first.dtype, first.shape[1] // 2]
     valid = abs(first) <= limit, second == second if "scores" in arrays else abs(second) <= limit
     count = namespace(first).count_nonzero
     if count(valid[0]) + count(valid[1]) == first.size + second.size:

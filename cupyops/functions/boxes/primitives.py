@@ -1,8 +1,8 @@
 """The kernels of the box operators.
 
-Boxes are float32 or float64, and set the precision of their own geometry. Those of a region are
-(K, 1 + 2 * rank). One whose image is -1, or to which `find_bad_box` would object, gives zeros and
-no gradient.
+Boxes set the precision of their own geometry, which is their `geometry_dtype`. Those of a region
+are (K, 1 + 2 * rank). One whose image is -1, or to which `find_bad_box` would object, gives zeros
+and no gradient.
 """
 
 import math
@@ -11,11 +11,9 @@ from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.autograd.selection import ScatterAdd
-from cupyops.core.dtypes import BOOL, index_dtype
-from cupyops.core.geometry import BoxGrid, Selection, input_shape, output_shape
-from cupyops.core.roles import DATA, Role, roles
-
-BOXES = Role("ignored", "fiu")
+from cupyops.core.dtypes import BOOL, geometry_dtype, index_dtype
+from cupyops.core.geometry import BoxGrid, Selection, Shape, input_shape, output_shape
+from cupyops.core.roles import BOXES, DATA, Role, roles
 
 
 class BinPooling(Primitive[BoxGrid]):
@@ -24,8 +22,12 @@ class BinPooling(Primitive[BoxGrid]):
     operands = roles(input=DATA, boxes=BOXES)
 
     def results(self, x: Shaped, boxes: Shaped) -> Results:
+        return [(self.bins_shape(x, boxes), x.dtype)]
+
+    def bins_shape(self, x: Shaped, boxes: Shaped) -> Shape:
+        """Give the shape of every result."""
         grid = self.options
-        return [((boxes.shape[0], x.shape[1] // _planes(grid), *output_shape(grid)), x.dtype)]
+        return (boxes.shape[0], x.shape[1] // _planes(grid), *output_shape(grid))
 
 
 class RoiPool(BinPooling):
@@ -41,8 +43,8 @@ class RoiPoolArgmax(BinPooling):
     kept_results = (1,)
 
     def results(self, x: Shaped, boxes: Shaped) -> Results:
-        ((shape, dtype),) = super().results(x, boxes)
-        return [(shape, dtype), (shape, index_dtype(self.options.input))]
+        shape = self.bins_shape(x, boxes)
+        return [(shape, x.dtype), (shape, index_dtype(self.options.input))]
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         x, boxes = at.operands
@@ -74,20 +76,20 @@ class RoiAverageTranspose(Primitive[BoxGrid]):
 
 
 class BoxIou(Primitive[None]):
-    """The (K, L) IoU of (K, 2 * rank) and (L, 2 * rank) boxes of one dtype."""
+    """The (K, L) IoU of (K, 2 * rank) and (L, 2 * rank) boxes."""
 
     kernel = "box_iou"
     operands = roles(boxes1=Role("refused", "fiu"), boxes2=Role("refused", "fiu"))
 
     def results(self, boxes1: Shaped, boxes2: Shaped) -> Results:
-        return [((boxes1.shape[0], boxes2.shape[0]), boxes1.dtype)]
+        return [((boxes1.shape[0], boxes2.shape[0]), geometry_dtype(boxes1.dtype, boxes2.dtype))]
 
 
 class Suppress(Primitive[float]):
     """A mark on each box that no earlier kept box of its class overlaps by more than a threshold.
 
-    Boxes come best first within each class, and each class (int64) is one unbroken run. The IoU,
-    in the boxes' dtype, is compared with the threshold exactly.
+    Boxes come best first within each class, and each class is one unbroken run. The IoU, in the
+    boxes' precision, is compared with the threshold exactly.
     """
 
     kernel = "nms"

@@ -19,9 +19,9 @@ from cupyops.core.arguments import (
     sizes,
 )
 from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
-from cupyops.core.roles import DATA, roles
+from cupyops.core.roles import BOXES, DATA, roles
 from cupyops.core.window_arguments import AXES, spatial_shape
-from cupyops.functions.boxes.primitives import BOXES, BinPooling, RoiAverage, RoiPool, RoiPoolArgmax
+from cupyops.functions.boxes.primitives import BinPooling, RoiAverage, RoiPool, RoiPoolArgmax
 from cupyops.functions.boxes.rows import box_rows
 from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
@@ -187,8 +187,7 @@ def _pool_boxes(
     node = primitive(_grid(function, x.shape, *options))
     # The caller may go on to change its boxes, so the graph does not share them.
     rows = box_rows(function, x, boxes, node.options, copy=is_recorded(input))
-    # The base rule gives the values' shape, without the cost of an index result's.
-    check_result_size(function, BinPooling.results(node, x, rows)[0][0])
+    check_result_size(function, node.bins_shape(x, rows))
     y: V = call(node, beside_constants(input, *given), rows)
     return y
 

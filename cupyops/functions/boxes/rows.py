@@ -8,21 +8,13 @@ import numpy as np
 from cupyops.autograd import unwrap
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array, converted, namespace, on_device
-from cupyops.core.dtypes import check_dtype
+from cupyops.core.dtypes import check_dtype, geometry_dtype
 from cupyops.core.geometry import BoxGrid
+from cupyops.core.roles import BOXES
 from cupyops.core.settings import config
-from cupyops.functions.boxes.primitives import BOXES
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24
-
-
-def geometry_dtype(*boxes: Array) -> type[np.floating[Any]]:
-    """Return the dtype that the boxes' geometry is computed in."""
-    for array in boxes:
-        if array.dtype.type is np.float64:
-            return np.float64
-    return np.float32
 
 
 def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> Array:
@@ -34,7 +26,7 @@ def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> 
         rows = _joined(x, listed, grid.rank)
     else:
         _check_columns(function, "boxes", boxes, grid.rank, indexed=True)
-        rows = converted(boxes, geometry_dtype(boxes), copy)
+        rows = converted(boxes, geometry_dtype(boxes.dtype), copy)
     if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
@@ -76,7 +68,8 @@ def _per_image(function: str, x: Array, boxes: Any, rank: int) -> list[Array]:
 def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
     with on_device(x):
         shape = (sum(map(len, per_image)), 1 + 2 * rank)
-        rows, start = namespace(x).empty(shape, geometry_dtype(*per_image)), 0
+        dtype = geometry_dtype(*[corners.dtype for corners in per_image])
+        rows, start = namespace(x).empty(shape, dtype), 0
         for image, corners in enumerate(per_image):
             stop = start + len(corners)
             rows[start:stop, 0] = image
