@@ -99,6 +99,9 @@ lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(call imports_only,cpu,cpu|core)
+	for family in $(notdir $(FAMILY_TESTS)); do \
+	    $(call imports_only,cpu/$$family,cpu.'$$family'|cpu.runtime|cpu.simd|core) -s || exit 1; \
+	done
 	$(call imports_only,cpu/runtime,cpu.runtime|cpu.simd|core)
 	$(call imports_only,cpu/simd,cpu.simd|core)
 	PATH="$(BIN):$$PATH" cython-lint $(call SOURCES,pyx pxd)

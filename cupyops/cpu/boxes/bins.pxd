@@ -1,8 +1,8 @@
 cimport cython
 from libcpp.vector cimport vector
 
-from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.runtime.channels_last cimport Region
+from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.simd.loops cimport Index, Span
 
 

@@ -9,10 +9,10 @@ from libc.math cimport ceil, floor, isfinite, round
 from libc.string cimport memset
 from numpy cimport import_array, ndarray
 
-from cupyops.cpu.boxes.images cimport image_named
 from cupyops.cpu.runtime.boundary cimport data, is_double, load_boxes
 from cupyops.cpu.runtime.channels_last cimport pixels_in
 from cupyops.cpu.runtime.counting cimport ceil_div
+from cupyops.cpu.runtime.image_order cimport image_named
 from cupyops.cpu.simd.loops cimport real
 
 import_array()

@@ -13,7 +13,6 @@ from libcpp.vector cimport vector
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
-from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.runtime.boundary cimport (
     advanced,
     data,
@@ -33,6 +32,7 @@ from cupyops.cpu.runtime.channels_last cimport (
     store_pixels,
 )
 from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
+from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, doubles, floats, real
 

@@ -8,7 +8,6 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.boxes.images cimport ImageOrder
 from cupyops.cpu.runtime.boundary cimport (
     LONGEST_SCATTER,
     data,
@@ -22,6 +21,7 @@ from cupyops.cpu.runtime.boundary cimport (
     store,
 )
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block
+from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
