@@ -179,74 +179,74 @@ cdef Span _union(Span a, Span b) noexcept:
     return Span(start, max(a.start + a.count, b.start + b.count) - start)
 
 
-cdef void _run(const Loops[real]* simd, CropPooling job) except *:
-    cdef Index i, count = job.table.weights.size()
-    job.weights = job.team.shared(count)
+cdef void _run(const Loops[real]* simd, CropPooling call) except *:
+    cdef Index i, count = call.table.weights.size()
+    call.weights = call.team.shared(count)
     for i in range(count):
-        (<real*>job.weights)[i] = <real>job.table.weights[i]
+        (<real*>call.weights)[i] = <real>call.table.weights[i]
 
-    count = job.blocks.size() * (job.table.images.batch if job.backward else job.crops.size())
-    for i in prange(count, nogil=True, num_threads=job.team.threads, schedule="dynamic"):
-        if job.backward:
-            _spread_image(simd, job, i)
+    count = call.blocks.size() * (call.table.images.batch if call.backward else call.crops.size())
+    for i in prange(count, nogil=True, num_threads=call.team.threads, schedule="dynamic"):
+        if call.backward:
+            _spread_image(simd, call, i)
         else:
-            _pool_crop(simd, job, i)
+            _pool_crop(simd, call, i)
 
 
-cdef void _pool_crop(const Loops[real]* simd, CropPooling job, Index task) noexcept nogil:
-    cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
-    cdef Crop crop = job.crops[task]
-    cdef real* pixels = <real*>mine(job.pixels)
-    cdef real* values = <real*>mine(job.bin_values)
-    cdef real* indices = <real*>mine(job.bin_indices) if job.argmax else NULL
-    cdef Index first = (crop.image * job.channels + block.start) * volume(job.table.size)
+cdef void _pool_crop(const Loops[real]* simd, CropPooling call, Index task) noexcept nogil:
+    cdef Span block = call.blocks[take_digit(&task, call.blocks.size())]
+    cdef Crop crop = call.crops[task]
+    cdef real* pixels = <real*>mine(call.pixels)
+    cdef real* values = <real*>mine(call.bin_values)
+    cdef real* indices = <real*>mine(call.bin_indices) if call.argmax else NULL
+    cdef Index first = (crop.image * call.channels + block.start) * volume(call.table.size)
     if pixels_in(crop.region):
-        load_pixels(simd, <real*>job.images + first, job.table.size, block.count, crop.region,
+        load_pixels(simd, <real*>call.images + first, call.table.size, block.count, crop.region,
                     pixels, block.count)
 
-    cdef Index i, count = volume(job.table.count)
+    cdef Index i, count = volume(call.table.count)
     cdef Bins bins
     for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
-        bins = job.bins_of(job.order[i], crop.region)
-        first = (job.order[i] * job.channels + block.start) * count
-        bins.ahead[0] = <real*>job.bins + first
-        bins.ahead[1] = advanced(<real*>job.argmax, first)
-        if job.table.weighted:
-            simd.bin_averages(bins, block.count, job.table.pixels.data(), <real*>job.weights,
+        bins = call.bins_of(call.order[i], crop.region)
+        first = (call.order[i] * call.channels + block.start) * count
+        bins.ahead[0] = <real*>call.bins + first
+        bins.ahead[1] = advanced(<real*>call.argmax, first)
+        if call.table.weighted:
+            simd.bin_averages(bins, block.count, call.table.pixels.data(), <real*>call.weights,
                               pixels, values)
         else:
             simd.bin_maxima(bins, block.count, pixels, values, indices)
-        simd.transpose(count, block.count, values, block.count, <real*>job.bins + first, count)
+        simd.transpose(count, block.count, values, block.count, <real*>call.bins + first, count)
         if indices:
-            simd.transpose(count, block.count, indices, block.count, <real*>job.argmax + first,
+            simd.transpose(count, block.count, indices, block.count, <real*>call.argmax + first,
                            count)
 
 
-cdef void _spread_image(const Loops[real]* simd, CropPooling job, Index task) noexcept nogil:
-    cdef Span block = job.blocks[take_digit(&task, job.blocks.size())]
-    cdef const Index* size = job.table.size
-    cdef real* gx = <real*>job.images + (task * job.channels + block.start) * volume(size)
-    cdef real* pixels = <real*>mine(job.pixels)
-    cdef real* values = <real*>mine(job.bin_values)
-    cdef Index i, j, count = volume(job.table.count)
-    cdef real* gy = <real*>job.bins + block.start * count
+cdef void _spread_image(const Loops[real]* simd, CropPooling call, Index task) noexcept nogil:
+    cdef Span block = call.blocks[take_digit(&task, call.blocks.size())]
+    cdef const Index* size = call.table.size
+    cdef real* gx = <real*>call.images + (task * call.channels + block.start) * volume(size)
+    cdef real* pixels = <real*>mine(call.pixels)
+    cdef real* values = <real*>mine(call.bin_values)
+    cdef Index i, j, count = volume(call.table.count)
+    cdef real* gy = <real*>call.bins + block.start * count
     cdef Bins bins
     cdef Crop crop
     clear(gx, block.count * volume(size))
-    for j in range(job.first_crop[task], job.first_crop[task + 1]):
-        crop = job.crops[j]
+    for j in range(call.first_crop[task], call.first_crop[task + 1]):
+        crop = call.crops[j]
         if pixels_in(crop.region) == 0:
             continue
-        if j == job.first_crop[task]:
+        if j == call.first_crop[task]:
             clear(pixels, pixels_in(crop.region) * block.count)
         else:
             load_pixels(simd, gx, size, block.count, crop.region, pixels, block.count)
         for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
-            simd.transpose(block.count, count, gy + job.order[i] * job.channels * count, count,
+            simd.transpose(block.count, count, gy + call.order[i] * call.channels * count, count,
                            values, block.count)
-            bins = job.bins_of(job.order[i], crop.region)
+            bins = call.bins_of(call.order[i], crop.region)
             if i + 1 < crop.boxes.start + crop.boxes.count:
-                bins.ahead[0] = gy + job.order[i + 1] * job.channels * count
-            simd.spread_bins(bins, block.count, job.table.pixels.data(), <real*>job.weights, values,
-                             pixels)
+                bins.ahead[0] = gy + call.order[i + 1] * call.channels * count
+            simd.spread_bins(bins, block.count, call.table.pixels.data(), <real*>call.weights,
+                             values, pixels)
         store_pixels(simd, pixels, block.count, block.count, crop.region, gx, size)

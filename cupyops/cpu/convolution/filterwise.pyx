@@ -258,5 +258,9 @@ cdef void _sum_weight_block(
 
 
 cdef inline RowList _as_rows(Steps table) noexcept nogil:
-    """Make rows of a product's steps, for the product whose result is laid out as its right."""
+    """Read a table of steps as rows, so that each step's `right` becomes a row's `out`.
+
+    Forward sums over the terms to give the pixels, and the weight gradient the other way round. So
+    each table is one product's steps and the other's rows.
+    """
     return RowList(<const Row*>table.at, table.count)

@@ -30,47 +30,47 @@ cdef struct Product:
 
 
 def matmul(left, right, options, result):
-    cdef Product job
-    job.batch, job.rows, job.depth = left.shape
-    job.columns = right.shape[2]
-    job.b_transposed = right.strides[1] == right.itemsize and right.strides[2] != right.itemsize
-    cdef ndarray a = load(left), b = load(right.swapaxes(1, 2) if job.b_transposed else right)
+    cdef Product call
+    call.batch, call.rows, call.depth = left.shape
+    call.columns = right.shape[2]
+    call.b_transposed = right.strides[1] == right.itemsize and right.strides[2] != right.itemsize
+    cdef ndarray a = load(left), b = load(right.swapaxes(1, 2) if call.b_transposed else right)
     cdef ndarray c = stage(result)
-    cdef Team team = team_for(PyArray_SIZE(b) * (1 + job.rows / 8.0), a)
-    job.a, job.b, job.c = data(a), data(b), data(c)
-    job.row_block = even_block(job.rows, ROWS)
-    job.steps = team.steps(min(job.depth, DEPTH), 1, COLUMNS)
-    job.panels = team.lanes(job.steps.count * COLUMNS, job.columns % COLUMNS)
+    cdef Team team = team_for(PyArray_SIZE(b) * (1 + call.rows / 8.0), a)
+    call.a, call.b, call.c = data(a), data(b), data(c)
+    call.row_block = even_block(call.rows, ROWS)
+    call.steps = team.steps(min(call.depth, DEPTH), 1, COLUMNS)
+    call.panels = team.lanes(call.steps.count * COLUMNS, call.columns % COLUMNS)
     if is_double(a):
-        _multiply(doubles, &job, team.threads)
+        _multiply(doubles, &call, team.threads)
     else:
-        _multiply(floats, &job, team.threads)
+        _multiply(floats, &call, team.threads)
     store(c, result)
 
 
-cdef void _multiply(const Loops[real]* simd, const Product* job, int threads) noexcept:
-    cdef Index task, tasks = job.batch * ceil_div(job.rows, job.row_block)
-    tasks *= ceil_div(job.columns, COLUMNS)
+cdef void _multiply(const Loops[real]* simd, const Product* call, int threads) noexcept:
+    cdef Index task, tasks = call.batch * ceil_div(call.rows, call.row_block)
+    tasks *= ceil_div(call.columns, COLUMNS)
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
-        _multiply_block(simd, job, task)
+        _multiply_block(simd, call, task)
 
 
-cdef void _multiply_block(const Loops[real]* simd, const Product* job, Index task) noexcept nogil:
-    cdef Span columns = take_block(&task, COLUMNS, job.columns)
-    cdef Span terms, rows = take_block(&task, job.row_block, job.rows)
-    cdef const real* a = <const real*>job.a + (task * job.rows + rows.start) * job.depth
-    cdef const real* b = <const real*>job.b + task * job.depth * job.columns
-    cdef real* c = <real*>job.c + (task * job.rows + rows.start) * job.columns + columns.start
-    cdef real* panel = <real*>mine(job.panels)
+cdef void _multiply_block(const Loops[real]* simd, const Product* call, Index task) noexcept nogil:
+    cdef Span columns = take_block(&task, COLUMNS, call.columns)
+    cdef Span terms, rows = take_block(&task, call.row_block, call.rows)
+    cdef const real* a = <const real*>call.a + (task * call.rows + rows.start) * call.depth
+    cdef const real* b = <const real*>call.b + task * call.depth * call.columns
+    cdef real* c = <real*>call.c + (task * call.rows + rows.start) * call.columns + columns.start
+    cdef real* panel = <real*>mine(call.panels)
     cdef Index i, k
-    for i in range(max(ceil_div(job.depth, DEPTH), 1)):
-        terms = block_of(i, DEPTH, job.depth)
-        if job.b_transposed:
-            simd.transpose(columns.count, terms.count, b + columns.start * job.depth + terms.start,
-                           job.depth, panel, COLUMNS)
+    for i in range(max(ceil_div(call.depth, DEPTH), 1)):
+        terms = block_of(i, DEPTH, call.depth)
+        if call.b_transposed:
+            simd.transpose(columns.count, terms.count, b + columns.start * call.depth + terms.start,
+                           call.depth, panel, COLUMNS)
         else:
             for k in range(terms.count):
-                memcpy(panel + k * COLUMNS, b + (terms.start + k) * job.columns + columns.start,
+                memcpy(panel + k * COLUMNS, b + (terms.start + k) * call.columns + columns.start,
                        columns.count * sizeof(real))
-        simd.product(rows.count, columns.count, Steps(job.steps.at, terms.count), a + terms.start,
-                     job.depth, panel, c, job.columns, NULL, i > 0, NULL)
+        simd.product(rows.count, columns.count, Steps(call.steps.at, terms.count), a + terms.start,
+                     call.depth, panel, c, call.columns, NULL, i > 0, NULL)

@@ -47,56 +47,57 @@ cdef void pool(
 ) except *:
     """Pool the planes of a dense `x` into `y`, and `argmax` if the reduction has one."""
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
-    cdef PlanePooling job
+    cdef PlanePooling call
     cdef Span* spans
     cdef Index axis, i
-    job.inputs, job.outputs, job.bins.origin = 1, 1, 0
-    job.bins.ahead[0] = job.bins.ahead[1] = NULL
+    call.inputs, call.outputs, call.bins.origin = 1, 1, 0
+    call.bins.ahead[0] = call.bins.ahead[1] = NULL
     for axis in range(2, -1, -1):
         spans = <Span*>team.shared(axes[axis].outputs * sizeof(Span) // team.itemsize)
         for i in range(axes[axis].outputs):
             spans[i] = window_at(axes + axis, i)
-        job.bins.count[axis], job.bins.spans[axis] = axes[axis].outputs, spans
-        job.bins.pitch[axis] = job.bins.image_pitch[axis] = job.inputs
-        job.inputs, job.outputs = job.inputs * axes[axis].size, job.outputs * axes[axis].outputs
-    job.planes = PyArray_SIZE(x) // job.inputs
-    job.x, job.y, job.argmax = data(x), data(y), data(argmax)
-    job.input_block = team.scratch(job.inputs * PLANES)
-    job.output_block = team.scratch(job.outputs * PLANES)
-    job.index_block = team.scratch(job.outputs * PLANES) if job.argmax else job.output_block
+        call.bins.count[axis], call.bins.spans[axis] = axes[axis].outputs, spans
+        call.bins.pitch[axis] = call.bins.image_pitch[axis] = call.inputs
+        call.inputs, call.outputs = call.inputs * axes[axis].size, call.outputs * axes[axis].outputs
+    call.planes = PyArray_SIZE(x) // call.inputs
+    call.x, call.y, call.argmax = data(x), data(y), data(argmax)
+    call.input_block = team.scratch(call.inputs * PLANES)
+    call.output_block = team.scratch(call.outputs * PLANES)
+    call.index_block = team.scratch(call.outputs * PLANES) if call.argmax else call.output_block
     if is_double(x):
-        _pool_blocks(doubles, &job, team, reduction == Reduction.Sum)
+        _pool_blocks(doubles, &call, team, reduction == Reduction.Sum)
     else:
-        _pool_blocks(floats, &job, team, reduction == Reduction.Sum)
+        _pool_blocks(floats, &call, team, reduction == Reduction.Sum)
 
 
-cdef void _pool_blocks(const Loops[real]* simd, PlanePooling* job, Team team, bint sums) except *:
+cdef void _pool_blocks(const Loops[real]* simd, PlanePooling* call, Team team, bint sums) except *:
     cdef Index* pixels = NULL
-    cdef Index i, blocks = ceil_div(job.planes, PLANES)
+    cdef Index i, blocks = ceil_div(call.planes, PLANES)
     if sums:
-        pixels = <Index*>team.shared(job.inputs * sizeof(Index) // sizeof(real))
-        job.ones = team.shared(job.inputs)
-        for i in range(job.inputs):
-            pixels[i], (<real*>job.ones)[i] = i, 1
-    job.pixels = pixels
+        pixels = <Index*>team.shared(call.inputs * sizeof(Index) // sizeof(real))
+        call.ones = team.shared(call.inputs)
+        for i in range(call.inputs):
+            pixels[i], (<real*>call.ones)[i] = i, 1
+    call.pixels = pixels
     for i in prange(blocks, nogil=True, num_threads=team.threads, schedule="guided"):
-        _pool_block(simd, job, block_of(i, PLANES, job.planes))
+        _pool_block(simd, call, block_of(i, PLANES, call.planes))
 
 
-cdef void _pool_block(const Loops[real]* simd, PlanePooling* job, Span planes) noexcept nogil:
-    cdef real* x = <real*>mine(job.input_block)
-    cdef real* y = <real*>mine(job.output_block)
-    cdef real* indices = <real*>mine(job.index_block) if job.argmax else NULL
+cdef void _pool_block(const Loops[real]* simd, PlanePooling* call, Span planes) noexcept nogil:
+    cdef real* x = <real*>mine(call.input_block)
+    cdef real* y = <real*>mine(call.output_block)
+    cdef real* indices = <real*>mine(call.index_block) if call.argmax else NULL
     cdef Index width, out
     while planes.count:
-        width, out = block_width(planes.count, PLANES), planes.start * job.outputs
-        simd.transpose(width, job.inputs, <real*>job.x + planes.start * job.inputs, job.inputs,
+        width, out = block_width(planes.count, PLANES), planes.start * call.outputs
+        simd.transpose(width, call.inputs, <real*>call.x + planes.start * call.inputs, call.inputs,
                        x, width)
-        if job.pixels:
-            simd.bin_averages(job.bins, width, job.pixels, <real*>job.ones, x, y)
+        if call.pixels:
+            simd.bin_averages(call.bins, width, call.pixels, <real*>call.ones, x, y)
         else:
-            simd.bin_maxima(job.bins, width, x, y, indices)
-        simd.transpose(job.outputs, width, y, width, <real*>job.y + out, job.outputs)
+            simd.bin_maxima(call.bins, width, x, y, indices)
+        simd.transpose(call.outputs, width, y, width, <real*>call.y + out, call.outputs)
         if indices:
-            simd.transpose(job.outputs, width, indices, width, <real*>job.argmax + out, job.outputs)
+            simd.transpose(call.outputs, width, indices, width, <real*>call.argmax + out,
+                           call.outputs)
         planes = Span(planes.start + width, planes.count - width)

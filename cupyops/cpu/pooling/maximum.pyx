@@ -76,40 +76,40 @@ cdef struct Search:
 
 
 cdef void _search(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
-    cdef Search job = Search(axes, PyArray_SIZE(y) // axes[2].outputs, data(x), data(y),
-                             <int64_t*>data(argmax), team_for(PyArray_SIZE(x), x).threads)
+    cdef Search call = Search(axes, PyArray_SIZE(y) // axes[2].outputs, data(x), data(y),
+                              <int64_t*>data(argmax), team_for(PyArray_SIZE(x), x).threads)
     cdef str kind = f"{x.dtype.kind}{x.itemsize}"
     lowest = TRAITS[chr(x.descr.type)].lowest
     if kind == "i1":
-        _search_rows[int8_t](&job, lowest)
+        _search_rows[int8_t](&call, lowest)
     elif kind == "i2":
-        _search_rows[int16_t](&job, lowest)
+        _search_rows[int16_t](&call, lowest)
     elif kind == "i4":
-        _search_rows[int32_t](&job, lowest)
+        _search_rows[int32_t](&call, lowest)
     elif kind == "i8":
-        _search_rows[int64_t](&job, lowest)
+        _search_rows[int64_t](&call, lowest)
     elif kind == "u1" or kind == "b1":
-        _search_rows[uint8_t](&job, lowest)
+        _search_rows[uint8_t](&call, lowest)
     elif kind == "u2":
-        _search_rows[uint16_t](&job, lowest)
+        _search_rows[uint16_t](&call, lowest)
     elif kind == "u4":
-        _search_rows[uint32_t](&job, lowest)
+        _search_rows[uint32_t](&call, lowest)
     elif kind == "u8":
-        _search_rows[uint64_t](&job, lowest)
+        _search_rows[uint64_t](&call, lowest)
     elif kind == "f4":
-        _search_rows[float](&job, lowest)
+        _search_rows[float](&call, lowest)
     else:
-        _search_rows[double](&job, lowest)
+        _search_rows[double](&call, lowest)
 
 
-cdef void _search_rows(const Search* job, number lowest) noexcept:
-    cdef Index task, tasks = job.rows * ceil_div(job.axes[2].outputs, SEARCH_BLOCK)
-    for task in prange(tasks, nogil=True, num_threads=job.threads):
-        _search_row(job, lowest, task)
+cdef void _search_rows(const Search* call, number lowest) noexcept:
+    cdef Index task, tasks = call.rows * ceil_div(call.axes[2].outputs, SEARCH_BLOCK)
+    for task in prange(tasks, nogil=True, num_threads=call.threads):
+        _search_row(call, lowest, task)
 
 
-cdef void _search_row(const Search* job, number lowest, Index task) noexcept nogil:
-    cdef const Axis* axes = job.axes
+cdef void _search_row(const Search* call, number lowest, Index task) noexcept nogil:
+    cdef const Axis* axes = call.axes
     cdef Index width = axes[2].outputs
     cdef Span columns = take_block(&task, SEARCH_BLOCK, width)
     cdef Index i, found, out = task * width
@@ -120,10 +120,10 @@ cdef void _search_row(const Search* job, number lowest, Index task) noexcept nog
         size[i], dilation[i] = axes[i].size, axes[i].dilation
     window[1] = window_at(axes + 1, take_digit(&task, axes[1].outputs))
     window[0] = window_at(axes, take_digit(&task, axes[0].outputs))
-    cdef const number* plane = <const number*>job.x + task * volume(size)
+    cdef const number* plane = <const number*>call.x + task * volume(size)
     for i in range(columns.start, columns.start + columns.count):
         window[2] = window_at(axes + 2, i)
         found = argmax_in[number](plane, size, window, dilation)
-        (<number*>job.y)[out + i] = plane[found] if found >= 0 else lowest
-        if job.argmax:
-            job.argmax[out + i] = found
+        (<number*>call.y)[out + i] = plane[found] if found >= 0 else lowest
+        if call.argmax:
+            call.argmax[out + i] = found

@@ -65,22 +65,22 @@ cdef void pool(
         across_planes.pool(reduction, axes, x, y, argmax)
         return
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
-    cdef TilePooling job
-    job.reduction, job.bounds = reduction, bounds_of(x)
-    job.x, job.y, job.argmax = data(x), data(y), data(argmax)
-    job.axes[0], job.axes[1], job.axes[2] = axes[0], axes[1], axes[2]
-    job.planes = PyArray_SIZE(x) // (axes[0].size * axes[1].size * axes[2].size)
-    job.index_pitch = axes[2].size
-    job.pools_depth = not _is_unpooled(axes)
-    if not job.pools_depth and _is_unpooled(axes + 1):
-        job.axes[1] = Axis(SLIDING, job.planes, job.planes, 1, 1, 1, 0)
-        job.planes, job.index_pitch = 1, 0
-    _choose_tiles(&job, team)
-    job.joins_rows = job.index_pitch == 0 and job.row_pitch == axes[2].outputs
+    cdef TilePooling call
+    call.reduction, call.bounds = reduction, bounds_of(x)
+    call.x, call.y, call.argmax = data(x), data(y), data(argmax)
+    call.axes[0], call.axes[1], call.axes[2] = axes[0], axes[1], axes[2]
+    call.planes = PyArray_SIZE(x) // (axes[0].size * axes[1].size * axes[2].size)
+    call.index_pitch = axes[2].size
+    call.pools_depth = not _is_unpooled(axes)
+    if not call.pools_depth and _is_unpooled(axes + 1):
+        call.axes[1] = Axis(SLIDING, call.planes, call.planes, 1, 1, 1, 0)
+        call.planes, call.index_pitch = 1, 0
+    _choose_tiles(&call, team)
+    call.joins_rows = call.index_pitch == 0 and call.row_pitch == axes[2].outputs
     if is_double(x):
-        _pool_tiles(doubles, &job, team.threads)
+        _pool_tiles(doubles, &call, team.threads)
     else:
-        _pool_tiles(floats, &job, team.threads)
+        _pool_tiles(floats, &call, team.threads)
 
 
 cdef Index _tile_within(const Axis* axis, Index inputs) noexcept:
@@ -92,53 +92,54 @@ cdef Index _tile_within(const Axis* axis, Index inputs) noexcept:
     return even_block(axis.outputs, tile)
 
 
-cdef void _choose_tiles(TilePooling* job, Team team) except *:
-    cdef const Axis* axes = job.axes
+cdef void _choose_tiles(TilePooling* call, Team team) except *:
+    cdef const Axis* axes = call.axes
     cdef Index lanes = doubles.lanes if team.itemsize == 8 else floats.lanes
-    job.tile[2] = min(axes[2].outputs, LONGEST_TILE)
+    call.tile[2] = min(axes[2].outputs, LONGEST_TILE)
     # Rows shorter than a vector are written in order, so each may spill into the next.
-    job.row_pitch = round_up(job.tile[2], lanes) if job.tile[2] >= lanes else job.tile[2]
-    cdef Index rows = 4 * TASK_WORK // reach(axes + 2, job.tile[2])
-    job.tile[1] = _tile_within(axes + 1, min(rows, ROWS_BUDGET // job.row_pitch))
-    job.tile[0] = _tile_within(axes, SLICES_BUDGET // (job.tile[1] * job.tile[2]))
+    call.row_pitch = round_up(call.tile[2], lanes) if call.tile[2] >= lanes else call.tile[2]
+    cdef Index rows = 4 * TASK_WORK // reach(axes + 2, call.tile[2])
+    call.tile[1] = _tile_within(axes + 1, min(rows, ROWS_BUDGET // call.row_pitch))
+    call.tile[0] = _tile_within(axes, SLICES_BUDGET // (call.tile[1] * call.tile[2]))
 
     cdef Index i, work = 1
     for i in range(3):
-        job.tiles[i] = ceil_div(axes[i].outputs, job.tile[i])
-        work *= reach(axes + i, job.tile[i])
-    job.planes_per_task = ceil_div(TASK_WORK, work)
+        call.tiles[i] = ceil_div(axes[i].outputs, call.tile[i])
+        work *= reach(axes + i, call.tile[i])
+    call.planes_per_task = ceil_div(TASK_WORK, work)
 
-    cdef Index row_space = reach(axes + 1, job.tile[1]) * job.row_pitch
-    cdef Index slice_space = reach(axes, job.tile[0]) * job.tile[1] * job.tile[2] * job.pools_depth
-    cdef bint indexed = job.reduction == Reduction.Argmax
-    job.rows = team.lanes(row_space, True)
-    job.slices = team.lanes(slice_space, True) if job.pools_depth else job.rows
-    job.row_indices = team.scratch(row_space) if indexed else job.rows
-    job.slice_indices = team.scratch(slice_space) if indexed else job.slices
+    cdef Index row_space = reach(axes + 1, call.tile[1]) * call.row_pitch
+    cdef Index depth = reach(axes, call.tile[0]) if call.pools_depth else 0
+    cdef Index slice_space = depth * call.tile[1] * call.tile[2]
+    cdef bint indexed = call.reduction == Reduction.Argmax
+    call.rows = team.lanes(row_space, True)
+    call.slices = team.lanes(slice_space, True) if call.pools_depth else call.rows
+    call.row_indices = team.scratch(row_space) if indexed else call.rows
+    call.slice_indices = team.scratch(slice_space) if indexed else call.slices
 
 
-cdef void _pool_tiles(const PoolingLoops[real]* simd, TilePooling* job, int threads) noexcept:
-    cdef Index task, tasks = ceil_div(job.planes, job.planes_per_task)
-    tasks *= job.tiles[0] * job.tiles[1] * job.tiles[2]
+cdef void _pool_tiles(const PoolingLoops[real]* simd, TilePooling* call, int threads) noexcept:
+    cdef Index task, tasks = ceil_div(call.planes, call.planes_per_task)
+    tasks *= call.tiles[0] * call.tiles[1] * call.tiles[2]
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="guided"):
-        _pool_task(simd, job, task)
+        _pool_task(simd, call, task)
 
 
-cdef void _pool_task(const PoolingLoops[real]* simd, TilePooling* job, Index task) noexcept nogil:
+cdef void _pool_task(const PoolingLoops[real]* simd, TilePooling* call, Index task) noexcept nogil:
     cdef Span spans[3][LONGEST_TILE]
     cdef Tile tile
     cdef Index i, plane
     for i in range(2, -1, -1):
-        tile.outputs[i] = take_block(&task, job.tile[i], job.axes[i].outputs)
-        if i == 1 and job.joins_rows:
+        tile.outputs[i] = take_block(&task, call.tile[i], call.axes[i].outputs)
+        if i == 1 and call.joins_rows:
             tile.inputs[i] = tile.outputs[i]
             _find_windows(&UNPOOLED, Span(0, 1), spans[i], tile.windows + i)
         else:
-            tile.inputs[i] = _find_windows(job.axes + i, tile.outputs[i], spans[i],
+            tile.inputs[i] = _find_windows(call.axes + i, tile.outputs[i], spans[i],
                                            tile.windows + i)
-    cdef Span planes = block_of(task, job.planes_per_task, job.planes)
+    cdef Span planes = block_of(task, call.planes_per_task, call.planes)
     for plane in range(planes.start, planes.start + planes.count):
-        _pool_tile(simd, job, &tile, plane)
+        _pool_tile(simd, call, &tile, plane)
 
 
 cdef Span _find_windows(
@@ -161,37 +162,37 @@ cdef Span _find_windows(
 
 
 cdef void _pool_tile(
-    const PoolingLoops[real]* simd, TilePooling* job, Tile* tile, Index plane
+    const PoolingLoops[real]* simd, TilePooling* call, Tile* tile, Index plane
 ) noexcept nogil:
-    cdef const Axis* axes = job.axes
+    cdef const Axis* axes = call.axes
     cdef Index height = tile.outputs[1].count, width = tile.outputs[2].count
     cdef Index y_pitch = axes[2].outputs, y_slice = axes[1].outputs * y_pitch
     cdef Index out = (plane * axes[0].outputs + tile.outputs[0].start) * y_slice
     out += tile.outputs[1].start * y_pitch + tile.outputs[2].start
-    cdef real* y = <real*>job.y + out
-    cdef real* argmax = <real*>job.argmax + out if job.argmax else y
+    cdef real* y = <real*>call.y + out
+    cdef real* argmax = <real*>call.argmax + out if call.argmax else y
 
-    cdef const real* x = <const real*>job.x + plane * axes[0].size * axes[1].size * axes[2].size
-    cdef real* rows = <real*>mine(job.rows)
-    cdef real* row_indices = <real*>mine(job.row_indices)
-    cdef real* slices = <real*>mine(job.slices) if job.pools_depth else y
-    cdef real* slice_indices = <real*>mine(job.slice_indices) if job.pools_depth else argmax
+    cdef const real* x = <const real*>call.x + plane * axes[0].size * axes[1].size * axes[2].size
+    cdef real* rows = <real*>mine(call.rows)
+    cdef real* row_indices = <real*>mine(call.row_indices)
+    cdef real* slices = <real*>mine(call.slices) if call.pools_depth else y
+    cdef real* slice_indices = <real*>mine(call.slice_indices) if call.pools_depth else argmax
     cdef Index z, row, area = height * width
     for z in range(tile.inputs[0].count):
         row = (tile.inputs[0].start + z) * axes[1].size + tile.inputs[1].start
-        simd.pool_columns(job.reduction, tile.windows[2],
+        simd.pool_columns(call.reduction, tile.windows[2],
                           tile.inputs[1].count, tile.inputs[2].count,
-                          x + row * axes[2].size + tile.inputs[2].start, axes[2].size, job.bounds,
-                          row * job.index_pitch + tile.inputs[2].start, job.index_pitch,
-                          rows, row_indices, job.row_pitch)
-        simd.pool_rows(job.reduction, tile.windows[1], area if job.joins_rows else width, rows,
-                       row_indices, job.row_pitch, slices + z * area, slice_indices + z * area,
-                       width if job.pools_depth else y_pitch)
-    if not job.pools_depth:
+                          x + row * axes[2].size + tile.inputs[2].start, axes[2].size, call.bounds,
+                          row * call.index_pitch + tile.inputs[2].start, call.index_pitch,
+                          rows, row_indices, call.row_pitch)
+        simd.pool_rows(call.reduction, tile.windows[1], area if call.joins_rows else width, rows,
+                       row_indices, call.row_pitch, slices + z * area, slice_indices + z * area,
+                       width if call.pools_depth else y_pitch)
+    if not call.pools_depth:
         return
     if width == y_pitch:
         height, width = 1, area
     for row in range(height):
-        simd.pool_rows(job.reduction, tile.windows[0], width,
+        simd.pool_rows(call.reduction, tile.windows[0], width,
                        slices + row * width, slice_indices + row * width, area,
                        y + row * y_pitch, argmax + row * y_pitch, y_slice)
