@@ -5,6 +5,7 @@ attributes. So each module that once defined a public name still offers the publ
 """
 
 import sys
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -24,14 +25,14 @@ _REMOVED = (
 _NOW_PACKAGES = ("functions.convolution", "functions.deformable")
 
 
-def _public(name: str) -> Any:
+def _public(module: str, name: str) -> Any:
     package = vars(sys.modules["cupyops"])  # which has no `__all__` until it is fully imported
     if name not in package.get("__all__", ()):
-        raise AttributeError(f"cupyops has no public name {name!r}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return package[name]
 
 
 for _path in _REMOVED:
     sys.modules[f"cupyops.{_path}"] = module_from_spec(ModuleSpec(f"cupyops.{_path}", None))
 for _path in _REMOVED + _NOW_PACKAGES:
-    vars(import_module(f"cupyops.{_path}"))["__getattr__"] = _public
+    vars(import_module(f"cupyops.{_path}"))["__getattr__"] = partial(_public, f"cupyops.{_path}")
