@@ -10,8 +10,9 @@ from tests.pooling import builders
 
 @st.composite
 def sliding_pools(draw, stem, work):
-    rank, ceil_mode = draw(ranks(stem)), draw(st.booleans())
+    rank = draw(ranks(stem))
     parameters = parameters_of(OPERATORS[f"{stem}{rank}d"].function)
+    ceil_mode = "ceil_mode" in parameters and draw(st.booleans())
     kernel, options, smallest = draw(windows(rank, dilated="dilation" in parameters))
     smallest = (1,) * rank if ceil_mode else smallest
     shape = draw(shapes(rank, draw(spread(WIDEST)), work // 50, smallest))
@@ -20,7 +21,9 @@ def sliding_pools(draw, stem, work):
     if "divisor_override" in parameters:
         options["count_include_pad"] = draw(st.booleans())
         options["divisor_override"] = draw(st.sampled_from([None, None, 3]))
-    options |= {"kernel_size": kernel, "ceil_mode": ceil_mode}
+    if "ceil_mode" in parameters:
+        options["ceil_mode"] = ceil_mode
+    options["kernel_size"] = kernel
     return builders.pool(f"{stem}{rank}d", shape, draw(seeds), **options)
 
 
