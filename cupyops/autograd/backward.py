@@ -156,7 +156,7 @@ def _differentiate(
             break
     else:
         return []
-    # A setting holds if it was asked for around either pass.
+    # A setting holds if it was asked for around either pass. The memory format is the forward's.
     around = Settings.current()
     with on_device(gy._array):
         if node._settings == around:

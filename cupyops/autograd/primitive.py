@@ -12,6 +12,7 @@ from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import DType
 from cupyops.core.geometry import Shape
+from cupyops.core.layouts import Order, empty_in
 from cupyops.core.roles import Roles
 
 Options = TypeVar("Options")
@@ -73,6 +74,10 @@ class Primitive(FunctionNode, Generic[Options]):
         """Give each result's shape and dtype, from the operands' alone. None leaves one out."""
         raise NotImplementedError
 
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        """Give the order in memory of one result's axes: by default, C order."""
+        return None
+
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         """Give the positions of the operands that `derivative` needs: by default, the constants."""
         return [i for i, role in enumerate(self.operands.values()) if role.gradient == "ignored"]
@@ -93,7 +98,8 @@ class Primitive(FunctionNode, Generic[Options]):
                 results += (None,)
             else:
                 shape, dtype = result
-                results += (backend.empty(shape, dtype.type),)
+                order = self.order(len(results), shape, inputs)
+                results += (empty_in(order, backend.empty, shape, dtype.type),)
                 has_work |= 0 not in shape
         if has_work:
             getattr(backend, self.kernel)(*inputs, self.options, *results)

@@ -15,6 +15,7 @@ class Config(threading.local):
     check_values: bool = True
     deterministic: bool = False
     winograd: bool = True
+    memory_format: str = "contiguous"
 
 
 config = Config()
@@ -26,22 +27,26 @@ class Settings(NamedTuple):
     check_values: bool
     deterministic: bool
     winograd: bool
+    memory_format: str = "contiguous"
 
     @staticmethod
     def current() -> "Settings":
         """Record this thread's settings."""
-        return Settings(config.check_values, config.deterministic, config.winograd)
+        return Settings(
+            config.check_values, config.deterministic, config.winograd, config.memory_format
+        )
 
     def joined(self, other: "Settings") -> "Settings":
-        """Keep each departure from the defaults that either record makes."""
+        """Keep each departure from the defaults in either record, but only `other`'s format."""
         return Settings(
             self.check_values and other.check_values,
             self.deterministic or other.deterministic,
             self.winograd and other.winograd,
+            other.memory_format,
         )
 
     def _install(self) -> None:
-        config.check_values, config.deterministic, config.winograd = self
+        config.check_values, config.deterministic, config.winograd, config.memory_format = self
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -55,19 +60,22 @@ class Settings(NamedTuple):
 
 
 _NAMES = ("enable_backprop", *Settings._fields)
+_MEMORY_FORMATS = ("contiguous", "channels_last")
 
 
-def using_config(name: str, value: bool) -> AbstractContextManager[None]:
+def using_config(name: str, value: bool | str) -> AbstractContextManager[None]:
     """Change a setting in this thread, for the length of a ``with`` block.
 
     Parameters
     ----------
-    name : {"enable_backprop", "check_values", "deterministic", "winograd"}
+    name : {"enable_backprop", "check_values", "deterministic", "winograd", "memory_format"}
         ``enable_backprop`` (True) records the graph. ``check_values`` (True) raises on bad indices
         and boxes, which costs a GPU one synchronisation. ``deterministic`` (False) gives GPU
         gradients the same bits in every run. ``winograd`` (True) lets the CPU use Winograd's method
-        for 3×3 windows; without it, convolution is exact on small integers.
-    value : bool
+        for 3×3 windows; without it, convolution is exact on small integers. ``memory_format``
+        ("contiguous") may be "channels_last", which puts the channels of each ``(N, C, *spatial)``
+        result innermost in memory.
+    value : bool or str
         The value inside the block.
 
     Examples
@@ -79,6 +87,14 @@ def using_config(name: str, value: bool) -> AbstractContextManager[None]:
     """
     if name not in _NAMES:
         raise ValueError(f"using_config: expected name to be one of {_NAMES}, got {name!r}")
+    if name == "memory_format":
+        if not isinstance(value, str) or value not in _MEMORY_FORMATS:
+            error = ValueError if isinstance(value, str) else TypeError
+            raise error(
+                f"using_config: expected memory_format to be one of {_MEMORY_FORMATS}, "
+                f"got {value!r}"
+            )
+        return _setting(name, value)
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"using_config: expected value to be a bool, got {value!r}")
     return _setting(name, bool(value))
@@ -111,7 +127,7 @@ def force_backprop_mode() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _setting(name: str, value: bool) -> Iterator[None]:
+def _setting(name: str, value: bool | str) -> Iterator[None]:
     previous = getattr(config, name)
     setattr(config, name, value)
     try:

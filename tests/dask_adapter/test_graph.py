@@ -67,11 +67,11 @@ def test_tasks_run_on_one_thread_under_the_settings_they_were_made_with(monkeypa
         seen.add((*Settings.current(), cupyops.get_num_threads()))
         max_pool(*arguments)
 
-    with Settings(check_values=False, deterministic=True, winograd=False).applied():
+    with Settings(False, True, False, "channels_last").applied():
         y = cupyops.dask.max_pool2d(ONES, 2)
     monkeypatch.setattr(cupyops.cpu, "max_pool", spy)
     y.compute(scheduler="threads")
-    assert seen == {(False, True, False, 1)}
+    assert seen == {(False, True, False, "channels_last", 1)}
 
 
 @pytest.mark.parametrize(

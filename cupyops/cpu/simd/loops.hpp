@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bins.hpp"
+#include "half.hpp"
 #include "layout.hpp"
 #include "product.hpp"
 
@@ -19,6 +20,9 @@ template <class T>
 struct Loops {
   Index lanes = kLanes<T>;
   Index panel = tile_vectors(6) * kLanes<T>;  // the columns of the product's usual register tile
+
+  void (*widen)(Index count, const Half* from, float* to) = convert<Half, float>;
+  void (*narrow)(Index count, const float* from, Half* to) = convert<float, Half>;
 
   LOOP(transpose);
   LOOP(interleave);

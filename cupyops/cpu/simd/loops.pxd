@@ -9,6 +9,9 @@ ctypedef fused real:
 cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
     ctypedef Py_ssize_t Index
 
+    struct Half:
+        pass
+
     struct Step:
         Index left, right
 
@@ -51,6 +54,8 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
 
     cppclass Loops[T]:
         Index lanes, panel
+        void widen(Index, const Half*, float*)
+        void narrow(Index, const float*, Half*)
         void transpose(Index, Index, const T*, Index, T*, Index)
         void interleave(Index, Index, Index, const T*, Index, Index, T*, Index)
         void copy_patch(const Patch&, Index, const T*, Index, Bounds, T*, Index)

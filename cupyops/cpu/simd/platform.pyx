@@ -3,9 +3,16 @@
 cdef extern from *:
     """
     #ifdef __x86_64__
+    #include <cpuid.h>
     #define SUPPORTS(feature) (__builtin_cpu_supports(feature) != 0)
+    // Older Clangs' builtin does not know this feature.
+    static bool supports_f16c() {
+      unsigned a, b, c, d;
+      return SUPPORTS("avx") && __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+    }
     #else
     #define SUPPORTS(feature) 0
+    #define supports_f16c() 0
     #endif
     #ifdef _OPENMP
     #include <omp.h>
@@ -22,6 +29,7 @@ cdef extern from *:
     const bint HAS_AVX512DQ 'SUPPORTS("avx512dq")'
     const bint HAS_AVX512VL 'SUPPORTS("avx512vl")'
     const bint HAS_OPENMP
+    bint supports_f16c()
     int omp_get_max_threads()
 
 has_openmp = HAS_OPENMP
@@ -37,6 +45,7 @@ def cpu_features():
     supported = {
         "avx2": HAS_AVX2,
         "fma": HAS_FMA,
+        "f16c": supports_f16c(),
         "avx512f": HAS_AVX512F,
         "avx512dq": HAS_AVX512DQ,
         "avx512vl": HAS_AVX512VL,
