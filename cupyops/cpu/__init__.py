@@ -3,8 +3,6 @@
 Each family exports its kernels. The primitive that names one says what it does.
 """
 
-from numpy import empty as empty
-
 try:
     from cupyops.cpu.simd.platform import has_openmp as has_openmp
 except ModuleNotFoundError as error:
@@ -17,3 +15,4 @@ from cupyops.cpu.boxes import *
 from cupyops.cpu.convolution import *
 from cupyops.cpu.deformable import *
 from cupyops.cpu.pooling import *
+from cupyops.cpu.runtime.buffers import empty as empty

@@ -5,7 +5,7 @@ from cupyops.cpu.runtime.threads import get_num_threads
 cimport cython
 cimport numpy as cnp
 
-from cupyops.cpu.runtime.boundary cimport data
+from cupyops.cpu.runtime.buffers cimport new_array
 from cupyops.cpu.runtime.counting cimport ceil_div, round_up
 from cupyops.cpu.simd.loops cimport Step
 
@@ -46,9 +46,9 @@ cdef class Team:
     cdef void* shared(self, Index count) except NULL:
         """Allocate `count` elements for all threads together."""
         cdef cnp.npy_intp size = count * self.itemsize + 2 * ALIGNMENT
-        cdef ndarray buffer = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
+        cdef ndarray buffer = new_array(1, &size, cnp.NPY_UINT8, NULL)
         self.buffers.append(buffer)
-        return <char*>data(buffer) + (-<size_t>data(buffer)) % ALIGNMENT
+        return buffer.data + (-<size_t>buffer.data) % ALIGNMENT
 
     cdef Steps steps(self, Index count, Index left_pitch, Index right_pitch) except *:
         """Make the steps of a plain matrix product, whose factors advance by these pitches."""
