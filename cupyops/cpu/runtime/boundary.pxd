@@ -9,11 +9,13 @@ cdef enum:
 
 
 cpdef ndarray load(ndarray operand)
+cpdef ndarray load_channels_last(ndarray operand)
 cdef ndarray load_as(ndarray operand, int dtype)
 cdef ndarray load_boxes(ndarray boxes)
 cdef ndarray load_indices(ndarray indices)
 cdef ndarray load_to_add(ndarray operand, Index terms)
 cpdef ndarray stage(ndarray result)
+cpdef ndarray stage_channels_last(ndarray result)
 cdef ndarray stage_as(ndarray result, int dtype)
 cpdef store(ndarray values, ndarray result)
 cdef ndarray empty(tuple shape, int dtype)

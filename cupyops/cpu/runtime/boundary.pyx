@@ -3,14 +3,16 @@
 Arrays come in any layout, byte order and dtype. The loops take plain ones: C-ordered, aligned,
 native and in the working dtype. So a kernel will `load` each operand, write to the `stage` of each
 result, and `store` that. Where an array is plain already, none of the three copies anything. An
-absent operand or result is None, and stays so.
+absent operand or result is None, and stays so. A kernel whose lanes are channels does the same with
+`load_channels_last` and `stage_channels_last`.
 """
-
-import numpy as np
 
 from cupyops.core.dtypes import TRAITS
 
 cimport numpy as cnp
+
+from cupyops.cpu.runtime.buffers cimport new_array
+from cupyops.cpu.runtime.copying cimport copy
 
 cnp.import_array()
 
@@ -24,10 +26,19 @@ cpdef ndarray load(ndarray operand):
     return None if operand is None else load_as(operand, working[<int>operand.descr.type])
 
 
+cpdef ndarray load_channels_last(ndarray operand):
+    """Like `load`, but give (N, C, *spatial) densely with its channels innermost."""
+    return _filled(stage_channels_last(operand), operand)
+
+
 cdef ndarray load_as(ndarray operand, int dtype):
-    if operand is None or _is_plain(operand, dtype):
-        return operand
-    return cnp.PyArray_FROM_OTF(operand, dtype, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+    return _filled(stage_as(operand, dtype), operand)
+
+
+cdef inline ndarray _filled(ndarray values, ndarray operand):
+    if values is not operand:
+        copy(operand, values)
+    return values
 
 
 cdef ndarray load_boxes(ndarray boxes):
@@ -51,21 +62,45 @@ cpdef ndarray stage(ndarray result):
     return None if result is None else stage_as(result, working[<int>result.descr.type])
 
 
+cpdef ndarray stage_channels_last(ndarray result):
+    """Like `stage`, but give (N, C, *spatial) densely with its channels innermost."""
+    if result is None or result.ndim < 3:
+        return stage(result)
+    cdef int dtype = working[<int>result.descr.type], axis
+    cdef int order[64]
+    for axis in range(result.ndim):
+        order[axis] = axis + 1
+    order[0], order[result.ndim - 1] = 0, 1
+    if PyArray_TYPE(result) == dtype and _is_dense(result, order):
+        return result
+    return new_array(result.ndim, result.shape, dtype, order)
+
+
 cdef ndarray stage_as(ndarray result, int dtype):
     if result is None or _is_plain(result, dtype):
         return result
-    return cnp.PyArray_EMPTY(result.ndim, result.shape, dtype, False)
+    return new_array(result.ndim, result.shape, dtype, NULL)
 
 
 cpdef store(ndarray values, ndarray result):
     """Round finished values into a result, unless they were built there."""
     if values is not result:
-        with np.errstate(over="ignore"):
-            result[...] = values
+        copy(values, result)
 
 
 cdef inline bint _is_plain(ndarray array, int dtype) noexcept:
     return PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array)
+
+
+cdef bint _is_dense(ndarray array, const int* order) noexcept:
+    cdef Index stride = cnp.PyArray_ITEMSIZE(array)
+    cdef int position, axis
+    for position in reversed(range(array.ndim)):
+        axis = order[position]
+        if array.shape[axis] > 1 and array.strides[axis] != stride:
+            return False
+        stride *= array.shape[axis]
+    return cnp.PyArray_ISBEHAVED_RO(array)
 
 
 cdef ndarray empty(tuple shape, int dtype):
@@ -74,4 +109,4 @@ cdef ndarray empty(tuple shape, int dtype):
     cdef Index axis
     for axis in range(min(len(shape), 64)):
         sizes[axis] = shape[axis]
-    return cnp.PyArray_EMPTY(len(shape), sizes, dtype, False)
+    return new_array(len(shape), sizes, dtype, NULL)

@@ -1,0 +1,3 @@
+from cupyops.core.arrays import Array
+
+def copy(source: Array, target: Array) -> None: ...
