@@ -16,6 +16,16 @@ class Kind(IntEnum):
     HARDSWISH = 6
     SIGMOID = 7
     TANH = 8
+    # No convolution ends with one of the rest.
+    HARDSIGMOID = 9
+    SOFTPLUS = 10
+    ELU = 11
+    GELU_TANH = 12
+    EXP = 13
+    CLAMP = 14  # to within the parameter of zero
+    # What GELU and GELU_TANH multiply their input by. The kernels have only their derivatives.
+    NORMAL_CDF = 15
+    CUBIC_SIGMOID = 16
 
 
 class Activation(NamedTuple):
