@@ -129,7 +129,7 @@ def _end_of(axis: _Axis, outputs: int) -> int:
 
 def _narrowed(window: Window, i: int, axis: _Axis, inputs: slice, outputs: slice) -> Window:
     def with_value(values: Triple, value: int) -> Triple:
-        depth, height, width = (*values[:i], value, *values[i + 1 :])
+        depth, height, width = [value if j == i else old for j, old in enumerate(values)]
         return depth, height, width
 
     padded_end = min(_end_of(axis, outputs.stop), axis.input + axis.after)
