@@ -16,6 +16,7 @@ from cupyops.functions.convolution.convolve import (
     conv_transpose3d,
 )
 from cupyops.functions.convolution.linear import linear
+from cupyops.functions.convolution.packed import PackedWeight
 from cupyops.functions.deformable.convolve import deform_conv2d, deform_conv3d
 from cupyops.functions.elementwise.activations import (
     exp,
@@ -52,6 +53,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "FunctionNode",
+    "PackedWeight",
     "Variable",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",

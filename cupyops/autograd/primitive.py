@@ -64,7 +64,7 @@ class Primitive(FunctionNode, Generic[Options]):
 
     kernel: ClassVar[str]
     operands: ClassVar[Roles]
-    kept_results: ClassVar[tuple[int, ...]] = ()
+    kept_results: tuple[int, ...] = ()
     adds_terms: ClassVar[bool] = False
 
     def __init__(self, options: Options) -> None:

@@ -6,6 +6,8 @@ that each kernel is written once.
 
 from typing import NamedTuple, TypeVar
 
+from cupyops.core.activations import IDENTITY, Activation
+
 Shape = tuple[int, ...]
 Triple = tuple[int, int, int]
 Pairs = tuple[tuple[int, int], ...]  # padding: (before, after) for each axis
@@ -63,6 +65,7 @@ class Convolution(NamedTuple):
 
     window: Window
     groups: int
+    activation: Activation = IDENTITY  # of the result, once any bias and residual have joined it
 
 
 class Deformation(NamedTuple):

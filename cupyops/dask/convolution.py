@@ -13,6 +13,7 @@ from cupyops.core.roles import check_dtypes
 from cupyops.dask.graph import check_input, map_segments, result_dtypes, sample
 from cupyops.dask.halo import Segment, joined, local_window, unchanged, windowed
 from cupyops.functions.convolution.checks import conv_geometry
+from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Conv
 from cupyops.functions.operands import as_batch, as_item
 from cupyops.functions.signatures import Plain
@@ -20,7 +21,7 @@ from cupyops.functions.signatures import Plain
 
 def conv1d(
     input: da.Array,
-    weight: Plain | da.Array,
+    weight: Plain | PackedWeight | da.Array,
     bias: Plain | da.Array | None = None,
     stride: Size = 1,
     padding: Padding = 0,
@@ -41,7 +42,7 @@ def conv1d(
 
 def conv2d(
     input: da.Array,
-    weight: Plain | da.Array,
+    weight: Plain | PackedWeight | da.Array,
     bias: Plain | da.Array | None = None,
     stride: Size = 1,
     padding: Padding = 0,
@@ -62,7 +63,7 @@ def conv2d(
 
 def conv3d(
     input: da.Array,
-    weight: Plain | da.Array,
+    weight: Plain | PackedWeight | da.Array,
     bias: Plain | da.Array | None = None,
     stride: Size = 1,
     padding: Padding = 0,
@@ -84,6 +85,7 @@ def _conv(
     function: str, rank: int, input: da.Array, weight: Array, bias: Array, *sizes: object
 ) -> da.Array:
     check_input(function, input)
+    weight = unpacked(weight)
     operands = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
     samples = {
         name: sample(function, name, operand)
@@ -108,5 +110,7 @@ def _correlate(
     whole: Convolution, segments: Sequence[Segment], x: Array, w: Array, bias: Array = None
 ) -> tuple[Array]:
     batch = x if x.ndim == w.ndim else as_batch(x)
-    y = call(Conv(whole._replace(window=local_window(whole.window, segments))), batch, w, bias)
+    y = call(
+        Conv(whole._replace(window=local_window(whole.window, segments))), batch, w, bias, None
+    )
     return (y if batch is x else as_item(y),)

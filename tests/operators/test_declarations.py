@@ -11,6 +11,7 @@ from tests.operators.catalogue import CATALOGUE
 
 NOT_OPERATORS = {
     "FunctionNode",
+    "PackedWeight",
     "Variable",
     "force_backprop_mode",
     "get_num_threads",

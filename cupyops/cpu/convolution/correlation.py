@@ -1,9 +1,13 @@
 """One description for forward convolution and for its transpose."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from cupyops.core.geometry import Window
+
+# Whether the input has its channels last, and whether the output has. If not, it is C-ordered.
+Layouts: TypeAlias = tuple[bool, bool]
+PLANES, PIXELS = (False, False), (True, True)
 
 
 class Phase(NamedTuple):
@@ -48,6 +52,22 @@ class Correlation(NamedTuple):
     channel_pitch: int
     filter_pitch: int
     axes: tuple[Axis, ...]
+    layouts: Layouts = PLANES
+
+    @property
+    def outputs(self) -> int:
+        """The outputs of one filter, in all the images."""
+        return self.batch * math.prod(axis.outputs for axis in self.axes)
+
+    @property
+    def weights(self) -> int:
+        """The elements of the weight array."""
+        return self.groups * self.channels * self.filters * self.kernel_size
+
+    @property
+    def filter_form(self) -> tuple[int, ...]:
+        """What tells the ways apart in which one weight array may be cut into filters."""
+        return self.groups, self.filters, self.channel_pitch, self.filter_pitch
 
     @property
     def phases(self) -> int:

@@ -23,8 +23,11 @@ WINOGRAD_BLOCKS = WinogradBlocks(tiles=64, slices=8, strip=16, channels=64, tran
 INPUT_TRANSFORM = 400  # of one channel of a tile
 OUTPUT_TRANSFORM = 400  # of one filter of a tile
 FILTER_TRANSFORM = 250  # of one channel of a filter
+PANEL_TRANSFORM = 100  # of the same, once it is packed
 WINOGRAD_MARGIN = 0.9  # the share of the direct multiply-adds below which it pays
 _POINTS = 36
+_CACHED_TRANSFORMS = 40_000  # weights whose transformed form, four times as large, stays in cache
+_FEWEST_TASKS = 8  # that repay transforming the filters ahead of one call
 _FEWEST_WINOGRAD_CHANNELS = 16
 
 # The direct and filterwise methods, in vector multiply-adds. On 3,000 random cases, with AVX2 and
@@ -37,17 +40,27 @@ FETCH = 1  # a weight where it lies, for each tile
 LONE_VECTOR = 1.25  # of filters, which has a load for each multiply-add
 
 
-def winograd_pays(correlation: Correlation) -> bool:
+def winograd_pays(correlation: Correlation, kept: bool = False) -> bool:
     """Say whether the channels and the tiles pay for the transforms."""
     if correlation.channels < _FEWEST_WINOGRAD_CHANNELS:
         return False
-    z, y, x = correlation.axes
-    slices = correlation.batch * z.outputs
-    tiles = slices * math.ceil(y.outputs / 4) * math.ceil(x.outputs / 4)
+    tiles = _winograd_tiles(correlation)
     per_tile = _POINTS + INPUT_TRANSFORM / correlation.filters
     per_tile += OUTPUT_TRANSFORM / correlation.channels
-    cost = tiles * per_tile + FILTER_TRANSFORM * math.ceil(tiles / WINOGRAD_BLOCKS.tiles)
-    return cost < WINOGRAD_MARGIN * 9 * slices * y.outputs * x.outputs
+    per_task = PANEL_TRANSFORM if kept else FILTER_TRANSFORM
+    cost = tiles * per_tile + per_task * math.ceil(tiles / WINOGRAD_BLOCKS.tiles)
+    return cost < WINOGRAD_MARGIN * 9 * correlation.outputs
+
+
+def transforms_ahead(correlation: Correlation, kept: bool) -> bool:
+    """Say whether Winograd's filters are better transformed once than in each task."""
+    repaid = kept or _winograd_tiles(correlation) >= _FEWEST_TASKS * WINOGRAD_BLOCKS.tiles
+    return repaid and correlation.weights <= _CACHED_TRANSFORMS
+
+
+def _winograd_tiles(correlation: Correlation) -> int:
+    z, y, x = correlation.axes
+    return correlation.batch * z.outputs * math.ceil(y.outputs / 4) * math.ceil(x.outputs / 4)
 
 
 def of_direct(correlation: Correlation, tiles: Tiling, lanes: int, for_weight_grad: bool) -> float:

@@ -18,10 +18,11 @@ from cupyops.cpu.convolution.dimensions cimport (
     results_of,
     work_of,
 )
+from cupyops.cpu.convolution.images cimport store_outputs, target_of
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats
 from cupyops.cpu.convolution.phases cimport steps_of_slice
 from cupyops.cpu.convolution.walk cimport Buffers, Forward, TiledPlan, WeightGrad
-from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
+from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels
 from cupyops.cpu.runtime.counting cimport steps_inside, volume
 from cupyops.cpu.runtime.team cimport Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
@@ -46,12 +47,13 @@ cdef class Plan(TiledPlan):
         """Give the weights as they are. Each block transposes its own, which is faster."""
         return w
 
-    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray y):
+    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray residual, activation, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Team team = team_for(4 * work_of(&self.dims), x)
         cdef Buffers buffers
         self.allocate(&buffers, team)
-        self.correlate(team, BlockSize(self.lanes, 1, 1, 1), &buffers, x, packed, bias, y)
+        self.correlate(team, BlockSize(self.lanes, 1, 1, 1), &buffers, x, packed,
+                       target_of(bias, residual, activation, y), y)
 
     def weight_grad(self, ndarray x, ndarray gy, ndarray gw):
         """Write the gradient of the weights into `gw`."""
@@ -95,12 +97,11 @@ cdef void _correlate_block(
                    dims.kernel_size, filters, lanes)
     cdef real* bias = filters + dims.kernel_size * lanes
     for i in range(groups.count):
-        bias[i] = (<const real*>call.bias)[groups.start + i] if call.bias else 0
+        bias[i] = (<const real*>call.target.bias)[groups.start + i] if call.target.bias else 0
 
     cdef real* patch = <real*>mine(call.buffers.patch)
     _load_patch(simd, plan, block, <real*>call.x.begin, patch)
     cdef real* outputs = <real*>mine(call.buffers.outputs)
-    cdef real* y = <real*>call.y + in_target(dims, block.tile.images.start, groups.start)
     cdef Index z, result, row_pitch = plan.reach[2] * lanes
     cdef const Index* place
     cdef const Span* spans = block.tile.outputs
@@ -115,7 +116,8 @@ cdef void _correlate_block(
                                   dims.phases[1] * results.x.count * lanes,
                                   dims.phases[2] * lanes, ahead)
         results.z = Span(z * dims.phases[0], dims.phases[0])
-        store_pixels(simd, outputs, lanes, groups.count, results, y, dims.target_size)
+        store_outputs(simd, dims, outputs, lanes, block.tile.images.start, groups, results,
+                      &call.target)
         patch += axes[0].stride * plan.reach[1] * row_pitch
 
 

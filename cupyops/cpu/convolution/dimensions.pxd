@@ -9,11 +9,16 @@ cdef struct Axis:
     Index size, outputs, taps, stride, dilation, shift
 
 
+cdef struct Pitches:
+    Index channel, pixel
+
+
 cdef struct Dimensions:
     Index batch, groups, channels, filters, kernel_size, channel_pitch, filter_pitch
     Axis axes[3]
     Index size[3]
     Index target_size[3]
+    Pitches source, target
     Index phases[3]
     Index images  # in one tile
     Index tile[3]
@@ -42,7 +47,14 @@ cdef inline Dimensions read_dimensions(correlation, tiling) except *:
         dims.size[i], dims.target_size[i] = axis.size, axis.target_size
         dims.phases[i], dims.tile[i] = len(axis.phases), tiling.tile[i] if tiling else 1
         dims.tiles_per_image *= ceil_div(axis.outputs, dims.tile[i])
+    input_last, output_last = correlation.layouts
+    dims.source = _pitches(input_last, dims.groups * dims.channels, dims.size)
+    dims.target = _pitches(output_last, dims.groups * dims.filters, dims.target_size)
     return dims
+
+
+cdef inline Pitches _pitches(bint channels_last, Index planes, const Index* size) noexcept:
+    return Pitches(1, planes) if channels_last else Pitches(volume(size), 1)
 
 
 cdef inline double work_of(Dimensions* dims) noexcept:
@@ -69,12 +81,13 @@ cdef inline Tile tile_at(Dimensions* dims, Index number) noexcept nogil:
 
 cdef inline Index in_source(Dimensions* dims, Index image, Index channel) noexcept nogil:
     """Where an input plane starts. Channels count across the groups."""
-    return (image * dims.groups * dims.channels + channel) * volume(dims.size)
+    return image * dims.groups * dims.channels * volume(dims.size) + channel * dims.source.channel
 
 
 cdef inline Index in_target(Dimensions* dims, Index image, Index filter) noexcept nogil:
     """Where an output plane starts. Filters count across the groups."""
-    return (image * dims.groups * dims.filters + filter) * volume(dims.target_size)
+    cdef Index planes = dims.groups * dims.filters
+    return image * planes * volume(dims.target_size) + filter * dims.target.channel
 
 
 cdef inline Index in_weights(

@@ -1,11 +1,8 @@
-from cupyops.core.arrays import Array
 from cupyops.cpu.convolution.correlation import Correlation
+from cupyops.cpu.convolution.plans import ExactPlan
 from cupyops.cpu.convolution.tiling import Tiling
 
-class Plan:
+class Plan(ExactPlan):
     def __init__(
         self, correlation: Correlation, tiles: Tiling, lanes: int, stencil: bool = False
     ) -> None: ...
-    def pack(self, w: Array) -> Array: ...
-    def run(self, x: Array, packed: Array, bias: Array | None, y: Array) -> None: ...
-    def weight_grad(self, x: Array, gy: Array, gw: Array) -> None: ...

@@ -20,6 +20,7 @@ from cupyops.cpu.convolution.dimensions cimport (
     tile_count,
     work_of,
 )
+from cupyops.cpu.convolution.images cimport finish_planes, target_of
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Stencil, doubles, floats
 from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
 from cupyops.cpu.convolution.phases cimport Phase, all_steps, steps_of_slice
@@ -79,7 +80,7 @@ cdef class Plan(TiledPlan):
         """Give the weights as they are, since the steps find them there."""
         return w
 
-    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray y):
+    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray residual, activation, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Dimensions* dims = &self.dims
         cdef Team team = team_for(4 * work_of(dims), x)
@@ -90,7 +91,7 @@ cdef class Plan(TiledPlan):
         cdef BlockSize size = self.block_size(ceil_div(dims.filters, shares))
         cdef Buffers buffers
         self.allocate(&buffers, team, size)
-        self.correlate(team, size, &buffers, x, packed, bias, y)
+        self.correlate(team, size, &buffers, x, packed, target_of(bias, residual, activation, y), y)
 
     def weight_grad(self, ndarray x, ndarray gy, ndarray gw):
         """Write the gradient of the weights into `gw`."""
@@ -154,10 +155,10 @@ cdef void _correlate_block(
     copy_inputs(simd, dims, &plan.layout, block, call.x, patch)
     cdef real* w = <real*>call.w + first_weight(dims, block)
     cdef Span planes = planes_out(dims, block)
-    cdef real* bias = advanced(<real*>call.bias, planes.start) if block.last else NULL
-    cdef real* y = <real*>call.y + in_target(dims, block.tile.images.start, planes.start)
+    cdef real* bias = advanced(<real*>call.target.bias, planes.start) if block.last else NULL
+    cdef real* y = <real*>call.target.y + in_target(dims, block.tile.images.start, planes.start)
     cdef Outputs outputs = _outputs_of(plan, call.buffers, &block.tile, y)
-    cdef Index g, filters = block.filters.count
+    cdef Index g, image, filters = block.filters.count
     for g in range(block.groups.count):
         _multiply(simd, plan, block, w + in_weights(dims, g, 0, 0),
                   patch + g * block.channels.count * plan.layout.channel_pitch,
@@ -165,6 +166,9 @@ cdef void _correlate_block(
                   <real*>outputs.first + g * filters * outputs.filter_pitch, ahead)
     if block.last and not plan.in_place:
         _store_outputs(simd, plan, &block.tile, planes.count, &outputs, y)
+    for image in range(block.tile.images.count if block.last else 0):
+        finish_planes(simd, dims, block.tile.images.start + image, planes,
+                      results_of(dims, &block.tile), &call.target)
 
 
 cdef void _multiply(

@@ -26,7 +26,7 @@ cdef inline Stream stream_of(ndarray array, Index cached) noexcept:
     return Stream(<char*>first, PyArray_ITEMSIZE(array))
 
 
-cdef inline void fetch_weights(
+cdef inline void fetch_plain_weights(
     Ahead* ahead, Stream w, Dimensions* dims, Block* block
 ) noexcept nogil:
     cdef Index first = first_weight(dims, block), taps = dims.kernel_size
@@ -55,6 +55,8 @@ cdef inline void fetch_inputs(
 cdef inline void fetch_outputs(
     Ahead* ahead, Stream y, Dimensions* dims, Block* block
 ) noexcept nogil:
+    if dims.target.pixel > 1:  # Rows of whole pixels are long enough for the processor to follow.
+        return
     _add_region(ahead, y, dims.target_size, dims.groups * dims.filters, block.tile.images,
                 planes_out(dims, block), results_of(dims, &block.tile))
 

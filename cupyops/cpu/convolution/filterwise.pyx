@@ -16,20 +16,20 @@ from cupyops.cpu.convolution.blocks cimport Block, BlockSize, first_weight, plan
 from cupyops.cpu.convolution.dimensions cimport (
     Dimensions,
     Tile,
-    in_target,
     in_weights,
     results_of,
     tile_count,
     work_of,
 )
-from cupyops.cpu.convolution.fetching cimport CACHED_WEIGHTS
+from cupyops.cpu.convolution.fetching cimport CACHED_WEIGHTS, Stream, fetch_plain_weights
+from cupyops.cpu.convolution.images cimport load_outputs, store_outputs, target_of
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats, panel_width
 from cupyops.cpu.convolution.packing cimport aligned_zeros, padded_bias
 from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
 from cupyops.cpu.convolution.phases cimport Phase, steps_of_slice
 from cupyops.cpu.convolution.walk cimport Buffers, Forward, TiledPlan, WeightGrad
 from cupyops.cpu.runtime.boundary cimport advanced, data, is_double
-from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
+from cupyops.cpu.runtime.channels_last cimport Region, clear, pixels_in
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, volume
 from cupyops.cpu.runtime.team cimport Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Row, RowList, Span, Step, Steps, real
@@ -55,7 +55,7 @@ cdef class Plan(TiledPlan):
     cdef bint packs_ahead
     cdef vector[Step] pixels[2]  # of a tile of the full width, and of the last one in a row
 
-    def __init__(self, correlation, tiles, Index lanes):
+    def __init__(self, correlation, tiles, Index lanes, bint kept=False):
         self.lanes, self.layout = lanes, read_layout(tiles, lanes)
         self.channel_block = tiling.channel_block(correlation, tiles)
         widest = min(panel_width(lanes), MOST_FILTERS)
@@ -70,10 +70,11 @@ cdef class Plan(TiledPlan):
         super().__init__(correlation, tiles, tables)
         self.list_pixels(self.dims.tile[2], &self.pixels[0])
         self.list_pixels(self.dims.axes[2].outputs % self.dims.tile[2], &self.pixels[1])
-        # A packed copy pays only if it stays in cache from one tile to the next.
+        # Packing for one call pays only if it stays in cache from one tile to the next.
         packed_vectors = correlation.groups * self.panels * self.packed_pitch // lanes
         cached = packed_vectors * floats.lanes * sizeof(float) <= CACHED_WEIGHTS
-        self.packs_ahead = cached and tile_count(&self.dims) >= FEWEST_TILES
+        self.packs_ahead = kept or (cached and tile_count(&self.dims) >= FEWEST_TILES)
+        self.form = ("panels", *correlation.filter_form)
 
     def pack(self, ndarray w):
         """Give the weights in panels, or as they are if `run` is to pack each block itself."""
@@ -87,7 +88,7 @@ cdef class Plan(TiledPlan):
             _pack(floats, self, <float*>data(w), <float*>data(packed), threads)
         return packed
 
-    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray y):
+    def run(self, ndarray x, ndarray packed, ndarray bias, ndarray residual, activation, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Dimensions* dims = &self.dims
         cdef Team team = team_for(work_of(dims), x)
@@ -99,8 +100,9 @@ cdef class Plan(TiledPlan):
         buffers.outputs = team.scratch(panels * self.outputs_pitch)
         if not self.packs_ahead:
             buffers.weights = team.lanes(self.weights_pitch, dims.filters % self.lanes)
+        bias = padded_bias(bias, dims.filters, self.lanes)
         self.correlate(team, BlockSize(1, self.channel_block, self.panel, panels), &buffers, x,
-                       packed, padded_bias(bias, dims.filters, self.lanes), y)
+                       packed, target_of(bias, residual, activation, y), y)
 
     def weight_grad(self, ndarray x, ndarray gy, ndarray gw):
         """Write the gradient of the weights into `gw`."""
@@ -112,6 +114,17 @@ cdef class Plan(TiledPlan):
         buffers.weights = team.scratch(panels * self.weights_pitch)
         self.sum_weights(team, BlockSize(1, self.channel_block, self.panel, panels), &buffers, x,
                          gy, gw)
+
+    cdef void fetch_weights(self, Ahead* ahead, Stream w, Block* block) noexcept nogil:
+        cdef Index size = block.channels.count * self.dims.kernel_size * self.panel
+        if self.packs_ahead:
+            ahead.add(w.bytes + self.in_packed(block) * w.itemsize, size * w.itemsize, 1, 0)
+        else:
+            fetch_plain_weights(ahead, w, &self.dims, block)
+
+    cdef inline Index in_packed(self, Block* block) noexcept nogil:
+        cdef Index number = block.groups.start * self.panels + block.filters.start // self.panel
+        return number * self.packed_pitch + block.channels.start * self.dims.kernel_size * self.panel
 
     cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil:
         if call.is_double:
@@ -179,10 +192,8 @@ cdef inline real* _panel_of(
     const ConvolutionLoops[real]* simd, Plan plan, Forward* call, Block* block
 ) noexcept nogil:
     """Find a block's weights among the packed ones, or else pack them now."""
-    cdef Index number = block.groups.start * plan.panels + block.filters.start // plan.panel
-    cdef Index row = block.channels.start * plan.dims.kernel_size
     if plan.packs_ahead:
-        return <real*>call.w + number * plan.packed_pitch + row * plan.panel
+        return <real*>call.w + plan.in_packed(block)
     cdef real* panel = <real*>mine(call.buffers.weights)
     _pack_panel(simd, plan, <real*>call.w + first_weight(&plan.dims, block), block.filters.count,
                 block.channels.count, panel)
@@ -199,7 +210,7 @@ cdef void _correlate_block(
     cdef real* weights = _panel_of(simd, plan, call, block)
     cdef real* outputs = <real*>mine(call.buffers.outputs) + block.panel * plan.outputs_pitch
     cdef Index first = block.groups.start * round_up(dims.filters, simd.lanes) + block.filters.start
-    cdef real* bias = advanced(<real*>call.bias, first) if block.last else NULL
+    cdef real* bias = advanced(<real*>call.target.bias, first) if block.last else NULL
 
     cdef RowList pixels = _as_rows(plan.pixels_of(&block.tile))
     cdef Region results = results_of(dims, &block.tile)
@@ -218,10 +229,8 @@ cdef void _correlate_block(
                                 patch + z * plan.layout.pitch[0], weights,
                                 outputs + result * plan.panel, bias, not block.first, ahead)
     for i in range(block.tile.images.count if block.last else 0):
-        store_pixels(simd, outputs + i * pixels_in(results) * plan.panel, plan.panel, planes.count,
-                     results,
-                     <real*>call.y + in_target(dims, block.tile.images.start + i, planes.start),
-                     dims.target_size)
+        store_outputs(simd, dims, outputs + i * pixels_in(results) * plan.panel, plan.panel,
+                      block.tile.images.start + i, planes, results, &call.target)
 
 
 cdef void _sum_weight_block(
@@ -236,10 +245,8 @@ cdef void _sum_weight_block(
     cdef Span planes = planes_out(dims, block)
     cdef Index i, z
     for i in range(block.tile.images.count):
-        load_pixels(simd,
-                    <real*>call.gy + in_target(dims, block.tile.images.start + i, planes.start),
-                    dims.target_size, planes.count, results,
-                    gy + i * pixels_in(results) * plan.panel, plan.panel)
+        load_outputs(simd, dims, <real*>call.gy, block.tile.images.start + i, planes, results,
+                     gy + i * pixels_in(results) * plan.panel, plan.panel)
     cdef real* sums = <real*>mine(call.buffers.weights) + block.panel * plan.weights_pitch
     if block.first:
         clear(sums, plan.weights_pitch)

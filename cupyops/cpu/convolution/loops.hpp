@@ -2,6 +2,9 @@
 #pragma once
 
 #include "depthwise.hpp"
+#include "epilogue.hpp"
+#include "indirect/narrow.hpp"
+#include "indirect/panels.hpp"
 #include "simd/loops.hpp"
 #include "stencil.hpp"
 #include "winograd/magnitudes.hpp"
@@ -11,11 +14,17 @@ namespace cupyops {
 
 template <class T>
 struct ConvolutionLoops : Loops<T> {
+  LOOP(finish);
   LOOP(stencil);
   LOOP(lanewise_product);
   LOOP(lanewise_dots);
+  LOOP(panel_product);
+  LOOP(panel_dots);
+  LOOP(narrow_product);
+  LOOP(narrow_dots);
   LOOP(add_magnitudes);
   LOOP(largest_magnitudes);
+  LOOP(largest_in_rows);
   LOOP(transform_filters);
   LOOP(transform_inputs);
   LOOP(transform_outputs);

@@ -2,26 +2,65 @@
 
 from libcpp cimport bool
 
-from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Steps
+from cupyops.cpu.simd.activations cimport Activation
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Steps
 
 
 cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
+    const Index NARROW_ROWS "cupyops::kNarrowRows"
+
+    cppclass Epilogue[T]:
+        const T* bias
+        const T* residual
+        Activation activation
+
+    bool is_rectifier(Activation)
+
+    struct Windows:
+        Index outputs
+        Steps taps
+        const void* const* sources
+        const Index* targets
+
+    struct Upcoming:
+        const void* first
+        Index bytes
+
+    cppclass PanelProduct[T]:
+        Span channels
+        Index filters
+        const T* weights
+        T* y
+        bool accumulate
+        Epilogue[T] last
+
+    struct Pixels:
+        Index origin, pixel_pitch, row_pitch
+        Span rows, columns
+
     struct Stencil:
         Index rows, columns, stride
         Steps steps
         Index taps, tap_pitch, x_pitch, y_pitch
 
     cppclass ConvolutionLoops[T](Loops[T]):
+        void finish(Index, Index, const T*, Index, const Epilogue[T]&, T*, Index)
         void stencil(const Stencil&, const T*, const T*, T*, T, bool, Ahead*)
         void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
                               Index, Index, Ahead*)
         void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
                            Ahead*)
+        void panel_product(const Windows&, const PanelProduct[T]&, Upcoming)
+        void panel_dots(const Windows&, Span, Index, Index, const T*, T*)
+        void narrow_product(const Windows&, Index, Index, const T*, Index, const Epilogue[T]&, T*)
+        void narrow_dots(const Windows&, Index, Index, const T*, T*, Index)
         void add_magnitudes(Index, Index, const T*, Index, T*)
         void largest_magnitudes(Index, Index, const T*, Index, T*)
+        void largest_in_rows(Index, Index, const T*, Index, T*)
         void transform_filters(Index, const T*, Index, T*, Index)
-        void transform_inputs(Index, Index, const T*, Index, T*, Index, Index)
-        void transform_outputs(Index, Index, const T*, Index, Index, const T*, T*)
+        void transform_inputs(Index, Index, const T*, const Pixels&, T*, Index, Index)
+        void transform_outputs(Index, Index, const T*, Index, Index, const Epilogue[T]&, T*,
+                               const Pixels&)
 
 
 cdef const ConvolutionLoops[float]* floats

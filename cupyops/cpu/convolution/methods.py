@@ -1,75 +1,128 @@
-"""The choice of a method for each shape. It depends on nothing else but the vectors' width."""
+"""The choice of a method, from the shapes, the layouts and the vectors' width."""
+
+from __future__ import annotations
 
 import functools
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING
 
-from cupyops.core.arrays import Array
 from cupyops.core.geometry import Window
 from cupyops.cpu.convolution import (
     costs,
     depthwise,
     direct,
     filterwise,
+    indirect,
     scattering,
     tiling,
     winograd,
 )
-from cupyops.cpu.convolution.correlation import Correlation, forward_correlation, transposed
+from cupyops.cpu.convolution.correlation import (
+    PIXELS,
+    PLANES,
+    Correlation,
+    Layouts,
+    forward_correlation,
+    transposed,
+)
 
-
-class Plan(Protocol):
-    """One method's way through one geometry. It takes plain arrays, and keeps none."""
-
-    def pack(self, w: Array, /) -> Any:
-        """Give the weights in the form that this plan reads, which may share memory with `w`."""
-
-    def run(self, x: Array, packed: Any, bias: Array | None, y: Array, /) -> object:
-        """Fill `y`. The packed weights are only read, so they may serve any number of calls."""
-
-
-ExactPlan: TypeAlias = depthwise.Plan | direct.Plan | filterwise.Plan
+if TYPE_CHECKING:
+    from cupyops.cpu.convolution.plans import ExactPlan, Plan
 
 _PLANS_KEPT = 256
-_LARGEST_KERNEL = 1024  # of the methods that hold a vector of weights for each tap
+_LARGEST_KERNEL = 1024  # of the methods that hold a vector of weights, or a pointer, for each tap
+_FEW_CHANNELS = 8  # below which a pixel is too short to be worth a pointer
 
 
 @functools.lru_cache(_PLANS_KEPT)
 def forward_plan(
-    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int, exact: bool
+    window: Window,
+    groups: int,
+    batch: int,
+    filters: tuple[int, int],
+    lanes: int,
+    layouts: Layouts,
+    exact: bool,
+    kept: bool,
 ) -> Plan:
-    """Plan a convolution whose weights' shape begins with `filters`; directly if `exact`."""
-    return _fastest_plan(forward_correlation(window, groups, batch, *filters), lanes, exact)
+    """Plan a convolution whose weights' shape begins with `filters`.
+
+    It sums directly if `exact`. If the packed weights are `kept`, the cost of packing is no matter.
+    A plan may ask for other layouts than the arrays have.
+    """
+    forward = forward_correlation(window, groups, batch, *filters)
+    return _fastest_plan(forward._replace(layouts=layouts), lanes, exact, kept)
 
 
 @functools.lru_cache(_PLANS_KEPT)
 def transpose_plan(
-    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int, exact: bool
+    window: Window,
+    groups: int,
+    batch: int,
+    filters: tuple[int, int],
+    lanes: int,
+    layouts: Layouts,
+    exact: bool,
+    kept: bool,
 ) -> Plan:
     """Plan its gradient in the input."""
     forward = forward_correlation(window, groups, batch, *filters)
     if scattering.suits(forward):
         return scattering.Plan(forward)
-    return _fastest_plan(transposed(forward), lanes, exact)
+    return _fastest_plan(transposed(forward)._replace(layouts=layouts), lanes, exact, kept)
 
 
 @functools.lru_cache(_PLANS_KEPT)
 def weight_grad_plan(
-    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int
+    window: Window, groups: int, batch: int, filters: tuple[int, int], lanes: int, layouts: Layouts
 ) -> ExactPlan:
     """Plan its gradient in the weights."""
     correlation = forward_correlation(window, groups, batch, *filters)
-    return exact_plan(correlation, lanes, for_weight_grad=True)
+    return exact_plan(correlation._replace(layouts=layouts), lanes, for_weight_grad=True)
 
 
-def _fastest_plan(correlation: Correlation, lanes: int, exact: bool) -> Plan:
-    plan = exact_plan(correlation, lanes, for_weight_grad=False)
-    if exact or not (winograd.allows(correlation) and costs.winograd_pays(correlation)):
+def _fastest_plan(correlation: Correlation, lanes: int, exact: bool, kept: bool) -> Plan:
+    plan = exact_plan(correlation, lanes, for_weight_grad=False, kept=kept)
+    if exact or not (winograd.allows(correlation) and costs.winograd_pays(correlation, kept)):
         return plan
-    return winograd.Plan(correlation, lanes, fallback=plan)
+    return winograd.Plan(correlation._replace(layouts=plan.layouts), lanes, plan, kept)
 
 
-def exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> ExactPlan:
+def exact_plan(
+    correlation: Correlation, lanes: int, for_weight_grad: bool, kept: bool = False
+) -> ExactPlan:
     """Plan the cheapest method that sums each window directly."""
+    one_pixel = all(axis.size == axis.target_size == 1 for axis in correlation.axes)
+    if correlation.layouts != PLANES or (kept and one_pixel):
+        plan = _channels_last_plan(correlation, lanes, kept)
+        if plan is not None:
+            return plan
+    return _planar_plan(correlation._replace(layouts=PLANES), lanes, for_weight_grad, kept)
+
+
+def _channels_last_plan(correlation: Correlation, lanes: int, kept: bool) -> ExactPlan | None:
+    """Give None where vectors across the filters would be mostly idle."""
+    groups, channels, filters = correlation.groups, correlation.channels, correlation.filters
+    if correlation.kernel_size > _LARGEST_KERNEL:
+        return None
+    if channels == filters < lanes <= groups * filters and filters.bit_count() == 1:
+        return indirect.NarrowPlan(correlation._replace(layouts=PIXELS))
+    if groups > 1 and 2 * filters <= lanes:
+        return None
+    input_last, output_last = correlation.layouts
+    if (
+        output_last
+        and groups * channels < _FEW_CHANNELS
+        and (groups * channels == 1 or not input_last)
+    ):
+        tiles = tiling.for_filterwise(correlation)
+        if tiles.cells <= tiling.PATCH_BUDGET:
+            return filterwise.Plan(correlation._replace(layouts=(False, True)), tiles, lanes, kept)
+    return indirect.PanelPlan(correlation._replace(layouts=PIXELS), lanes, kept)
+
+
+def _planar_plan(
+    correlation: Correlation, lanes: int, for_weight_grad: bool, kept: bool
+) -> ExactPlan:
     if not for_weight_grad and _allows_stencil(correlation) and _stencil_pays(correlation, lanes):
         tiles = tiling.for_stencil(correlation, lanes)
         if tiles.cells <= tiling.PATCH_BUDGET:
@@ -84,7 +137,7 @@ def exact_plan(correlation: Correlation, lanes: int, for_weight_grad: bool) -> E
     fits = tiles.cells <= tiling.PATCH_BUDGET and correlation.kernel_size <= _LARGEST_KERNEL
     direct_cost = costs.of_direct(correlation, direct_tiles, lanes, for_weight_grad)
     if fits and costs.of_filterwise(correlation, tiles, lanes) < direct_cost:
-        return filterwise.Plan(correlation, tiles, lanes)
+        return filterwise.Plan(correlation, tiles, lanes, kept)
     return direct.Plan(correlation, direct_tiles, lanes)
 
 

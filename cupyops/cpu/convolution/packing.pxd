@@ -1,9 +1,9 @@
 # Arrays for loops whose lanes are filters. Idle lanes hold zeros.
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, PyArray_ZEROS, ndarray, npy_intp
 
-from cupyops.cpu.runtime.boundary cimport data
+from cupyops.cpu.runtime.boundary cimport data, empty
 from cupyops.cpu.runtime.counting cimport round_up
 from cupyops.cpu.simd.loops cimport Index
 
@@ -13,9 +13,14 @@ cdef enum:
 
 
 cdef inline ndarray aligned_zeros(Index count, ndarray like):
+    cdef ndarray array = aligned_empty(count, like)
+    memset(data(array), 0, count * PyArray_ITEMSIZE(like))
+    return array
+
+
+cdef inline ndarray aligned_empty(Index count, ndarray like):
     """Allocate from the start of a cache line, so that no vector lies across two."""
-    cdef npy_intp size = count + CACHE_LINE // PyArray_ITEMSIZE(like)
-    cdef ndarray room = PyArray_ZEROS(1, &size, PyArray_TYPE(like), False)
+    cdef ndarray room = empty((count + CACHE_LINE // PyArray_ITEMSIZE(like),), PyArray_TYPE(like))
     cdef Index first = (-<size_t>data(room)) % CACHE_LINE // PyArray_ITEMSIZE(like)
     return room[first : first + count]
 

@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
+from cupyops.core.activations import IDENTITY
 from cupyops.cpu.convolution.correlation import transposed
+from cupyops.cpu.convolution.finishing import finish_rows
 from cupyops.cpu.convolution.matmul import matmul
 
 cimport cython
@@ -23,7 +25,7 @@ from cupyops.cpu.convolution.dimensions cimport (
     taps_inside,
 )
 from cupyops.cpu.runtime.boundary cimport data, is_double
-from cupyops.cpu.runtime.counting cimport take_digit
+from cupyops.cpu.runtime.counting cimport take_digit, volume
 from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
@@ -50,16 +52,18 @@ def suits(forward):
 cdef class Plan:
     """The transpose of one forward correlation."""
 
+    cdef readonly object layouts, form
     cdef Dimensions dims
 
     def __init__(self, forward):
         self.dims = read_dimensions(forward, None)
+        self.layouts, self.form = forward.layouts, ("matrices", forward.groups)
 
     def pack(self, w):
         """Give each group's weights as a matrix, with a row for each filter."""
         return w.reshape(self.dims.groups, self.dims.filters, -1)
 
-    def run(self, gy, packed, bias, ndarray gx):
+    def run(self, gy, packed, bias, residual, activation, ndarray gx):
         """Write the transpose into `gx`."""
         gx.fill(0)
         groups, filters = self.dims.groups, self.dims.filters
@@ -78,6 +82,8 @@ cdef class Plan:
         if bias is not None:
             with np.errstate(all="ignore"):
                 gx.reshape(len(gx), len(bias), -1)[...] += bias[:, None]
+        if residual is not None or activation != IDENTITY:
+            finish_rows(None, residual, activation, gx.reshape(-1, volume(self.dims.size)))
 
 
 cdef void _add_windows(Dimensions* dims, ndarray windows, Index first, real* gx) except *:

@@ -3,6 +3,8 @@ from numpy cimport ndarray
 
 from cupyops.cpu.convolution.blocks cimport Block, BlockSize
 from cupyops.cpu.convolution.dimensions cimport Dimensions
+from cupyops.cpu.convolution.fetching cimport Stream
+from cupyops.cpu.convolution.images cimport Target
 from cupyops.cpu.convolution.phases cimport Phase
 from cupyops.cpu.runtime.team cimport Scratch, Team
 from cupyops.cpu.simd.loops cimport Ahead, Bounds
@@ -19,8 +21,7 @@ cdef struct Forward:
     Buffers* buffers
     Bounds x
     const void* w
-    const void* bias
-    void* y
+    Target target
 
 
 cdef struct WeightGrad:
@@ -32,16 +33,18 @@ cdef struct WeightGrad:
 
 
 cdef class TiledPlan:
+    cdef readonly object layouts, form
     cdef Dimensions dims
     cdef list tables
     cdef vector[Phase] phases
 
     cdef void correlate(
-        self, Team team, BlockSize size, Buffers* buffers, ndarray x, ndarray w, ndarray bias,
+        self, Team team, BlockSize size, Buffers* buffers, ndarray x, ndarray w, Target target,
         ndarray y,
     ) except *
     cdef void sum_weights(
         self, Team team, BlockSize size, Buffers* buffers, ndarray x, ndarray gy, ndarray gw
     ) except *
+    cdef void fetch_weights(self, Ahead* ahead, Stream w, Block* block) noexcept nogil
     cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil
     cdef void sum_weight_block(self, WeightGrad* call, Block* block, Ahead* ahead) noexcept nogil

@@ -14,10 +14,9 @@ from cupyops.cpu.convolution.dimensions cimport read_dimensions
 from cupyops.cpu.convolution.fetching cimport (
     CACHED_IMAGES,
     CACHED_WEIGHTS,
-    Stream,
     fetch_inputs,
     fetch_outputs,
-    fetch_weights,
+    fetch_plain_weights,
     stream_of,
 )
 from cupyops.cpu.convolution.phases cimport read_phases
@@ -42,14 +41,14 @@ cdef class TiledPlan:
 
     def __init__(self, correlation, tiles, list tables):
         self.dims, self.tables = read_dimensions(correlation, tiles), tables
+        self.layouts, self.form = correlation.layouts, "plain"
         read_phases(tables, &self.phases)
 
     cdef void correlate(
-        self, Team team, BlockSize size, Buffers* buffers, ndarray x, ndarray w, ndarray bias,
+        self, Team team, BlockSize size, Buffers* buffers, ndarray x, ndarray w, Target target,
         ndarray y,
     ) except *:
-        cdef Forward call = Forward(is_double(x), buffers, bounds_of(x), data(w), data(bias),
-                                    data(y))
+        cdef Forward call = Forward(is_double(x), buffers, bounds_of(x), data(w), target)
         cdef Route route = Route(forward_schedule(&self.dims, size), stream_of(x, CACHED_IMAGES),
                                  stream_of(w, CACHED_WEIGHTS), stream_of(y, CACHED_IMAGES))
         _walk(self, &route, &call, team.threads)
@@ -66,6 +65,9 @@ cdef class TiledPlan:
                                           data(partials))
         _walk(self, &route, &call, team.threads)
         add_up(partials, gw)
+
+    cdef void fetch_weights(self, Ahead* ahead, Stream w, Block* block) noexcept nogil:
+        fetch_plain_weights(ahead, w, &self.dims, block)
 
     cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil:
         pass
@@ -91,10 +93,10 @@ cdef void _walk_task(TiledPlan plan, Route* route, Call* call, Index task) noexc
         ahead.restart(0.8 * _work_in(&plan.dims, &block))
         if not block.ends_task:
             following = _block_at(route, call, task, number)
-            _fetch(&ahead, route, call, &following)
+            _fetch(plan, &ahead, route, call, &following)
         elif fetches and task + 1 < route.schedule.tasks:
             following = _block_at(route, call, task + 1, 0)
-            _fetch(&ahead, route, call, &following)
+            _fetch(plan, &ahead, route, call, &following)
         if Call is Forward:
             plan.correlate_block(call, &block, &ahead)
         else:
@@ -110,10 +112,12 @@ cdef inline Block _block_at(Route* route, Call* call, Index task, Index number) 
         return weight_grad_block(&route.schedule, task, number)
 
 
-cdef inline void _fetch(Ahead* ahead, Route* route, Call* call, Block* block) noexcept nogil:
+cdef inline void _fetch(
+    TiledPlan plan, Ahead* ahead, Route* route, Call* call, Block* block
+) noexcept nogil:
     cdef Dimensions* dims = route.schedule.dims
     if route.weights.bytes:
-        fetch_weights(ahead, route.weights, dims, block)
+        plan.fetch_weights(ahead, route.weights, block)
     if route.inputs.bytes and block.panel == 0:
         fetch_inputs(ahead, route.inputs, dims, block)
     if route.outputs.bytes and (Call is WeightGrad or block.last):

@@ -2,8 +2,17 @@
 
 from cupyops.autograd import call
 from cupyops.core.arguments import Int, Padding, Size
+from cupyops.core.geometry import Convolution
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
+from cupyops.functions.convolution.epilogue import (
+    ActivationName,
+    can_fuse,
+    check_residual,
+    parse_activation,
+)
+from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
+from cupyops.functions.elementwise.primitives import Activate
 from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -12,12 +21,15 @@ from cupyops.functions.signatures import Plain, V
 @operator(Conv.operands)
 def conv1d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     dilation: Size = 1,
     groups: Int = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Correlate signals with a bank of filters.
 
@@ -29,18 +41,22 @@ def conv1d(
     >>> cupyops.conv1d(np.array([[1.0, 4.0, 9.0]]), np.array([[[-1.0, 1.0]]]))
     array([[3., 5.]])
     """
-    return _convolve("conv1d", 1, False, input, weight, bias, stride, padding, dilation, groups)
+    sizes = stride, padding, dilation, groups
+    return _convolve("conv1d", 1, False, input, weight, bias, residual, activation, sizes)
 
 
 @operator(Conv.operands)
 def conv2d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     dilation: Size = 1,
     groups: Int = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Correlate images with a bank of filters.
 
@@ -48,7 +64,7 @@ def conv2d(
     ----------
     input : array or Variable, shape (N, C, H, W) or (C, H, W)
         Floating-point.
-    weight : array or Variable, shape (M, C / groups, kH, kW)
+    weight : array, Variable or PackedWeight, shape (M, C / groups, kH, kW)
         In the input's dtype. The kernel is not flipped.
     bias : array or Variable, shape (M,), optional
     stride : int or sequence of int
@@ -60,6 +76,10 @@ def conv2d(
     groups : int
         Split the input's and the output's channels into this many independent blocks. ``C`` makes
         the convolution depthwise.
+    activation : str or ("leaky_relu", slope), optional
+        "relu", "relu6", "leaky_relu", "silu", "gelu", "hardswish", "sigmoid" or "tanh". The result
+        is ``activation(conv2d(...) + residual)``, with no further pass over memory.
+    residual : array or Variable, shaped like the result, optional
 
     Returns
     -------
@@ -73,18 +93,22 @@ def conv2d(
     array([[[4., 6., 4.],
             [4., 6., 4.]]])
     """
-    return _convolve("conv2d", 2, False, input, weight, bias, stride, padding, dilation, groups)
+    sizes = stride, padding, dilation, groups
+    return _convolve("conv2d", 2, False, input, weight, bias, residual, activation, sizes)
 
 
 @operator(Conv.operands)
 def conv3d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     dilation: Size = 1,
     groups: Int = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Correlate volumes with a bank of filters.
 
@@ -98,19 +122,23 @@ def conv3d(
     >>> cupyops.conv3d(x, weight, groups=4).shape
     (2, 12, 5, 4, 3)
     """
-    return _convolve("conv3d", 3, False, input, weight, bias, stride, padding, dilation, groups)
+    sizes = stride, padding, dilation, groups
+    return _convolve("conv3d", 3, False, input, weight, bias, residual, activation, sizes)
 
 
 @operator(ConvInputGrad.operands)
 def conv_transpose1d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     output_padding: Size = 0,
     groups: Int = 1,
     dilation: Size = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Apply the transpose of `conv1d`, which enlarges signals by the stride.
 
@@ -123,19 +151,22 @@ def conv_transpose1d(
     array([[1., 1., 3., 2., 2.]])
     """
     sizes = stride, padding, output_padding, groups, dilation
-    return _convolve("conv_transpose1d", 1, True, input, weight, bias, *sizes)
+    return _convolve("conv_transpose1d", 1, True, input, weight, bias, residual, activation, sizes)
 
 
 @operator(ConvInputGrad.operands)
 def conv_transpose2d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     output_padding: Size = 0,
     groups: Int = 1,
     dilation: Size = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Apply the transpose of `conv2d`, which enlarges images by the stride.
 
@@ -143,13 +174,15 @@ def conv_transpose2d(
     ----------
     input : array or Variable, shape (N, C, H, W) or (C, H, W)
         Floating-point.
-    weight : array or Variable, shape (C, M / groups, kH, kW)
+    weight : array, Variable or PackedWeight, shape (C, M / groups, kH, kW)
         In the input's dtype.
     bias : array or Variable, shape (M,), optional
     stride, padding, groups, dilation
         Those of the convolution being transposed, but not "same". So `padding` crops the result.
     output_padding : int or sequence of int
         More cells at the end of each axis: fewer than the stride or the dilation.
+    activation, residual
+        As in `conv2d`.
 
     Returns
     -------
@@ -164,19 +197,22 @@ def conv_transpose2d(
             [1., 1., 2., 2.]]])
     """
     sizes = stride, padding, output_padding, groups, dilation
-    return _convolve("conv_transpose2d", 2, True, input, weight, bias, *sizes)
+    return _convolve("conv_transpose2d", 2, True, input, weight, bias, residual, activation, sizes)
 
 
 @operator(ConvInputGrad.operands)
 def conv_transpose3d(
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
     output_padding: Size = 0,
     groups: Int = 1,
     dilation: Size = 1,
+    *,
+    activation: ActivationName | None = None,
+    residual: V | Plain | None = None,
 ) -> V:
     """Apply the transpose of `conv3d`, which enlarges volumes by the stride.
 
@@ -191,7 +227,7 @@ def conv_transpose3d(
     (1, 2, 6, 6, 6)
     """
     sizes = stride, padding, output_padding, groups, dilation
-    return _convolve("conv_transpose3d", 3, True, input, weight, bias, *sizes)
+    return _convolve("conv_transpose3d", 3, True, input, weight, bias, residual, activation, sizes)
 
 
 def _convolve(
@@ -199,20 +235,26 @@ def _convolve(
     rank: int,
     transposed: bool,
     input: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None,
-    *sizes: object,
+    residual: V | Plain | None,
+    activation: object,
+    sizes: tuple[object, ...],
 ) -> V:
-    x, w, b = checked_arrays(function, Conv.operands, input, weight, bias)
-    shapes = x.shape, w.shape, None if b is None else b.shape
-    node = (
-        ConvInputGrad(transposed_geometry(function, rank, *shapes, *sizes))
-        if transposed
-        else Conv(conv_geometry(function, rank, *shapes, *sizes))
-    )
+    operands = input, unpacked(weight), bias, residual
+    x, w, b, r = checked_arrays(function, Conv.operands, *operands)
+    kind, describe = (ConvInputGrad, transposed_geometry) if transposed else (Conv, conv_geometry)
+    convolution = describe(function, rank, x.shape, w.shape, None if b is None else b.shape, *sizes)
+    if r is not None:
+        check_residual(function, r, x.shape[: -rank - 1] + kind.item_shape(convolution, w.shape))
+    batched = x.ndim == rank + 2
+    if not batched:
+        operands = as_batch(input), *operands[1:3], as_batch(residual)
     y: V
-    if x.ndim == rank + 2:
-        y = call(node, input, weight, bias)
+    if activation is None:
+        y = call(kind(convolution), *operands)
+    elif can_fuse(last := parse_activation(function, activation), operands):
+        y = call(kind(Convolution(convolution.window, convolution.groups, last)), *operands)
     else:
-        y = as_item(call(node, as_batch(input), weight, bias))
-    return y
+        y = call(Activate(last), call(kind(convolution), *operands))
+    return y if batched else as_item(y)

@@ -3,76 +3,131 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
-from cupyops.core.geometry import Convolution, input_shape, kernel_shape, output_shape
+from cupyops.autograd.primitive import Options, Primitive, Pullback, Results, Shaped
+from cupyops.core.activations import IDENTITY, Activation
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Convolution, Shape, input_shape, kernel_shape, output_shape
+from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
+from cupyops.functions.convolution.epilogue import before_activation, kept_for
 
-BIAS = 2
+BIAS, RESIDUAL = 2, 3
 
 
-class Bilinear(Primitive[Convolution]):
-    """A product of two operands through a window, perhaps with a bias as the third."""
+class Bilinear(Primitive[Options]):
+    """``activation(product + bias + residual)``, where the product is of the first two operands.
+
+    The sum is rounded once. An activation that is differentiated must be one that `can_fuse`.
+    """
+
+    operands = roles(input=DATA, weight=DATA, bias=OPTIONAL_DATA, residual=OPTIONAL_DATA)
+
+    def __init__(self, options: Options, activation: Activation) -> None:
+        self.options, self.activation = options, activation
+        self.kept_results = kept_for(activation)
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
-        return [1 - index for index in wanted if index != BIAS]
+        return [1 - index for index in wanted if index < BIAS]
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
-        (upstream,) = at.upstream
-        return [
-            bias_gradient(upstream)
-            if index == BIAS
-            else at.apply(*self.partial(index, upstream, at.operands[1 - index]))[0]
-            for index in at.wanted
-        ]
+        gy = before_activation(self.activation, at)
+
+        def gradient(index: int) -> Any:
+            if index < BIAS:
+                return at.apply(*self.partial(index, gy, at.operands[1 - index]))[0]
+            return bias_gradient(gy) if index == BIAS else gy
+
+        return [gradient(index) for index in at.wanted]
 
     def partial(self, index: int, upstream: Any, other: Any, /) -> tuple[Any, ...]:
         """Give the primitive for one factor's gradient, and its operands."""
         raise NotImplementedError
 
 
-class Conv(Bilinear):
-    """(N, C, *input) correlated with (M, C / groups, *kernel), plus a bias of shape (M,)."""
+class Windowed(Bilinear[Convolution]):
+    """A product through a window."""
+
+    def __init__(self, options: Convolution) -> None:
+        super().__init__(options, options.activation)
+
+    @property
+    def plain(self) -> Convolution:
+        """The options without their activation."""
+        return Convolution(self.options.window, self.options.groups)
+
+
+class Layer(Windowed):
+    """A product that gives feature maps."""
+
+    @staticmethod
+    def item_shape(convolution: Convolution, weight: Shape) -> Shape:
+        """Give the shape of one image's result."""
+        raise NotImplementedError
+
+    def results(self, x: Shaped, w: Shaped, *_: Shaped | None) -> Results:
+        return [((x.shape[0], *self.item_shape(self.options, w.shape)), x.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.window.rank)
+
+
+class Conv(Layer):
+    """(N, C, *input) correlated with (M, C / groups, *kernel). The bias has shape (M,)."""
 
     kernel = "conv"
-    operands = roles(input=DATA, weight=DATA, bias=OPTIONAL_DATA)
 
-    def results(self, x: Shaped, w: Shaped, bias: Shaped | None) -> Results:
-        return [((x.shape[0], w.shape[0], *output_shape(self.options.window)), x.dtype)]
+    @staticmethod
+    def item_shape(convolution: Convolution, weight: Shape) -> Shape:
+        return (weight[0], *output_shape(convolution.window))
 
     def partial(self, index: int, gy: Any, other: Any) -> tuple[Any, ...]:
         if index == 0:
-            return ConvInputGrad(self.options), gy, other, None
-        return ConvWeightGrad(self.options), other, gy
+            return ConvInputGrad(self.plain), gy, other, None, None
+        return ConvWeightGrad(self.plain), other, gy
 
 
-class ConvInputGrad(Bilinear):
-    """The transpose of `Conv` in its input, plus a bias of shape (C,): transposed convolution."""
+class ConvInputGrad(Layer):
+    """The transpose of `Conv` in its input: transposed convolution. The bias has shape (C,)."""
 
     kernel = "conv_input_grad"
-    operands = Conv.operands
 
-    def results(self, gy: Shaped, w: Shaped, bias: Shaped | None) -> Results:
-        window, groups = self.options
-        return [((gy.shape[0], groups * w.shape[1], *input_shape(window)), gy.dtype)]
+    @staticmethod
+    def item_shape(convolution: Convolution, weight: Shape) -> Shape:
+        return (convolution.groups * weight[1], *input_shape(convolution.window))
 
     def partial(self, index: int, x: Any, other: Any) -> tuple[Any, ...]:
         if index == 0:
-            return Conv(self.options), x, other, None
-        return ConvWeightGrad(self.options), x, other
+            return Conv(self.plain), x, other, None, None
+        return ConvWeightGrad(self.plain), x, other
 
 
-class ConvWeightGrad(Bilinear):
-    """The transpose of `Conv` in its weight: a sum over the batch and the positions."""
+class ConvWeightGrad(Windowed):
+    """The transpose of `Conv` in its weight: a plain sum over the batch and the positions."""
 
     kernel = "conv_weight_grad"
     operands = roles(input=DATA, upstream=DATA)
 
     def results(self, x: Shaped, gy: Shaped) -> Results:
-        window, groups = self.options
+        window, groups, _ = self.options
         return [((gy.shape[1], x.shape[1] // groups, *kernel_shape(window)), x.dtype)]
 
     def partial(self, index: int, w: Any, other: Any) -> tuple[Any, ...]:
-        return (ConvInputGrad if index == 0 else Conv)(self.options), other, w, None
+        return (ConvInputGrad if index == 0 else Conv)(self.options), other, w, None, None
+
+
+class Linear(Bilinear[Activation]):
+    """(R, C) times the transpose of (M, C). The bias has shape (M,)."""
+
+    kernel = "linear"
+
+    def __init__(self, options: Activation) -> None:
+        super().__init__(options, options)
+
+    def results(self, x: Shaped, w: Shaped, *_: Shaped | None) -> Results:
+        return [((x.shape[0], w.shape[0]), x.dtype)]
+
+    def partial(self, index: int, gy: Any, other: Any) -> tuple[Any, ...]:
+        return Linear(IDENTITY), gy.T if index else gy, other.T, None, None
 
 
 def bias_gradient(gy: Any) -> Any:

@@ -8,6 +8,10 @@ from cupyops.cpu.runtime.counting cimport even_block, round_up, skewed
 from cupyops.cpu.simd.loops cimport Index, Step
 
 
+cdef enum:
+    POINTS = 36
+
+
 cdef struct Blocking:
     Index all_tiles  # in one slice of all the images
     Index tiles, slices  # in a task

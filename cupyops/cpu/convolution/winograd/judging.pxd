@@ -7,6 +7,8 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN
 
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, taps_inside
+from cupyops.cpu.convolution.images cimport scatter_results
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.winograd.limits cimport Limits
 from cupyops.cpu.convolution.winograd.operands cimport (
     Marks,
@@ -19,7 +21,7 @@ from cupyops.cpu.convolution.winograd.operands cimport (
 from cupyops.cpu.convolution.winograd.survey cimport survey_pitch
 from cupyops.cpu.runtime.boundary cimport advanced
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.counting cimport ceil_div, steps_inside, take_block, volume
+from cupyops.cpu.runtime.counting cimport ceil_div, steps_inside, take_block
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
@@ -32,22 +34,25 @@ cdef struct Judge:
     Operands* operands
     Limits limits
     Marks* marks
-    Scratch band
+    Scratch band, sums
 
 
 cdef inline Index judge_outputs(
-    Operands* operands, Limits limits, real* magnitudes, Marks* marks, Team team
+    const ConvolutionLoops[real]* simd, Operands* operands, Limits limits, real* magnitudes,
+    Marks* marks, Team team,
 ) except -1:
     """Mark the outputs that are left to compute, and count the tiles that had an unfit one."""
     cdef Scratch band = team.scratch((4 * BAND + 3) * _band_width(operands))
-    cdef Judge judge = Judge(operands, limits, marks, band)
+    cdef Judge judge = Judge(operands, limits, marks, band, team.scratch(operands.dims.filters))
     cdef Index task, tasks = all_slices(operands) * ceil_div(operands.tiles_y, BAND), unfit = 0
     for task in prange(tasks, nogil=True, num_threads=team.threads, schedule="guided"):
-        unfit += _judge_band(&judge, magnitudes, task)
+        unfit += _judge_band(simd, &judge, magnitudes, task)
     return unfit
 
 
-cdef inline Index _judge_band(Judge* judge, real* magnitudes, Index task) noexcept nogil:
+cdef inline Index _judge_band(
+    const ConvolutionLoops[real]* simd, Judge* judge, real* magnitudes, Index task
+) noexcept nogil:
     """Mark some rows of tiles, and count those with an output that is unfit."""
     cdef Operands* operands = judge.operands
     cdef Span rows = take_block(&task, BAND, operands.tiles_y)
@@ -57,14 +62,15 @@ cdef inline Index _judge_band(Judge* judge, real* magnitudes, Index task) noexce
     cdef real* pixels = tallest + _band_width(operands)
     _read_band(operands, magnitudes, tile, 4 * rows.count + 2, pixels)
     for i in range(rows.count):
-        count += _judge_row(judge, tile, pixels + 4 * i * _band_width(operands), tallest,
+        count += _judge_row(simd, judge, tile, pixels + 4 * i * _band_width(operands), tallest,
                             judge.marks + first + i * operands.tiles_x)
         tile.y += 4
     return count
 
 
 cdef inline Index _judge_row(
-    Judge* judge, Place tile, real* pixels, real* tallest, Marks* marks
+    const ConvolutionLoops[real]* simd, Judge* judge, Place tile, real* pixels, real* tallest,
+    Marks* marks,
 ) noexcept nogil:
     cdef Index i, j, count = 0, pitch = _band_width(judge.operands)
     cdef real* middle = pixels + 2 * pitch + 2
@@ -80,7 +86,7 @@ cdef inline Index _judge_row(
         faintest = min(middle[j], middle[j + 1], middle[pitch + j], middle[pitch + j + 1])
         if not _is_fit(&judge.limits, largest, faintest):
             tile.x = j
-            count += _judge_tile(judge, tile, pixels + j, largest, marks + i)
+            count += _judge_tile(simd, judge, tile, pixels + j, largest, marks + i)
     return count
 
 
@@ -120,12 +126,12 @@ cdef inline void _read_band(
 
 
 cdef inline bint _judge_tile(
-    Judge* judge, Place tile, real* pixels, real largest, Marks* marks
+    const ConvolutionLoops[real]* simd, Judge* judge, Place tile, real* pixels, real largest,
+    Marks* marks,
 ) noexcept nogil:
     """Mark a tile's unfit outputs, or fill those that need no arithmetic. Say if there was one."""
     cdef Dimensions* dims = judge.operands.dims
-    cdef real* y = <real*>judge.operands.y + in_outputs(dims, tile)
-    cdef real* bias = advanced(<real*>judge.operands.bias, tile.group * dims.filters)
+    cdef Index first = in_outputs(dims, tile)
     cdef real window
     cdef real tallest[6]
     cdef Index i, j, pitch = _band_width(judge.operands)
@@ -140,14 +146,21 @@ cdef inline bint _judge_tile(
                 continue
             unfit = True
             if window == 0 or window == INFINITY:  # all zeros, or a NaN
-                _fill_output(dims, bias, <real>(NAN if window else 0),
-                             y + i * dims.target_size[2] + j)
+                _fill_output(simd, judge, tile.group, <real>(NAN if window else 0),
+                             first + (i * dims.target_size[2] + j) * dims.target.pixel)
             else:
                 marks[0] |= 1 << (4 * i + j)
     return unfit
 
 
-cdef inline void _fill_output(Dimensions* dims, real* bias, real total, real* y) noexcept nogil:
-    cdef Index m, pitch = volume(dims.target_size)
+cdef inline void _fill_output(
+    const ConvolutionLoops[real]* simd, Judge* judge, Index group, real total, Index place
+) noexcept nogil:
+    cdef Dimensions* dims = judge.operands.dims
+    cdef real* bias = advanced(<real*>judge.operands.target.bias, group * dims.filters)
+    cdef real* sums = <real*>mine(judge.sums)
+    cdef Index m
     for m in range(dims.filters):
-        y[m * pitch] = total + bias[m] if bias else total
+        sums[m] = total + bias[m] if bias else total
+    scatter_results(simd, &judge.operands.target, sums, dims.filters, 1, dims.target.channel,
+                    &place, 1)

@@ -1,17 +1,24 @@
 # Winograd's method proper: transform, multiply at each of the 36 points, and transform back.
 #
 # Taps in depth count as further channels. Each task takes the same tiles of several slices, which
-# share their transformed inputs. It transforms them and the filters just before it uses them, so
-# nothing larger than the caches is ever built.
+# share their transformed inputs. It transforms them just before it uses them, so nothing larger than
+# the caches is ever built.
 
 from cython.parallel cimport prange
 
-from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, in_source, in_target, in_weights
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops
-from cupyops.cpu.convolution.winograd.blocking cimport Blocking
-from cupyops.cpu.convolution.winograd.operands cimport Operands, TapOrder
-from cupyops.cpu.runtime.boundary cimport advanced
-from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, store_pixels
+from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, in_source, in_target
+from cupyops.cpu.convolution.images cimport Target, epilogue_at, load_inputs, store_outputs
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, Pixels, is_rectifier
+from cupyops.cpu.convolution.winograd.blocking cimport POINTS, Blocking
+from cupyops.cpu.convolution.winograd.filters cimport (
+    TRANSFORMED,
+    FilterBlock,
+    Filters,
+    fetch_following,
+    transformed,
+)
+from cupyops.cpu.convolution.winograd.operands cimport Operands
+from cupyops.cpu.runtime.channels_last cimport Region, clear
 from cupyops.cpu.runtime.counting cimport (
     block_of,
     ceil_div,
@@ -22,15 +29,13 @@ from cupyops.cpu.runtime.counting cimport (
     take_digit,
 )
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
-from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps, real
-
-
-cdef enum:
-    POINTS = 36
+from cupyops.cpu.simd.activations cimport IDENTITY
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Step, Steps, real
 
 
 cdef struct Products:
     Operands* operands
+    Filters* weights
     Blocking* size
     const Step* steps
     Index pieces  # the tasks that share the filters of the same tiles
@@ -43,16 +48,17 @@ cdef struct Strip:
 
 
 cdef inline void multiply_tiles(
-    const ConvolutionLoops[real]* simd, Operands* operands, Blocking* size, const Step* steps,
+    const ConvolutionLoops[real]* simd, Operands* operands, Filters* weights, const Step* steps,
     Team team,
 ) except *:
     cdef Dimensions* dims = operands.dims
     cdef Products call
-    call.operands, call.size, call.steps = operands, size, steps
+    cdef Blocking* size = weights.size
+    call.operands, call.weights, call.size, call.steps = operands, weights, size, steps
     cdef bint idle = dims.channels % simd.lanes or dims.filters % simd.lanes
     call.pixels = team.lanes(max(6 * (4 * size.strip + 2), 9 * size.transposed) * size.panel, idle)
     call.inputs = team.scratch(POINTS * size.input_pitch)
-    call.filters = team.scratch(POINTS * size.filter_pitch)
+    call.filters = team.scratch(0 if weights.form == TRANSFORMED else POINTS * size.filter_pitch)
     call.outputs = team.scratch(POINTS * size.output_pitch)
 
     cdef Index blocks = dims.groups * ceil_div(size.all_tiles, size.tiles)
@@ -116,19 +122,25 @@ cdef inline void _multiply_tap(
     Index tiles, real* inputs, real* outputs, bint accumulate,
 ) noexcept nogil:
     cdef Blocking* size = call.size
-    cdef real* weights = <real*>mine(call.filters)
+    cdef const real* weights
+    cdef FilterBlock part
+    cdef Ahead ahead
     cdef Index block, point
     cdef Span channels
     for block in range(ceil_div(call.operands.dims.channels, size.channels)):
         channels = block_of(block, size.channels, call.operands.dims.channels)
-        _transform_filters(simd, call, group, filters, channels, tap, weights)
+        part = FilterBlock(group, tap, filters, channels)
+        weights = transformed(simd, call.weights, part, <real*>mine(call.pixels),
+                              <real*>mine(call.filters))
+        ahead.restart(0.8 * POINTS * tiles * channels.count * filters.count)
+        fetch_following(&ahead, call.weights, part, sizeof(real))
         for point in range(POINTS):
             simd.product(tiles, round_up(filters.count, simd.lanes),
                          Steps(call.steps, channels.count),
                          inputs + channels.start * size.panel_tiles + point * size.input_pitch,
                          size.panel, weights + point * size.filter_pitch,
                          outputs + point * size.output_pitch, size.panel, NULL,
-                         accumulate or block > 0, NULL)
+                         accumulate or block > 0, &ahead)
 
 
 cdef inline Strip _strip_at(Products* call, Index tile, Index most) noexcept nogil:
@@ -145,13 +157,17 @@ cdef inline void _transform_inputs(
     cdef Dimensions* dims = call.operands.dims
     cdef Blocking* size = call.size
     cdef const Axis* axes = dims.axes
-    cdef real* pixels = <real*>mine(call.pixels)
-    cdef Index block, plane, done
-    cdef Span channels
+    cdef bint in_place = dims.source.pixel > 1 and dims.channels % simd.lanes == 0
+    cdef const real* x = <const real*>call.operands.x
+    cdef real* buffer = <real*>mine(call.pixels)
+    cdef Index block, done
+    cdef Span channels, planes
     cdef Strip strip
     cdef Region region
+    cdef Pixels pixels
     for block in range(ceil_div(dims.channels, size.panel)):
         channels, done = block_of(block, size.panel, dims.channels), 0
+        planes = Span(group * dims.channels + channels.start, channels.count)
         while done < tiles.count:
             strip = _strip_at(call, tiles.start + done, tiles.count - done)
             region = Region(
@@ -159,37 +175,16 @@ cdef inline void _transform_inputs(
                 Span(strip.y + axes[1].shift, 6),
                 Span(strip.x + axes[2].shift, 4 * strip.tiles + 2),
             )
-            plane = in_source(dims, strip.image, group * dims.channels + channels.start)
-            load_pixels(simd, <const real*>call.operands.x + plane, dims.size, channels.count,
-                        region, pixels, size.panel)
-            simd.transform_inputs(strip.tiles, channels.count, pixels, size.panel,
+            if in_place:
+                pixels = _in_image(region, dims.size, dims.source.pixel)
+                pixels.origin += in_source(dims, strip.image, planes.start)
+            else:
+                load_inputs(simd, dims, x, strip.image, planes, region, buffer, size.panel)
+                pixels = _in_buffer(region, size.panel)
+            simd.transform_inputs(strip.tiles, channels.count, x if in_place else buffer, pixels,
                                   inputs + channels.start * size.panel_tiles + done * size.panel,
                                   size.panel, size.input_pitch)
             done += strip.tiles
-
-
-cdef inline void _transform_filters(
-    const ConvolutionLoops[real]* simd, Products* call, Index group, Span filters, Span channels,
-    Index tap, real* weights,
-) noexcept nogil:
-    cdef Dimensions* dims = call.operands.dims
-    cdef Blocking* size = call.size
-    cdef const real* w = <const real*>call.operands.w
-    w += in_weights(dims, group, filters.start, channels.start)
-    cdef TapOrder order = call.operands.taps
-    cdef Index first = order.first % 9
-    w += order.first - first + tap * order.in_depth
-    cdef real* taps = <real*>mine(call.pixels)
-    cdef Index i, c, together = size.transposed if dims.channel_pitch == 9 else 1
-    cdef Span part
-    for i in range(ceil_div(channels.count, together)):
-        part = block_of(i, together, channels.count)
-        simd.transpose(filters.count, 9 * part.count, w + part.start * dims.channel_pitch,
-                       dims.filter_pitch, taps, size.panel)
-        for c in range(part.count):
-            simd.transform_filters(filters.count, taps + (9 * c + first) * size.panel,
-                                   order.in_row * size.panel,
-                                   weights + (part.start + c) * size.panel, size.filter_pitch)
 
 
 cdef inline void _transform_outputs(
@@ -198,16 +193,41 @@ cdef inline void _transform_outputs(
 ) noexcept nogil:
     cdef Dimensions* dims = call.operands.dims
     cdef Blocking* size = call.size
-    cdef Index plane, done = 0, first_filter = group * dims.filters + filters.start
-    cdef const real* bias = advanced(<real*>call.operands.bias, first_filter)
-    cdef real* pixels = <real*>mine(call.pixels)
+    cdef Target* target = &call.operands.target
+    cdef bint in_place = dims.target.pixel > 1 and filters.count % simd.lanes == 0
+    cdef Span planes = Span(group * dims.filters + filters.start, filters.count)
+    cdef real* buffer = <real*>mine(call.pixels)
+    cdef Epilogue[real] last
+    epilogue_at(target, planes.start, 0, &last)
+    in_place &= is_rectifier(last.activation)
+    if not in_place:
+        last.residual, last.activation.kind = NULL, IDENTITY
+    cdef Index done = 0
     cdef Strip strip
+    cdef Region region
+    cdef Pixels pixels
     while done < tiles.count:
         strip = _strip_at(call, tiles.start + done, tiles.count - done)
+        region = Region(Span(z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles))
+        if in_place:
+            pixels = _in_image(region, dims.target_size, dims.target.pixel)
+            pixels.origin += in_target(dims, strip.image, planes.start)
+        else:
+            pixels = _in_buffer(region, size.panel)
         simd.transform_outputs(strip.tiles, filters.count, outputs + done * size.panel, size.panel,
-                               size.output_pitch, bias, pixels)
-        plane = in_target(dims, strip.image, first_filter)
-        store_pixels(simd, pixels, size.panel, filters.count,
-                     Region(Span(z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles)),
-                     <real*>call.operands.y + plane, dims.target_size)
+                               size.output_pitch, last, <real*>target.y if in_place else buffer,
+                               pixels)
+        if not in_place:
+            store_outputs(simd, dims, buffer, size.panel, strip.image, planes, region, target)
         done += strip.tiles
+
+
+cdef inline Pixels _in_image(Region region, const Index* size, Index pitch) noexcept nogil:
+    cdef Index first = (region.z.start * size[1] + region.y.start) * size[2] + region.x.start
+    return Pixels(first * pitch, pitch, size[2] * pitch,
+                  steps_inside(region.y.start, 1, region.y.count, size[1]),
+                  steps_inside(region.x.start, 1, region.x.count, size[2]))
+
+
+cdef inline Pixels _in_buffer(Region region, Index pitch) noexcept nogil:
+    return Pixels(0, pitch, region.x.count * pitch, Span(0, region.y.count), Span(0, region.x.count))

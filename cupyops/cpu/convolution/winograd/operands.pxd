@@ -3,6 +3,7 @@
 from libc.stdint cimport uint16_t
 
 from cupyops.cpu.convolution.dimensions cimport Dimensions, in_target
+from cupyops.cpu.convolution.images cimport Target
 from cupyops.cpu.runtime.counting cimport take_digit
 from cupyops.cpu.simd.loops cimport Index
 
@@ -23,8 +24,7 @@ cdef struct Operands:
     Index tiles_y, tiles_x  # in a slice
     const void* x
     const void* w
-    const void* bias
-    void* y
+    Target target
 
 
 cdef inline Index all_slices(Operands* operands) noexcept nogil:
@@ -50,4 +50,4 @@ cdef inline Index in_outputs(Dimensions* dims, Place output) noexcept nogil:
     """Where the result of a group's first filter lies."""
     cdef const Index* size = dims.target_size
     cdef Index plane = in_target(dims, output.image, output.group * dims.filters)
-    return plane + (output.z * size[1] + output.y) * size[2] + output.x
+    return plane + ((output.z * size[1] + output.y) * size[2] + output.x) * dims.target.pixel

@@ -5,6 +5,7 @@ from cython.parallel cimport prange
 from libcpp.vector cimport vector
 
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, in_source, in_target, in_weights
+from cupyops.cpu.convolution.images cimport scatter_results
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops
 from cupyops.cpu.convolution.winograd.operands cimport (
     Marks,
@@ -15,7 +16,7 @@ from cupyops.cpu.convolution.winograd.operands cimport (
     in_outputs,
 )
 from cupyops.cpu.runtime.boundary cimport advanced
-from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, share_of, volume
+from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, share_of
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
 from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps, real
 
@@ -95,9 +96,10 @@ cdef inline void _compute_batch(
     for j in range(width):  # idle lanes repeat the last output
         _locate_window(dims, outputs[min(j, count - 1)], sources + j)
     for j in range(count):
-        targets[j] = in_outputs(dims, outputs[j])
+        targets[j] = in_outputs(dims, outputs[j]) + in_target(dims, 0, filters.start)
 
-    cdef real* bias = advanced(<real*>call.operands.bias, group * dims.filters + filters.start)
+    cdef real* bias = advanced(<real*>call.operands.target.bias,
+                               group * dims.filters + filters.start)
     cdef real* columns = <real*>mine(call.columns)
     cdef real* results = <real*>mine(call.results)
     cdef Index blocks = ceil_div(dims.channels, call.channel_block)
@@ -111,10 +113,8 @@ cdef inline void _compute_batch(
             dims.filter_pitch, columns, results, COLUMNS, bias if i == blocks - 1 else NULL,
             i > 0, NULL,
         )
-    cdef real* y = <real*>call.operands.y + in_target(dims, 0, filters.start)
-    for i in range(filters.count):
-        for j in range(count):
-            y[i * volume(dims.target_size) + targets[j]] = results[i * COLUMNS + j]
+    scatter_results(simd, &call.operands.target, results, filters.count, COLUMNS,
+                    dims.target.channel, targets, count)
 
 
 cdef inline Index _list_marked(Recomputation* call, Span tiles, Place* outputs) noexcept nogil:
@@ -135,12 +135,13 @@ cdef inline void _locate_window(Dimensions* dims, Place output, Index* sources) 
     """Write a column of where each tap reads its group's first channel, or -1 for the padding."""
     cdef const Axis* axes = dims.axes
     cdef Index first = in_source(dims, output.image, output.group * dims.channels)
-    cdef Index tap, z, y, x
+    cdef Index tap, z, y, x, pixel
     for tap in range(dims.kernel_size):
         z = output.z * axes[0].stride + tap // 9 * axes[0].dilation + axes[0].shift
         y, x = output.y + tap // 3 % 3 + axes[1].shift, output.x + tap % 3 + axes[2].shift
         if 0 <= z < axes[0].size and 0 <= y < axes[1].size and 0 <= x < axes[2].size:
-            sources[tap * COLUMNS] = first + (z * axes[1].size + y) * axes[2].size + x
+            pixel = (z * axes[1].size + y) * axes[2].size + x
+            sources[tap * COLUMNS] = first + pixel * dims.source.pixel
         else:
             sources[tap * COLUMNS] = -1
 

@@ -35,6 +35,10 @@ cdef inline void _survey_block(
     Index task,
 ) noexcept nogil:
     cdef Span pixels = take_block(&task, PIXEL_BLOCK, volume(dims.size))
-    x += in_source(dims, 0, task * dims.channels) + pixels.start
-    simd.largest_magnitudes(dims.channels, pixels.count, x, volume(dims.size),
-                            magnitudes + task * survey_pitch(dims) + pixels.start)
+    x += in_source(dims, task // dims.groups, task % dims.groups * dims.channels)
+    x += pixels.start * dims.source.pixel
+    magnitudes += task * survey_pitch(dims) + pixels.start
+    if dims.source.pixel == 1:
+        simd.largest_magnitudes(dims.channels, pixels.count, x, dims.source.channel, magnitudes)
+    else:
+        simd.largest_in_rows(pixels.count, dims.channels, x, dims.source.pixel, magnitudes)

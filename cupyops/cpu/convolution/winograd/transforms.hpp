@@ -4,6 +4,7 @@
 // counts are rounded up to whole vectors, for which the buffers must have room.
 #pragma once
 
+#include "convolution/epilogue.hpp"
 #include "simd/vector.hpp"
 
 namespace cupyops {
@@ -13,7 +14,7 @@ constexpr double kNear = 0.625, kFar = 1.5;
 constexpr double kNear2 = kNear * kNear, kFar2 = kFar * kFar;
 
 // Applies a transform of From values to To values down the columns of a square, then along its
-// rows.
+// rows, and writes each row.
 template <class T, int From, int To, class Read, class Transform, class Write>
 INLINE void transform_square(Read read, Transform transform, Write write) {
   Vector<T> half[To][From], in[From], out[To];
@@ -24,7 +25,7 @@ INLINE void transform_square(Read read, Transform transform, Write write) {
   }
   UNROLL for (int i = 0; i < To; ++i) {
     transform(half[i], out);
-    UNROLL for (int j = 0; j < To; ++j) write(i, j, out[j]);
+    write(i, out);
   }
 }
 
@@ -46,58 +47,104 @@ void transform_filters(Index channels, const T* from, Index tap_pitch, T* to, In
           u[4] = far - g[1] * T(far_scale * kFar);
           u[5] = g[2];
         },
-        [&](int i, int j, Vector<T> v) INLINED { store(to + (6 * i + j) * point_pitch + c, v); });
+        [&](int i, const Vector<T>* row) INLINED {
+          UNROLL for (int j = 0; j < 6; ++j) store(to + (6 * i + j) * point_pitch + c, row[j]);
+        });
   }
+}
+
+// The pixels of a strip of tiles: (i, j) is at origin + i * row_pitch + j * pixel_pitch. Only those
+// in `rows` and `columns` exist.
+struct Pixels {
+  Index origin, pixel_pitch, row_pitch;
+  Span rows, columns;
+};
+
+// Calls `body` with a test of whether a pixel of one square tile exists, which costs nothing where
+// they all do.
+template <int Size, class Body>
+INLINE void with_edges(const Pixels& pixels, Index tile, Body body) {
+  const auto bits = [](Index start, Index count) {
+    const Index first = min(max(start, 0), Size), last = min(max(start + count, 0), Size);
+    return (1u << last) - (1u << first);
+  };
+  const unsigned rows = bits(pixels.rows.start, pixels.rows.count);
+  const unsigned columns = bits(pixels.columns.start - 4 * tile, pixels.columns.count);
+  if ((rows & columns) == (1u << Size) - 1) return body([](int, int) INLINED { return true; });
+  body([=](int i, int j) INLINED { return rows >> i & columns >> j & 1; });
 }
 
 // Transforms a strip of overlapping 6x6 tiles, from six rows of 4 * tiles + 2 pixels.
 template <class T>
-void transform_inputs(Index tiles, Index channels, const T* from, Index pixel_pitch, T* to,
+void transform_inputs(Index tiles, Index channels, const T* from, const Pixels& pixels, T* to,
                       Index tile_pitch, Index point_pitch) {
-  const Index row_pitch = (4 * tiles + 2) * pixel_pitch;
+  const Index pixel_pitch = pixels.pixel_pitch, row_pitch = pixels.row_pitch;
   for (Index t = 0; t < tiles; ++t) {
-    for (Index c = 0; c < channels; c += kLanes<T>) {
-      const T* in = from + 4 * t * pixel_pitch + c;
-      T* out = to + t * tile_pitch + c;
-      transform_square<T, 6, 6>(
-          [&](int i, int j) INLINED { return load(in + i * row_pitch + j * pixel_pitch); },
-          [](const Vector<T>* d, Vector<T>* v) INLINED {
-            const Vector<T> near_even = d[4] - T(kFar2) * d[2], near_odd = d[3] - T(kFar2) * d[1];
-            const Vector<T> far_even = d[4] - T(kNear2) * d[2], far_odd = d[3] - T(kNear2) * d[1];
-            v[0] = near_even - T(kNear2) * (d[2] - T(kFar2) * d[0]);
-            v[1] = near_even + T(kNear) * near_odd;
-            v[2] = near_even - T(kNear) * near_odd;
-            v[3] = far_even + T(kFar) * far_odd;
-            v[4] = far_even - T(kFar) * far_odd;
-            v[5] = (d[5] - T(kFar2) * d[3]) - T(kNear2) * near_odd;
-          },
-          [&](int, int, Vector<T> v) INLINED { store(out, v), out += point_pitch; });
-    }
+    with_edges<6>(pixels, t, [&](auto exists) INLINED {
+      for (Index c = 0; c < channels; c += kLanes<T>) {
+        const Index first = pixels.origin + 4 * t * pixel_pitch + c;
+        T* out = to + t * tile_pitch + c;
+        transform_square<T, 6, 6>(
+            [&](int i, int j) INLINED {
+              return exists(i, j) ? load(from + (first + i * row_pitch + j * pixel_pitch))
+                                  : Vector<T>{};
+            },
+            [](const Vector<T>* d, Vector<T>* v) INLINED {
+              const Vector<T> near_even = d[4] - T(kFar2) * d[2], near_odd = d[3] - T(kFar2) * d[1];
+              const Vector<T> far_even = d[4] - T(kNear2) * d[2], far_odd = d[3] - T(kNear2) * d[1];
+              v[0] = near_even - T(kNear2) * (d[2] - T(kFar2) * d[0]);
+              v[1] = near_even + T(kNear) * near_odd;
+              v[2] = near_even - T(kNear) * near_odd;
+              v[3] = far_even + T(kFar) * far_odd;
+              v[4] = far_even - T(kFar) * far_odd;
+              v[5] = (d[5] - T(kFar2) * d[3]) - T(kNear2) * near_odd;
+            },
+            [&](int, const Vector<T>* row) INLINED {
+              UNROLL for (int j = 0; j < 6; ++j) store(out, row[j]), out += point_pitch;
+            });
+      }
+    });
   }
 }
 
-// Transforms a strip of tiles back, into four rows of 4 * tiles pixels, each `tile_pitch` wide.
+// Transforms a strip of tiles back, into four rows of 4 * tiles pixels. An activation that is no
+// rectifier is left.
 template <class T>
 void transform_outputs(Index tiles, Index channels, const T* from, Index tile_pitch,
-                       Index point_pitch, const T* bias, T* to) {
+                       Index point_pitch, const Epilogue<T>& epilogue, T* to,
+                       const Pixels& pixels) {
+  const Epilogue<T> last = epilogue;
+  const Index pixel_pitch = pixels.pixel_pitch, row_pitch = pixels.row_pitch;
   for (Index t = 0; t < tiles; ++t) {
-    for (Index c = 0; c < channels; c += kLanes<T>) {
-      const T* in = from + t * tile_pitch + c;
-      T* out = to + 4 * t * tile_pitch + c;
-      const Vector<T> shift = bias ? load_up_to(bias + c, channels - c) : Vector<T>{};
-      transform_square<T, 6, 4>(
-          [&](int i, int j) INLINED { return load(in + (6 * i + j) * point_pitch); },
-          [](const Vector<T>* m, Vector<T>* y) INLINED {
-            const Vector<T> near_even = m[1] + m[2], near_odd = m[1] - m[2];
-            const Vector<T> far_even = m[3] + m[4], far_odd = m[3] - m[4];
-            y[0] = m[0] + near_even + far_even;
-            y[1] = T(kNear) * near_odd + T(kFar) * far_odd;
-            y[2] = T(kNear2) * near_even + T(kFar2) * far_even;
-            y[3] = m[5] + T(kNear2 * kNear) * near_odd + T(kFar2 * kFar) * far_odd;
-          },
-          [&](int i, int j, Vector<T> v)
-              INLINED { store(out + (4 * tiles * i + j) * tile_pitch, v + shift); });
-    }
+    with_edges<4>(pixels, t, [&](auto exists) INLINED {
+      for (Index c = 0; c < channels; c += kLanes<T>) {
+        const T* in = from + t * tile_pitch + c;
+        const Vector<T> shift = last.bias ? load_up_to(last.bias + c, channels - c) : Vector<T>{};
+        transform_square<T, 6, 4>(
+            [&](int i, int j) INLINED { return load(in + (6 * i + j) * point_pitch); },
+            [](const Vector<T>* m, Vector<T>* y) INLINED {
+              const Vector<T> near_even = m[1] + m[2], near_odd = m[1] - m[2];
+              const Vector<T> far_even = m[3] + m[4], far_odd = m[3] - m[4];
+              y[0] = m[0] + near_even + far_even;
+              y[1] = T(kNear) * near_odd + T(kFar) * far_odd;
+              y[2] = T(kNear2) * near_even + T(kFar2) * far_even;
+              y[3] = m[5] + T(kNear2 * kNear) * near_odd + T(kFar2 * kFar) * far_odd;
+            },
+            [&](int i, Vector<T>* row) INLINED {
+              const Index first = pixels.origin + i * row_pitch + 4 * t * pixel_pitch + c;
+              UNROLL for (int j = 0; j < 4; ++j) row[j] += shift;
+              if (last.residual) {
+                UNROLL for (int j = 0; j < 4; ++j) {
+                  if (exists(i, j)) row[j] += load(last.residual + first + j * pixel_pitch);
+                }
+              }
+              rectify<T, 4>(last.activation, row);
+              UNROLL for (int j = 0; j < 4; ++j) {
+                if (exists(i, j)) store(to + first + j * pixel_pitch, row[j]);
+              }
+            });
+      }
+    });
   }
 }
 

@@ -1,0 +1,69 @@
+"""The taps of each phase, and the sizes of the blocks."""
+
+import itertools
+import math
+from typing import NamedTuple, TypeAlias
+
+from cupyops.cpu.convolution.correlation import Correlation
+from cupyops.cpu.convolution.tiling import split
+
+# Where a tap's pixel lies from the output's place times the stride, and its place in a filter.
+Tap: TypeAlias = tuple[tuple[int, ...], int]
+
+CACHED_WEIGHTS = 64 * 1024  # elements that stay in the second-level cache from block to block
+_TERMS = 576  # taps times channels that are summed in registers
+_MOST_CHANNELS = 256
+_ROWS = 24  # a multiple of this fills the register tiles
+_FEWEST_OUTPUTS, _MOST_OUTPUTS = 48, 216  # in a block
+_SUMMED_OUTPUTS = 192  # and in a block of the weight gradient
+_SUMS = 32 * 1024  # elements of the weight gradient in a task
+_ENOUGH_BLOCKS = 16
+
+
+class Blocks(NamedTuple):
+    """How much is taken at once."""
+
+    outputs: int
+    channels: int
+    filters: int = 0
+    groups: int = 0
+
+
+def phase_taps(correlation: Correlation) -> list[tuple[tuple[int, ...], list[Tap]]]:
+    """Give each phase's place, and its taps."""
+    axes = correlation.axes
+    phases = []
+    for place in itertools.product(*(range(len(axis.phases)) for axis in axes)):
+        along = [
+            [(tap * axis.dilation + axis.shift, weight) for tap, weight in zip(*phase, strict=True)]
+            for axis, i in zip(axes, place, strict=True)
+            for phase in [axis.phases[i]]
+        ]
+        taps = [((z[0], y[0], x[0]), z[1] + y[1] + x[1]) for z, y, x in itertools.product(*along)]
+        phases.append((place, taps))
+    return phases
+
+
+def for_panels(correlation: Correlation) -> Blocks:
+    """Take more outputs the more weights there are, since each block reads all the weights."""
+    most = min(max(correlation.weights // 512, _FEWEST_OUTPUTS), _MOST_OUTPUTS)
+    channels = min(_TERMS // correlation.most_taps, _MOST_CHANNELS)
+    return Blocks(split(correlation.outputs, most, 6), split(correlation.channels, channels, 16))
+
+
+def for_panel_sums(correlation: Correlation, panel: int) -> Blocks:
+    """Give a task as many weights as stay in cache while the outputs pass."""
+    taps = correlation.kernel_size
+    channels = split(correlation.channels, min(max(_TERMS // taps, 48), 192), 48)
+    panels = split(math.ceil(correlation.filters / panel), _SUMS // (channels * taps * panel))
+    whole = channels == correlation.channels and panels * panel >= correlation.filters
+    groups = split(correlation.groups, _SUMS // (channels * taps * panels * panel)) if whole else 1
+    return Blocks(split(correlation.outputs, _SUMMED_OUTPUTS), channels, panels * panel, groups)
+
+
+def narrow_outputs(correlation: Correlation, for_weight_grad: bool) -> int:
+    """Take few enough outputs that every thread has some."""
+    most = 2 * _ROWS if for_weight_grad else _MOST_OUTPUTS
+    return split(
+        correlation.outputs, min(max(correlation.outputs // _ENOUGH_BLOCKS, _ROWS), most), 6
+    )

@@ -1,0 +1,75 @@
+"""``activation(operator(...) + residual)``: its arguments, and its place in a graph."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+from cupyops.autograd.primitive import Pullback
+from cupyops.core.activations import IDENTITY, Activation, Kind
+from cupyops.core.arguments import Real, real
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Shape
+from cupyops.functions.elementwise.primitives import ActivationGrad
+from cupyops.functions.operands import is_recorded
+
+ActivationName: TypeAlias = (
+    Literal["relu", "relu6", "leaky_relu", "silu", "gelu", "hardswish", "sigmoid", "tanh"]
+    | tuple[Literal["leaky_relu"], Real]
+)
+
+_BY_NAME = {
+    "relu": Activation(Kind.RELU),
+    "relu6": Activation(Kind.RELU6),
+    "leaky_relu": Activation(Kind.LEAKY_RELU, 0.01),
+    "silu": Activation(Kind.SILU),
+    "gelu": Activation(Kind.GELU),
+    "hardswish": Activation(Kind.HARDSWISH),
+    "sigmoid": Activation(Kind.SIGMOID),
+    "tanh": Activation(Kind.TANH),
+}
+
+
+def parse_activation(function: str, activation: object) -> Activation:
+    """Parse the argument `activation`."""
+    match activation:
+        case None:
+            return IDENTITY
+        case str() if activation in _BY_NAME:
+            return _BY_NAME[activation]
+        case [str("leaky_relu"), slope]:
+            return Activation(Kind.LEAKY_RELU, real(function, "the activation's slope", slope))
+    error = ValueError if isinstance(activation, str | tuple | list) else TypeError
+    raise error(
+        f"{function}: expected activation to be None, one of {tuple(_BY_NAME)} or "
+        f"('leaky_relu', slope), got {activation!r}"
+    )
+
+
+def check_residual(function: str, residual: Array, result: Shape) -> None:
+    """Raise unless a residual has the result's shape."""
+    if residual.shape != result:
+        raise ValueError(
+            f"{function}: expected residual to have the result's shape {result}, "
+            f"got shape {residual.shape}"
+        )
+
+
+def can_fuse(activation: Activation, operands: Sequence[object]) -> bool:
+    """Say whether backward can do without the activation's input, which a kernel never stores."""
+    kind, slope = activation
+    # These have the sign of their input, and their slopes follow from that.
+    if kind in (Kind.IDENTITY, Kind.RELU, Kind.RELU6) or (kind is Kind.LEAKY_RELU and slope > 0):
+        return True
+    return not any(map(is_recorded, operands))
+
+
+def kept_for(activation: Activation) -> tuple[int, ...]:
+    """Give the positions of the results that `before_activation` needs."""
+    return () if activation.kind is Kind.IDENTITY else (0,)
+
+
+def before_activation(activation: Activation, at: Pullback) -> Any:
+    """Give the gradient of a fused activation's input."""
+    (upstream,) = at.upstream
+    if activation.kind is Kind.IDENTITY:
+        return upstream
+    return at.apply(ActivationGrad(activation), at.kept_results[0], upstream)[0]
