@@ -19,6 +19,7 @@ from unittest.mock import patch
 import numpy as np
 
 import cupyops
+from cupyops.core.activations import IDENTITY
 from cupyops.core.geometry import sliding_window
 from cupyops.cpu.convolution import costs, direct, filterwise, methods, tiling, winograd
 from cupyops.cpu.convolution.correlation import Correlation, forward_correlation, transposed
@@ -66,7 +67,7 @@ def random_layers(rng: np.random.Generator, for_winograd: bool) -> Iterator[Corr
 
 
 def seconds(
-    layer: Correlation, plans: Sequence[methods.Plan], for_weight_grad: bool = False
+    layer: Correlation, plans: Sequence["Plan"], for_weight_grad: bool = False
 ) -> list[float]:
     """Give each plan's best processor time, packing included. They take turns."""
     planes = layer.batch, layer.groups
@@ -74,11 +75,11 @@ def seconds(
     y = np.ones((*planes, layer.filters, *(axis.target_size for axis in layer.axes)), np.float32)
     w = np.ones((layer.groups * layer.filters, layer.channels, layer.kernel_size), np.float32)
 
-    def once(plan: methods.Plan) -> None:
+    def once(plan: "Plan") -> None:
         if for_weight_grad:
             plan.weight_grad(x, y, w)
         else:
-            plan.run(x, plan.pack(w), None, y)
+            plan.run(x, plan.pack(w), None, None, IDENTITY, y)
 
     timers = [timeit.Timer(functools.partial(once, p), timer=time.process_time) for p in plans]
     return np.min([[timer.timeit(1) for timer in timers] for _ in range(5)], axis=0).tolist()

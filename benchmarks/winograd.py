@@ -7,7 +7,7 @@ fall back to direct arithmetic on photographs.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -33,11 +33,11 @@ def recording_fallbacks() -> Iterator[list[Fallback]]:
     class Recorder:
         def __init__(self, *arguments: object, **options: object) -> None:
             self.plan = make_plan(*arguments, **options)
-            self.pack = self.plan.pack
+            self.pack, self.layouts, self.form = self.plan.pack, self.plan.layouts, self.plan.form
 
-        def run(self, x: np.ndarray, packed: object, bias: np.ndarray, y: np.ndarray) -> None:
-            tiles = y[:, 0, ..., ::4, ::4].size
-            calls.append(Fallback(tiles, self.plan.run(x, packed, bias, y)))
+        def run(self, *arguments: Any) -> None:
+            tiles = arguments[-1][:, 0, ..., ::4, ::4].size
+            calls.append(Fallback(tiles, self.plan.run(*arguments)))
 
     def forget_plans() -> None:
         methods.forward_plan.cache_clear()

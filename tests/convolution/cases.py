@@ -16,6 +16,7 @@ TYPED_CALLS = [
     ),
     "conv2d(weight={}, input={}, padding=((1, 2), (0, 1)), stride=np.int64(2))",
     "linear({}, {}, {})",
+    "conv2d({}, cupyops.PackedWeight(np.ones(2)), activation=('leaky_relu', 0.2), residual={})",
 ]
 EXACT_TYPES = {"conv2d(untyped, untyped)": "Any"}  # as CuPy's arrays are
 
@@ -32,6 +33,7 @@ def catalogue(batch):
             yield builders.conv((batch, 17, *bins), 18, (3,) * rank, False, padding=1).labelled(
                 "dense"
             )
+    yield builders.with_epilogue(builders.conv((batch, 3, 5), 4, (2,)), "leaky_relu").labelled("epilogue")
     yield Call("linear", {"input": normal(batch, 3, 5), "weight": normal(4, 5), "bias": normal(4)})
 
 

@@ -2,6 +2,7 @@
 
 from tests.convolution.builders import conv
 from tests.cpu.edges import around
+from tests.operators.formats import ChannelsLast
 from tests.operators.real_data import with_data
 
 
@@ -66,9 +67,38 @@ def tile_edges():
     yield conv((70, 128, 8, 8), 3, (8, 8))  # more than one chunk of scattered windows
     yield conv((1, 1, 61, 61), 2, (40, 40), stride=4)  # a kernel too large to copy tap by tap
     yield conv((1, 2, 1100, 250), 2, (1, 2))  # more tiles than one chunk of the weight gradient
+    yield from map(ChannelsLast.like, _channels_last_edges())
+
+
+def _channels_last_edges():
+    for n in around(6, 24, 48, 192, 216):  # register tiles, and blocks of outputs
+        yield conv((1, 9, n), 17, (2,), padding=((0, 1),))
+        yield conv((1, 17, n), 17, (3,), padding=1, groups=17)
+    yield conv((1, 350, 7, 31), 330, (1, 1))  # weights that fill the largest block
+    for n in around(8, 16, 32, 64):  # vectors and panels, across filters and across groups
+        yield conv((2, 11, 5, 7), n, (2, 3), stride=2, padding=1)
+        yield conv((2, n, 5, 7), n, (3, 2), stride=(1, 2), padding=1, groups=n)
+    for n in around(48, 64, 192, 256):  # blocks of channels
+        yield conv((1, n, 4, 5), 9, (3, 3) if n < 100 else (1, 1), stride=(2, 1), padding=1)
+    for width in (2, 3, 4, 8, 16):  # groups within a vector, and groups that share a task
+        for groups in (2, 5, 17):
+            yield conv((2, width * groups, 5, 6), width * groups, (3, 2), padding=1, groups=groups)
+    for n in around(8):  # few channels, and phases with no taps or past the end
+        yield conv((2, n, 9, 11, 8), 20, (1, 2, 5), stride=(2, 3, 4), padding=1)
+    yield conv((1, 8, 40, 33), 9, (33, 32), stride=4)  # more taps than have pointers
+    yield conv((1, 9, 30, 30), 9, (3, 3), padding=25, dilation=24)  # taps that read only padding
+    for n in around(12, 64):  # Winograd's edges and strips
+        yield conv((2, 32, 13, n), 48, (3, 3), padding=((0, 2), (5, 0)))
+    yield conv((1, 32, 9, 12, 12), 32, (2, 3, 3), stride=(2, 1, 1), dilation=(3, 1, 1), padding=1)
+    yield conv((1, 16, 96, 96), 32, (3, 3))  # enough tiles to transform the filters ahead
 
 
 def shared_out():
+    calls = list(_large())
+    return calls + [ChannelsLast.like(call) for call in calls]
+
+
+def _large():
     yield conv((1, 40, 15, 15), 100, (3, 3), padding=1)
     yield with_data(conv((2, 40, 15, 15), 100, (3, 3), padding=1), "badly scaled")
     yield conv((1, 300, 7, 7), 200, (1, 1))

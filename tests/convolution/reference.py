@@ -1,12 +1,35 @@
 """Convolution, as one matrix product for each tap of the kernel."""
 
+import functools
 import math
 
 import numpy as np
 
 from tests.operators.window_axes import Axis, pad_pairs, per_axis, window_axes
 
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "leaky_relu": lambda x, slope=0.01: np.where(x > 0, x, slope * x),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x * np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2,
+    "hardswish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+}
 
+
+def with_epilogue(product):
+    @functools.wraps(product)
+    def finished(*arguments, activation=None, residual=0, **options):
+        result = product(*arguments, **options) + residual
+        name, *slope = activation if isinstance(activation, tuple) else [activation]
+        return ACTIVATIONS[name](result, *slope) if name else result
+
+    return finished
+
+
+@with_epilogue
 def conv(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     if input.ndim < weight.ndim:
         return conv(input[None], weight, bias, stride, padding, dilation, groups)[0]
@@ -17,6 +40,7 @@ def conv(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return add_bias(result, bias)
 
 
+@with_epilogue
 def conv_transpose(
     input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1
 ):
@@ -38,6 +62,7 @@ def conv_transpose(
     return add_bias(result, bias)
 
 
+@with_epilogue
 def linear(input, weight, bias=0):
     return input @ weight.T + bias
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from cupyops.core.activations import IDENTITY
 from cupyops.core.geometry import sliding_window
 from cupyops.cpu.convolution import depthwise, direct, filterwise, scattering, tiling, winograd
 from cupyops.cpu.convolution.correlation import forward_correlation
@@ -56,7 +57,7 @@ def test_packed_weights_can_be_kept(make_plan, groups, width, corner, dtype):
 
     def run(x, packed):
         y = np.empty_like(x)
-        plan.run(x, packed, bias, y)
+        plan.run(x, packed, bias, None, IDENTITY, y)
         return y
 
     kept = plan.pack(w.copy())
