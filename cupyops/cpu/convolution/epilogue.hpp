@@ -15,18 +15,18 @@ struct Epilogue {
 };
 
 // Whether an activation is cheap enough for a loop that has all its registers full of sums.
-constexpr bool is_rectifier(Activation activation) { return activation.kind <= LEAKY_RELU; }
+constexpr bool is_rectifier(Activation activation) { return activation.kind <= kLeakyRelu; }
 
 // Applies a rectifier to each vector, and leaves any other activation for later.
 template <class T, int Count>
 INLINE void rectify(Activation activation, Vector<T>* v) {
-  if (activation.kind == RELU || activation.kind == RELU6) {
+  if (activation.kind == kRelu || activation.kind == kRelu6) {
     const Vector<T> zero = in_register(Vector<T>{});
     UNROLL for (int i = 0; i < Count; ++i) v[i] = zero > v[i] ? zero : v[i];
-    if (activation.kind == RELU) return;
+    if (activation.kind == kRelu) return;
     const Vector<T> six = in_register(splat<T>(6));
     UNROLL for (int i = 0; i < Count; ++i) v[i] = six < v[i] ? six : v[i];
-  } else if (activation.kind == LEAKY_RELU) {
+  } else if (activation.kind == kLeakyRelu) {
     const T slope = activation.parameter;
     UNROLL for (int i = 0; i < Count; ++i) v[i] = v[i] > 0 ? v[i] : v[i] * slope;
   }

@@ -3,11 +3,11 @@
 from numpy cimport ndarray
 
 from cupyops.cpu.convolution.dimensions cimport Dimensions, in_source, in_target
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue
+from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, Epilogue
 from cupyops.cpu.runtime.boundary cimport advanced, data
 from cupyops.cpu.runtime.channels_last cimport Region, clear, load_pixels, pixels_in, store_pixels
 from cupyops.cpu.runtime.counting cimport steps_inside, volume
-from cupyops.cpu.simd.activations cimport IDENTITY, Activation
+from cupyops.cpu.simd.activations cimport Activation
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 

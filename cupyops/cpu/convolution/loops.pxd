@@ -7,6 +7,7 @@ from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span, Steps
 
 
 cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
+    const int IDENTITY "cupyops::kIdentity"
     const Index NARROW_ROWS "cupyops::kNarrowRows"
 
     cppclass Epilogue[T]:

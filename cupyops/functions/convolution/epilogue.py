@@ -36,7 +36,8 @@ def parse_activation(function: str, activation: object) -> Activation:
         case str() if activation in _BY_NAME:
             return _BY_NAME[activation]
         case [str("leaky_relu"), slope]:
-            return Activation(Kind.LEAKY_RELU, real(function, "the activation's slope", slope))
+            number = real(function, "the activation's slope", slope)
+            return Activation(Kind.LEAKY_RELU, number) if number else _BY_NAME["relu"]
     error = ValueError if isinstance(activation, str | tuple | list) else TypeError
     raise error(
         f"{function}: expected activation to be None, one of {tuple(_BY_NAME)} or "

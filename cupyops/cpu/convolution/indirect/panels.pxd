@@ -8,7 +8,7 @@ from cupyops.cpu.convolution.dimensions cimport Dimensions, in_weights
 from cupyops.cpu.convolution.images cimport Target, epilogue_at
 from cupyops.cpu.convolution.indirect.windows cimport PhaseTaps, Tables, all_outputs, list_windows
 from cupyops.cpu.convolution.indirect.finishing cimport activate_results
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, PanelProduct, Upcoming, Windows
+from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, PanelProduct, Upcoming, Windows
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport (
     block_of,
@@ -19,7 +19,6 @@ from cupyops.cpu.runtime.counting cimport (
     take_digit,
 )
 from cupyops.cpu.runtime.team cimport Scratch, mine
-from cupyops.cpu.simd.activations cimport IDENTITY
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 

@@ -8,7 +8,7 @@ from cython.parallel cimport prange
 
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, in_source, in_target
 from cupyops.cpu.convolution.images cimport Target, epilogue_at, load_inputs, store_outputs
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, Pixels, is_rectifier
+from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, Epilogue, Pixels, is_rectifier
 from cupyops.cpu.convolution.winograd.blocking cimport POINTS, Blocking
 from cupyops.cpu.convolution.winograd.filters cimport (
     TRANSFORMED,
@@ -29,7 +29,6 @@ from cupyops.cpu.runtime.counting cimport (
     take_digit,
 )
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
-from cupyops.cpu.simd.activations cimport IDENTITY
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Step, Steps, real
 
 
