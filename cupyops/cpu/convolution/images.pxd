@@ -36,6 +36,12 @@ cdef inline void epilogue_at(
     epilogue.activation = target.activation
 
 
+cdef inline void without_addends(Activation activation, Epilogue[real]* epilogue) noexcept nogil:
+    epilogue.bias = NULL
+    epilogue.residual = NULL
+    epilogue.activation = activation
+
+
 cdef inline void load_inputs(
     const ConvolutionLoops[real]* simd, Dimensions* dims, const real* x, Index image, Span planes,
     Region region, real* pixels, Index width,
@@ -131,7 +137,7 @@ cdef inline void scatter_results(
     """Finish sums[m][j], which have their bias, and store it at places[j] + m * filter_pitch."""
     cdef Index m, j
     cdef Epilogue[real] last
-    last.bias, last.residual, last.activation = NULL, NULL, target.activation
+    without_addends(target.activation, &last)
     for m in range(filters if target.residual else 0):
         for j in range(count):
             sums[m * pitch + j] += (<const real*>target.residual)[places[j] + m * filter_pitch]

@@ -1,6 +1,6 @@
 # The activations that the products leave undone, applied while a block's results are in cache.
 
-from cupyops.cpu.convolution.images cimport Target
+from cupyops.cpu.convolution.images cimport Target, without_addends
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, Windows, is_rectifier
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
@@ -11,7 +11,7 @@ cdef inline void activate_results(
     if is_rectifier(target.activation):
         return
     cdef Epilogue[real] last
-    last.bias, last.residual, last.activation = NULL, NULL, target.activation
+    without_addends(target.activation, &last)
     cdef const Index* targets = windows.targets
     cdef Index i, first = 0
     cdef real* y

@@ -5,7 +5,7 @@
 from cython.parallel cimport prange
 
 from cupyops.cpu.convolution.dimensions cimport Dimensions, in_weights
-from cupyops.cpu.convolution.images cimport Target, epilogue_at
+from cupyops.cpu.convolution.images cimport Target, epilogue_at, without_addends
 from cupyops.cpu.convolution.indirect.windows cimport PhaseTaps, Tables, all_outputs, list_windows
 from cupyops.cpu.convolution.indirect.finishing cimport activate_results
 from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, PanelProduct, Upcoming, Windows
@@ -19,6 +19,7 @@ from cupyops.cpu.runtime.counting cimport (
     take_digit,
 )
 from cupyops.cpu.runtime.team cimport Scratch, mine
+from cupyops.cpu.simd.activations cimport Activation
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 
@@ -140,10 +141,10 @@ cdef inline void _multiply_group(
             filters = block_of(panel, simd.panel, dims.filters)
             first = group * dims.filters + filters.start
             product.filters, product.y = filters.count, <real*>call.target.y + first
-            epilogue_at(&call.target, first, first, &product.last)
-            if block < blocks - 1:
-                product.last.bias = product.last.residual = NULL
-                product.last.activation.kind = IDENTITY
+            if block == blocks - 1:
+                epilogue_at(&call.target, first, first, &product.last)
+            else:
+                without_addends(Activation(IDENTITY, 0), &product.last)
             if call.panel.base:
                 product.weights = <real*>mine(call.panel)
                 _pack_panel(simd, dims, w, group, channels, filters, <real*>mine(call.panel))

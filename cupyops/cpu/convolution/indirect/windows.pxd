@@ -35,10 +35,12 @@ cdef struct Tables:
 cdef inline void read_taps(list phase_taps, vector[PhaseTaps]* phases, vector[Tap]* taps) except *:
     cdef PhaseTaps phase
     cdef Tap tap
-    for phase.place, listed in phase_taps:
+    for place, listed in phase_taps:
+        phase.place = place
         phase.taps = Span(taps.size(), len(listed))
         phases.push_back(phase)
-        for tap.shift, tap.weight in listed:
+        for shift, weight in listed:
+            tap.shift, tap.weight = shift, weight
             taps.push_back(tap)
 
 

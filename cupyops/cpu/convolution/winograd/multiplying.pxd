@@ -200,7 +200,8 @@ cdef inline void _transform_outputs(
     epilogue_at(target, planes.start, 0, &last)
     in_place &= is_rectifier(last.activation)
     if not in_place:
-        last.residual, last.activation.kind = NULL, IDENTITY
+        last.residual = NULL
+        last.activation.kind = IDENTITY
     cdef Index done = 0
     cdef Strip strip
     cdef Region region
