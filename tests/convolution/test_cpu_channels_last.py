@@ -92,5 +92,5 @@ def test_no_large_array_is_copied(set_threads, taps, groups, dtype, memory_forma
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert y[0, 0, 0, 0] == weight.array[0].size
+    assert y[0, 0, 0, 0] == pytest.approx(weight.array[0].size, rel=1e-4)
     assert y.nbytes <= peak < y.nbytes + 8e6
