@@ -1,6 +1,15 @@
 """Reverse-mode differentiation to any order: variables, nodes and the backward pass."""
 
-from cupyops.autograd import arithmetic, backward, comparisons, indexing, matmul, reductions, shapes
+from cupyops.autograd import (
+    arithmetic,
+    backward,
+    comparisons,
+    indexing,
+    matmul,
+    reductions,
+    routines,
+    shapes,
+)
 from cupyops.autograd.backward import grad
 from cupyops.autograd.node import FunctionNode, Gradients, call, call_all
 from cupyops.autograd.variable import Operand, Variable, unwrap
@@ -19,6 +28,7 @@ __all__ = [
     "indexing",
     "matmul",
     "reductions",
+    "routines",
     "shapes",
     "unwrap",
 ]

@@ -1,9 +1,11 @@
 """Elementwise arithmetic, with NumPy's broadcasting and promotion."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from cupyops.autograd import routines
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.reductions import sum_to
 from cupyops.autograd.shapes import cast, is_narrow, quietly, widened
@@ -41,7 +43,7 @@ class Add(Binary):
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep nothing."""
-        return (inputs[0] + inputs[1],)
+        return (routines.combine(operator.add, *inputs),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Pass the gradient on."""
@@ -54,7 +56,7 @@ class Subtract(Binary):
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep nothing."""
-        return (inputs[0] - inputs[1],)
+        return (routines.combine(operator.sub, *inputs),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Pass the gradient on, negated for `b`."""
@@ -69,13 +71,9 @@ class Multiply(Binary):
 
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Take one pass where `a` is broadcast, as the gradient of a sum is."""
+        """Keep what the wanted gradients need."""
         retain_factors(self)
-        a, b = inputs
-        if self.scale != 1:
-            distinct = a[(*[slice(None if stride else 1) for stride in a.strides], ...)]
-            a = namespace(a).broadcast_to(distinct * self.scale, a.shape)
-        return (a * b,)
+        return (routines.scaled_product(self.scale, *inputs),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Multiply by the other factor."""
@@ -89,7 +87,7 @@ class Divide(Binary):
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep the quotient for the divisor's gradient or, in float16, the means to redo it."""
-        y = inputs[0] / inputs[1]
+        y = routines.combine(operator.truediv, *inputs)
         self.retain_inputs((0, 1) if self.needs_grad(1) and is_narrow(y) else (1,))
         if self.needs_grad(1) and not is_narrow(y):
             self.retain_outputs((0,))
@@ -111,7 +109,7 @@ class Power(Binary):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep both operands."""
         self.retain_inputs((0, 1))
-        return (unstrided(inputs[0]) ** unstrided(inputs[1]),)
+        return (routines.in_order(lambda a, b: unstrided(a) ** unstrided(b), *inputs),)
 
     def partial(self, index: int, gy: Variable) -> Variable:
         """Take the limits at a base of zero, where the formulas give 0 times infinity."""
@@ -135,8 +133,9 @@ class ScalarPower(FunctionNode):
         self.retain_inputs((0,))
         (x,) = inputs
         if self.exponent == 2 and x.dtype.kind == "f":
-            return (x * x,)
-        y = unstrided(widened(x)) ** self.exponent  # or float16 would round the exponent
+            return (routines.combine(operator.mul, x, x),)
+        wide = widened(x)  # or float16 would round the exponent
+        y = routines.in_order(lambda base: unstrided(base) ** self.exponent, wide)
         return (y.astype(x.dtype.type) if is_narrow(x) else y,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
@@ -153,7 +152,7 @@ class Negative(FunctionNode):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep nothing."""
-        return (-inputs[0],)
+        return (routines.negative(inputs[0]),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Negate the gradient."""
@@ -167,7 +166,7 @@ class Log(FunctionNode):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep the input."""
         self.retain_inputs((0,))
-        return (namespace(inputs[0]).log(unstrided(inputs[0])),)
+        return (routines.in_order(lambda x: namespace(x).log(unstrided(x)), *inputs),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Divide by the input."""

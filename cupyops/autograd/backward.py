@@ -7,9 +7,11 @@ import numpy as np
 
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.node import FunctionNode
+from cupyops.autograd.routines import is_dense
 from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Record, Variable, check_like, check_matches
 from cupyops.core.arrays import Array, namespace, on_device, type_name
+from cupyops.core.layouts import empty_in, memory_order
 from cupyops.core.settings import Settings, config, using_config
 
 
@@ -204,10 +206,8 @@ def _unshared(
             continue
         array = gradient._array
         owner = id(_owner(array))
-        flags = array.flags
-        dense = flags.c_contiguous or flags.f_contiguous
-        read_only = isinstance(array, np.ndarray) and not flags.writeable
-        if owner in taken or read_only or not dense:
+        read_only = isinstance(array, np.ndarray) and not array.flags.writeable
+        if owner in taken or read_only or not is_dense(array):
             yield gradient.astype(gradient.dtype)
         else:
             taken.add(owner)
@@ -225,8 +225,9 @@ def _seed(output: Variable, given: object, name: str) -> Variable:
         check_like("grad", name, given.array, output)
         return given
     if given is None:
-        with on_device(output.array):
-            given = namespace(output.array).ones(output.shape, output.dtype)
+        y = output.array
+        with on_device(y):
+            given = empty_in(memory_order(y), namespace(y).ones, output.shape, output.dtype)
     return Variable(check_like("grad", name, given, output), requires_grad=False)
 
 

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.routines import leading_order
 from cupyops.autograd.selection import ScatterAdd
 from cupyops.autograd.shapes import quietly
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.core.arrays import Array, is_array, namespace, native_dtype, on_device
 from cupyops.core.geometry import Selection, Shape
+from cupyops.core.layouts import empty_in
 
 Key = tuple[Any, ...]
 _BASIC = (int, np.integer, slice, type(None), type(Ellipsis))
@@ -45,7 +47,8 @@ class IndexTranspose(FunctionNode):
         (gy,) = inputs
         xp, dtype = namespace(gy), native_dtype(gy)
         if all(isinstance(item, _BASIC) for item in self.key):
-            gx = xp.zeros(self.shape, dtype)
+            order = leading_order([gy]) if gy.ndim == len(self.shape) else None
+            gx = empty_in(order, xp.zeros, self.shape, dtype)
             gx[self.key] = gy
             return (gx,)
         # Unlike `cupy.add.at`, the back end's scatter honours the `deterministic` setting.

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.routines import is_large
 from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
 from cupyops.autograd.variable import Operand, Record, Variable
 from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.geometry import Shape
+from cupyops.cpu.arrays import sum_in_double
 
 
 class Sum(FunctionNode):
@@ -89,7 +91,9 @@ def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | No
 
 def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
     """Sum in double precision, and keep the axes."""
-    # The order of summation, and so the result's last bits, must not depend on the layout.
+    if is_large(x):
+        return sum_in_double(x, axes)
+    # NumPy is accurate only along contiguous runs, and only if it need not buffer them.
     aligned = not isinstance(x, np.ndarray) or x.flags.aligned
     x = x.astype(native_dtype(x), order="C", copy=not aligned)
     wide = np.complex128 if x.dtype.kind == "c" else np.float64

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cupyops.autograd import routines
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.variable import Operand, Variable
 from cupyops.core.arrays import Array
@@ -53,7 +54,7 @@ class Transpose(FunctionNode):
 
 
 class Cast(FunctionNode):
-    """A C-ordered copy in a given dtype."""
+    """A dense copy in a given dtype, with its axes in the same order in memory."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
@@ -61,7 +62,7 @@ class Cast(FunctionNode):
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Copy, even if the dtype is the same."""
-        return (inputs[0].astype(self.dtype, order="C"),)
+        return (routines.converted(inputs[0], self.dtype),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Restore the dtype."""

@@ -1,9 +1,9 @@
 """Joining arrays."""
 
-import itertools
 from collections.abc import Sequence
+from typing import Any
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call, unwrap
+from cupyops.autograd import FunctionNode, Gradients, Variable, call, call_all, routines, unwrap
 from cupyops.autograd.shapes import cast, check_axes
 from cupyops.core.arguments import Int, integer
 from cupyops.core.arrays import Array, namespace, type_name
@@ -20,21 +20,47 @@ class Concatenate(FunctionNode):
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         """Keep nothing."""
-        return (namespace(inputs[0]).concatenate(inputs, axis=self.axis),)
+        return (routines.join(inputs, self.axis),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Cut the gradient up."""
-        edges = [0, *itertools.accumulate(x.shape[self.axis] for x in self.inputs)]
-        leading = (slice(None),) * self.axis
-        return [
-            cast(gys[0][(*leading, slice(edges[i], edges[i + 1]))], self.inputs[i].dtype)
-            for i in targets
+        lengths = [x.shape[self.axis] for x in self.inputs]
+        pieces = call_all(Split(self.axis, lengths, targets), gys[0])
+        return [cast(pieces[i], self.inputs[i].dtype) for i in targets]
+
+
+class Split(FunctionNode):
+    """The input in pieces of the given lengths along an axis. Those not `wanted` are None."""
+
+    def __init__(self, axis: int, lengths: Sequence[int], wanted: Sequence[int]) -> None:
+        self.axis, self.lengths, self.wanted = axis, lengths, wanted
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Keep nothing."""
+        return tuple(routines.cut(inputs[0], self.axis, self.lengths, self.wanted))
+
+    def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
+        """Join the gradients, with zeros for the pieces that were not used."""
+        used = next(gy for gy in gys if gy is not None)
+        xp, before, after = (
+            namespace(used.array),
+            used.shape[: self.axis],
+            used.shape[self.axis + 1 :],
+        )
+        pieces = [
+            xp.broadcast_to(xp.zeros((), used.dtype), (*before, length, *after))
+            if gy is None
+            else gy
+            for gy, length in zip(gys, self.lengths, strict=True)
         ]
+        return (call(Concatenate(self.axis), *pieces),)
 
 
 @operator(roles(inputs=ANY_DATA._replace(listed=True)))
 def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     """Join arrays or Variables along an axis. Their other axes must match.
+
+    The result keeps the inputs' order in memory, such as channels-last.
 
     Examples
     --------

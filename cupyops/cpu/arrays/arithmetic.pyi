@@ -1,0 +1,7 @@
+from collections.abc import Callable
+
+from cupyops.core.arrays import Array
+
+def combine(
+    operation: Callable[..., Array], a: Array, b: Array, scale: float, y: Array
+) -> None: ...

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from cupyops.core.arrays import Array
+
+def join(pieces: Sequence[Array], axis: int, whole: Array) -> None: ...
+def cut(whole: Array, axis: int, pieces: Sequence[Array]) -> None: ...

@@ -1,0 +1,3 @@
+from cupyops.core.arrays import Array
+
+def sum_in_double(x: Array, axes: tuple[int, ...]) -> Array: ...
