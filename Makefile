@@ -10,7 +10,7 @@ FAMILY_TESTS := $(patsubst %/reference.py,%,$(wildcard tests/*/reference.py))
 # The tests whose outcome depends on how the CPU kernels were compiled.
 KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
     $(filter-out tests/elementwise,$(FAMILY_TESTS)) \
-    $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes) \
+    $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes boundary) tests/autograd/test_large_arrays.py \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
     $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums)
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
@@ -99,7 +99,7 @@ lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(call imports_only,cpu,cpu|core)
-	for family in $(notdir $(FAMILY_TESTS)); do \
+	for family in arrays $(notdir $(FAMILY_TESTS)); do \
 	    $(call imports_only,cpu/$$family,cpu.'$$family'|cpu.runtime|cpu.simd|core) -s || exit 1; \
 	done
 	$(call imports_only,cpu/runtime,cpu.runtime|cpu.simd|core)

@@ -2,6 +2,7 @@
 // one set's code to another. setup.py defines INSTRUCTION_SET and VECTOR_BYTES.
 #include <Python.h>
 
+#include "arrays/loops.hpp"
 #include "boxes/loops.hpp"
 #include "convolution/loops.hpp"
 #include "deformable/loops.hpp"
@@ -31,7 +32,7 @@ PyMODINIT_FUNC JOIN(PyInit_, INSTRUCTION_SET)() {
   PyObject* module = PyModule_Create(&definition);
   const bool complete = module && ADD_TABLES(Loops) && ADD_TABLES(PoolingLoops) &&
                         ADD_TABLES(ConvolutionLoops) && ADD_TABLES(DeformableLoops) &&
-                        ADD_TABLES(BoxLoops);
+                        ADD_TABLES(BoxLoops) && ADD_TABLES(ArrayLoops);
   if (!complete) Py_CLEAR(module);
   return module;
 }
