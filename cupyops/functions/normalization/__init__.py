@@ -1,0 +1,1 @@
+"""Batch, instance, group and layer normalisation."""

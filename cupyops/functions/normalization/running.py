@@ -1,0 +1,57 @@
+"""Running statistics, which are the only operands that an operator changes."""
+
+import math
+
+from cupyops.autograd.shapes import quietly
+from cupyops.core import arguments
+from cupyops.core.arrays import Array, on_device
+from cupyops.core.normalization import Normalization
+
+NAMES = ("running_mean", "running_var")
+
+
+def running_pair(function: str, arrays: dict[str, Array]) -> list[Array]:
+    """Give both running statistics, or neither."""
+    pair = [arrays[name] for name in NAMES if name in arrays]
+    if len(pair) == 1:
+        raise ValueError(
+            f"{function}: expected both running_mean and running_var, or neither, "
+            f"got only {NAMES[NAMES[1] in arrays]}"
+        )
+    return pair
+
+
+def checked_momentum(function: str, momentum: object) -> float:
+    """Parse the share of the new statistics in the running ones."""
+    value = arguments.real(function, "momentum", momentum)
+    if math.isinf(value):
+        raise ValueError(f"{function}: expected momentum to be finite, got {momentum!r}")
+    return value
+
+
+def check_writable(function: str, pair: list[Array]) -> None:
+    """Raise unless each element of the running statistics can take a value of its own."""
+    for name, array in zip(NAMES, pair, strict=False):
+        # CuPy has no read-only arrays.
+        if not getattr(array.flags, "writeable", True):
+            came = "a read-only array"
+        elif array.strides == (0,) and array.size > 1:
+            came = "a broadcast view"
+        elif name != NAMES[0] and array is pair[0]:
+            came = f"the same array as {NAMES[0]}"
+        else:
+            continue
+        raise ValueError(
+            f"{function}: expected {name} to be an array that can be updated in place, got {came}"
+        )
+
+
+@quietly
+def update(pair: list[Array], statistics: Array, how: Normalization, momentum: float) -> None:
+    """Move towards the samples' average mean and unbiased variance, and round only once."""
+    samples, size = statistics.shape[1], how.cell_size
+    with on_device(statistics):
+        totals = statistics[:, 0] if samples == 1 else statistics.sum(axis=1)
+        for array, total, unbiased in zip(pair, totals, (1, size / (size - 1)), strict=True):
+            kept = array.astype(total.dtype) * (1 - momentum)
+            array[...] = kept + total * (momentum * unbiased / samples)
