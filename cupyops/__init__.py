@@ -31,6 +31,12 @@ from cupyops.functions.elementwise.activations import (
 )
 from cupyops.functions.elementwise.broadcasting import broadcast_to, mean, sum
 from cupyops.functions.elementwise.joining import concatenate
+from cupyops.functions.normalization.normalize import (
+    batch_norm,
+    group_norm,
+    instance_norm,
+    layer_norm,
+)
 from cupyops.functions.pooling.average import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -64,6 +70,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "batch_norm",
     "batched_nms",
     "box_iou",
     "broadcast_to",
@@ -80,6 +87,9 @@ __all__ = [
     "force_backprop_mode",
     "get_num_threads",
     "grad",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log",

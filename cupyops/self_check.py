@@ -34,7 +34,7 @@ def check(case: Case, xp: ModuleType) -> None:
         if role and role.gradient == "computed":
             inputs[name] = value
         else:
-            others[name] = xp.asarray(value) if role else value
+            others[name] = xp.asarray(value) if role and value is not None else value
 
     def operator(*arrays: Any) -> Any:
         return declared.function(**dict(zip(inputs, arrays, strict=True)), **others)

@@ -50,7 +50,7 @@ def test_a_kernel_reads_constants_of_every_dtype_that_their_roles_admit(device, 
         arrays = [*use.operands[:position], constant, *use.operands[position + 1 :]]
         operands = [None if array is None else device.put(array) for array in arrays]
         with cupyops.using_config("deterministic", True):
-            return [device.get(y) for y in call_all(use.primitive(), *operands)]
+            return [device.get(y) for y in call_all(use.primitive(), *operands) if y is not None]
 
     for use in uses_of(kernel, "float32"):
         for position, role in constants_of(use.kind):

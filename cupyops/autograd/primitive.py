@@ -116,8 +116,10 @@ class Primitive(FunctionNode, Generic[Options]):
             return self.derivative(Pullback(targets, gys, operands, results, call_all))
         operands = _widened(operands)
         sums = self.derivative(Pullback(targets, _widened(gys), operands, results, call_all))
-        dtype = self.inputs[0].dtype
-        return [None if total is None else cast(total, dtype) for total in sums]
+        return [
+            None if total is None else cast(total, self.inputs[index].dtype)
+            for index, total in zip(targets, sums, strict=True)
+        ]
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         for array in arrays:

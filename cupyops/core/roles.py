@@ -13,13 +13,17 @@ class Role(NamedTuple):
     Its `gradient` is "computed" for data, and "ignored" for constants such as boxes and indices.
     It is "refused" where a user would expect one and we have none. `kinds` are NumPy's kinds of
     dtype; the operands that take only "f" must share theirs. An operand may be None if it is
-    `optional`, and a list of arrays if it is `listed`.
+    `optional`, and a list of arrays if it is `listed`. A `wide` one may be float32 beside
+    float16. One is changed in place if the argument that `updated_if` names is true; it may have
+    any float dtype.
     """
 
     gradient: Literal["computed", "ignored", "refused"]
     kinds: str = "f"
     optional: bool = False
     listed: bool = False
+    wide: bool = False
+    updated_if: str | None = None
 
 
 Roles: TypeAlias = Mapping[str, Role]

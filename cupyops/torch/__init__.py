@@ -1,4 +1,4 @@
-"""The pooling, convolution and box operators on PyTorch tensors, with gradients of any order."""
+"""Pooling, convolution, normalisation and box operators on PyTorch tensors, to any order."""
 
 try:
     import torch  # noqa: F401
@@ -23,6 +23,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "batch_norm",
     "batched_nms",
     "box_iou",
     "conv1d",
@@ -33,6 +34,9 @@ __all__ = [
     "conv_transpose3d",
     "deform_conv2d",
     "deform_conv3d",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -69,6 +73,10 @@ conv_transpose2d = adapt(cupyops.conv_transpose2d)
 conv_transpose3d = adapt(cupyops.conv_transpose3d)
 deform_conv2d = adapt(cupyops.deform_conv2d)
 deform_conv3d = adapt(cupyops.deform_conv3d)
+batch_norm = adapt(cupyops.batch_norm)
+instance_norm = adapt(cupyops.instance_norm)
+group_norm = adapt(cupyops.group_norm)
+layer_norm = adapt(cupyops.layer_norm)
 roi_pool = adapt(cupyops.roi_pool)
 roi_align = adapt(cupyops.roi_align)
 ps_roi_pool = adapt(cupyops.ps_roi_pool)

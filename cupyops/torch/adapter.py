@@ -7,24 +7,28 @@ from typing import Any
 import torch
 
 from cupyops.core.arrays import type_name
+from cupyops.core.roles import Roles
 from cupyops.functions.operators import OPERATORS
 from cupyops.torch import bridge, sharing, tracers
 from cupyops.torch.readability import check_readable, resolved
 
-_AUTOCAST_DTYPES = frozenset({torch.float16, torch.bfloat16, torch.float32})
+_NARROW_DTYPES = frozenset({torch.float16, torch.bfloat16})
+_AUTOCAST_DTYPES = _NARROW_DTYPES | {torch.float32}
 
 
 def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
     """Make the tensor version of an operator, with the same name and arguments."""
     parameters = inspect.signature(operator).parameters
     signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters.values()])
+    roles = OPERATORS[operator.__name__].operands.values()
+    switches = {r.updated_if: parameters[r.updated_if].default for r in roles if r.updated_if}
 
     def adapted(*args: Any, **kwargs: Any) -> Any:
         try:
             arguments = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{operator.__name__}: {error}") from None
-        return _call(operator, arguments)
+        return _call(operator, switches | arguments)
 
     adapted.__name__ = adapted.__qualname__ = operator.__name__
     adapted.__module__ = "cupyops.torch"
@@ -64,17 +68,55 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
                 data.append(name)
     sharing.check_same_device(function, tensors)
     keys = list(tensors)
+    updated = _set_statistics_aside(function, roles, tensors, options)
 
     def on_arrays(*operands: Any) -> Any:
         named = dict(zip(keys, operands, strict=True))
         listed = {name: [named.pop(key) for key in items] for name, items in lists.items()}
-        return operator(**named, **listed, **options)
+        if not updated:
+            return operator(**named, **listed, **options)
+        # Backward may call this again, and must not update anything a second time.
+        copies = {name: named[name].copy() for name in updated}
+        return operator(**named | copies, **listed, **options), *copies.values()
 
     on_arrays.__name__ = function
+    if data and tensors[data[0]].dtype in _NARROW_DTYPES:
+        data = [n for n in data if not (roles[n].wide and tensors[n].dtype == torch.float32)]
     y, *indices = bridge.run(on_arrays, _computable(function, tensors, data))
+    for statistic in updated.values():
+        statistic.detach().copy_(indices.pop(0).detach())
     if data:
         y = y.to(tensors[data[0]].dtype)
     return (y, *indices) if indices else y
+
+
+def _set_statistics_aside(
+    function: str, roles: Roles, tensors: dict[str, torch.Tensor], options: dict[str, Any]
+) -> dict[str, torch.Tensor]:
+    """Put copies in the place of running statistics, and give those that this call updates.
+
+    PyTorch refuses a backward pass if a tensor has changed since its forward pass, and these may.
+    """
+    updated = {}
+    for name, role in roles.items():
+        if role.updated_if is None or name not in tensors:
+            continue
+        tensor = tensors[name]
+        if options[role.updated_if]:
+            if 0 in tensor.stride() and tensor.numel() > 1:
+                came = "an expanded one"
+            elif tensor.is_inference() and not torch.is_inference_mode_enabled():
+                came = "an inference tensor, outside inference mode"
+            else:
+                came = None
+            if came:
+                raise ValueError(
+                    f"{function}: expected {name} to be a tensor that can be updated in place, "
+                    f"got {came}"
+                )
+            updated[name] = tensor
+        tensors[name] = resolved(tensor).clone()
+    return updated
 
 
 def _computable(

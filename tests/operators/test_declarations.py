@@ -1,6 +1,7 @@
 """Every public operator is declared, truthfully. The other tests of completeness rest on this."""
 
 import inspect
+from typing import get_args
 
 import pytest
 
@@ -42,7 +43,9 @@ def test_roles_follow_the_signature(name):
     parameters = inspect.signature(OPERATORS[name].function).parameters
     assert operands.keys() <= parameters.keys()
     for key, role in operands.items():
-        assert role.optional == (parameters[key].default is None), key
+        default, annotation = parameters[key].default, parameters[key].annotation
+        assert role.optional == (default is None or type(None) in get_args(annotation)), key
+        assert role.updated_if is None or role.updated_if in parameters, key
 
 
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)
@@ -51,4 +54,5 @@ def test_the_catalogue_sorts_its_arguments_by_role(call):
         assert (key in call.inputs) == (call.role(key).gradient == "computed"), key
         assert array.dtype.kind in call.role(key).kinds, key
         assert call.role(key).listed or "[" not in key, key
-    assert not call.options.keys() & OPERATORS[call.name].operands.keys()
+    for key in call.options.keys() & OPERATORS[call.name].operands.keys():
+        assert call.options[key] is None, key

@@ -45,16 +45,24 @@ def test_agreement_with_the_reference(device, stem):
     for_all(stem, device, check)
 
 
+def is_nonlinear(call, key):
+    return key == "offset" or (key == "input" and call.family == "normalization")
+
+
 def direction_and_change(call, key, y):
     """Return a direction `d` in one input, and ``J d``, given the reference's result."""
-    if key == "offset":
+    if is_nonlinear(call, key):
         direction = normal(*call.inputs[key].shape, seed=8)
         moved = (call.inputs[key] + sign * STEP * direction for sign in (1, -1))
-        ahead, behind = (call.having(offset=offset).expected()[0] for offset in moved)
+        ahead, behind = (call.having(**{key: array}).expected()[0] for array in moved)
         return direction, (ahead - behind) / (2 * STEP)
     # One part of the result scales with each other input, which can thus be its own direction.
-    bias = add_bias(np.zeros(y.shape), call.inputs.get("bias"))
-    return call.inputs[key], bias if key == "bias" else np.where(np.isfinite(y), y - bias, 0)
+    bias = call.inputs.get("bias")
+    if bias is None or call.stem != "layer_norm":
+        bias = add_bias(np.zeros(y.shape), bias)
+    return call.inputs[key], bias + np.zeros(y.shape) if key == "bias" else np.where(
+        np.isfinite(y), y - bias, 0
+    )
 
 
 @pytest.mark.parametrize("stem", DIFFERENTIABLE_STEMS)
@@ -70,7 +78,7 @@ def test_gradients_are_adjoint_to_the_reference(device, stem):
             direction, change = direction_and_change(exact, key, y)
             error = abs(np.vdot(gy, change) - np.vdot(grad, direction))
             spread = np.linalg.norm(grad * direction) + np.linalg.norm(gy * change) + 1
-            finite_difference_error = 1e-8 if key == "offset" else 0
+            finite_difference_error = 1e-8 if is_nonlinear(call, key) else 0
             assert error <= 2 * (ERROR_BOUND[grad.dtype.name] + finite_difference_error) * spread, (
                 key
             )

@@ -6,14 +6,17 @@ import pytest
 pytest.importorskip("hypothesis")
 
 from tests.boxes.cases import NMS
-from tests.operators.calls import Call
+from tests.operators.calls import Call, stems_in
 from tests.operators.checks import assert_matches_reference
 from tests.operators.random_calls import DIFFERENTIABLE_STEMS, for_all
 from tests.operators.real_data import KINDS, assert_each_result_is_accurate, with_data
 from tests.operators.seeded import normal
 
+# A normalisation has no windows. Its own tests give it the same kinds of data.
+WINDOWED_STEMS = [stem for stem in DIFFERENTIABLE_STEMS if stem not in stems_in("normalization")]
 
-@pytest.mark.parametrize("stem", DIFFERENTIABLE_STEMS)
+
+@pytest.mark.parametrize("stem", WINDOWED_STEMS)
 def test_each_error_is_bounded_by_its_own_window(device, stem):
     def check(call, device):
         kinds = list(KINDS)
