@@ -42,3 +42,12 @@ def many_boxes(count):
 
 def _rois(shape, count):
     return {name: roi(name, shape, count, output_size=1) for name in ROI}
+
+
+def channels_last():
+    calls = {}
+    for name in ROI:
+        calls[name] = roi(name, (2, 12, 5, 6), 8, output_size=2)
+        if not name.startswith("ps_"):
+            calls[f"{name}, vectors"] = roi(name, (2, 36, 5, 6), 8, output_size=2)
+    return calls

@@ -1,6 +1,6 @@
 """Calls that reach the kernels and limits of convolution on the GPU."""
 
-from tests.convolution.builders import conv, conv_transpose
+from tests.convolution.builders import conv, conv_transpose, with_epilogue
 from tests.cuda.spying import cuda_module
 
 
@@ -13,6 +13,7 @@ def tiled():
 
 def other_kernels():
     yield conv((2, 2, 5, 6), 2, (2, 2), groups=2)
+    yield with_epilogue(conv((2, 17, 64), 3, (1,)), "relu6")
 
 
 def many_planes(batch, channels):
@@ -22,3 +23,20 @@ def many_planes(batch, channels):
         "dense": conv(shape, 5, (2, 1)),
         "conv_transpose": conv_transpose(shape[:3], channels, (2,), groups=channels),
     }
+
+
+def channels_last():
+    calls = {
+        "depthwise": conv((2, 5, 10, 4), 5, (3, 3), padding=1, groups=5),
+        "depthwise, strided": conv((2, 3, 3, 6, 7), 6, (2, 5, 5), stride=2, padding=2, groups=3),
+        "narrow groups": conv((2, 8, 5, 6), 16, (3, 3), stride=2, padding=1, groups=2),
+        "untiled": conv((2, 6, 5, 6), 9, (2, 3), dilation=(2, 1), groups=3),
+        "untiled transpose": conv_transpose((2, 6, 5), 9, (3,), stride=2, groups=3),
+        "dense": conv((2, 18, 4, 5), 17, (2, 3), stride=(1, 2), padding=1),
+        "dense groups": conv((2, 34, 7), 18, (2,), groups=2),
+        "dense transpose": conv_transpose((2, 17, 2, 3), 18, (2, 2), stride=2),
+        "few channels": conv((2, 3, 6, 7), 19, (2, 2)),
+        "pointwise": conv((2, 18, 8, 9), 17, (1, 1)),
+        "pointwise groups": conv((2, 34, 3, 3), 10, (1, 1), groups=2),
+    }
+    return {name: with_epilogue(call, "leaky_relu") for name, call in calls.items()}

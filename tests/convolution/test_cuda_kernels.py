@@ -7,16 +7,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import cupyops
 from tests.convolution import builders
 from tests.convolution import reference as references
-from tests.cuda.spying import cuda_module, launched_entries
-from tests.operators.checks import FLOATS, assert_close, gradients
+from tests.cuda.rehearsal import assert_agree
+from tests.cuda.spying import cuda_module, cupy_routines, launched_entries
+from tests.devices import Device
+from tests.operators.calls import Call
+from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.layouts import channels_last, contiguous
 from tests.operators.seeded import normal
 
 columns, direct, products = map(
     cuda_module, ("convolution.columns", "convolution.direct", "runtime.cublas")
 )
-PLANES = cuda_module("runtime.window_axes").PLANES
+PLANES = cuda_module("runtime.planes").PLANES
 TILED = {"conv_tiles", "input_grad_tiles", "weight_grad_tiles"}
 UNTILED = {"direct_conv", "direct_input_grad", "direct_weight_grad"}
 DENSE = {"unfold", "fold", "store_product"}
@@ -159,7 +164,7 @@ def test_a_pointwise_convolution_makes_no_columns(batch, groups, gpu):
         call = build(shape, 6, (1, 1), groups=groups)
         with launched_entries() as entries:
             assert_close(call.run(gpu)[0], call.expected()[0])
-        assert not entries
+        assert entries == ["finish"]
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -171,3 +176,100 @@ def test_long_products(terms, batch, dtype, gpu):
     assert product.dtype == dtype
     assert product.flags.c_contiguous
     assert_close(gpu.get(product), a.astype(float) @ b.astype(float).swapaxes(1, 2))
+
+
+EPILOGUES = {
+    "tiled": (builders.conv((2, 4, 9, 5), 8, (3, 3), groups=2), ["conv_tiles"]),
+    "tiled transpose": (
+        builders.conv_transpose((2, 3, 5, 4), 3, (3, 3), stride=2, groups=3),
+        ["input_grad_tiles"],
+    ),
+    "untiled": (builders.conv((2, 4, 9), 6, (2,), groups=2), ["direct_conv"]),
+    "untiled transpose": (builders.conv_transpose((2, 4, 9), 3, (2,)), ["direct_input_grad"]),
+    "dense": (builders.conv((2, 3, 9), 6, (2,)), ["unfold", "store_product"]),
+    "dense transpose": (builders.conv_transpose((2, 6, 9), 3, (2,)), ["unfold", "fold"]),
+    "linear": (
+        Call.of("linear", input=normal(3, 5), weight=normal(4, 5), bias=normal(4)),
+        ["finish"],
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_an_epilogue_adds_no_launch(name, dtype, simulated_gpu):
+    call, expected = EPILOGUES[name]
+    work = []
+    for case in (call, builders.with_epilogue(call, "gelu")):
+        with cupy_routines() as routines, launched_entries() as entries:
+            assert_matches_reference(case.astype(dtype), simulated_gpu)
+        work.append(routines)
+        assert entries == expected
+    assert work[0] == work[1]
+
+
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_an_epilogue_rounds_once(name, gpu):
+    """In float16, the sum would be lost beside the bias before the residual took that away."""
+    call = EPILOGUES[name][0].astype(np.float16)
+    bias = np.full_like(call.inputs["bias"], 4096)
+    (plain,) = call.having(bias=0 * bias).expected()
+    call = builders.with_epilogue(call, "relu").having(
+        bias=bias, residual=np.full(plain.shape, -4096, np.float16)
+    )
+    assert_close(call.run(gpu)[0], np.maximum(plain, 0))
+
+
+def channels_last_outcome(call, gpu):
+    """Give the result and the gradients, with every feature map channels-last."""
+    arrays = {
+        key: cupyops.Variable((contiguous if key == "weight" else channels_last)(gpu, array))
+        for key, array in call.inputs.items()
+    }
+    with cupyops.using_config("memory_format", "channels_last"):
+        (y,) = call(arrays)
+    gy = channels_last(gpu, normal(*y.shape).astype(y.dtype))
+    results = [y, *cupyops.grad([y], list(arrays.values()), [gy])]
+    return dict(zip(["result", *arrays], map(gpu.get, results), strict=True))
+
+
+def assert_channels_last_agrees(call, gpu):
+    y, grads = gradients(call, Device.named("cpu"), normal(*call.expected()[0].shape))
+    with launched_entries() as entries:
+        assert_agree(channels_last_outcome(call, gpu), {"result": y, **grads})
+    return entries
+
+
+@pytest.mark.parametrize("build", [builders.conv, builders.conv_transpose])
+@pytest.mark.parametrize("pixels", [(1, 1), (3, 2)])
+def test_a_pointwise_convolution_on_channels_last_is_one_product(build, pixels, simulated_gpu):
+    call = build((3, WIDE, *pixels), 6, (1, 1), bias=False).astype(np.float32)
+    assert not assert_channels_last_agrees(call, simulated_gpu)
+    with cupy_routines() as routines:
+        channels_last_outcome(call, simulated_gpu)
+    assert [routine.name for routine in routines] == ["matmul"] * 3
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("count", [1, 5, 13])
+@pytest.mark.parametrize("build", [builders.conv, builders.conv_transpose])
+def test_channels_last_chunks_with_an_epilogue(build, count, groups, dtype, gpu, monkeypatch):
+    monkeypatch.setattr(columns, "WORKSPACE_BYTES", count * (2 * 18 + 18) * 4)
+    call = builders.with_epilogue(build((2, 18, 3, 4), 18, (1, 2), groups=groups), "leaky_relu")
+    assert_channels_last_agrees(call.astype(dtype), gpu)
+
+
+def test_a_channels_last_weight_gradient_in_segments(gpu):
+    call = builders.conv(
+        (1, columns.FEWEST_CHANNELS_BY_PIXEL, columns.SHORTEST_SEGMENT + 2), 5, (2,)
+    )
+    assert_channels_last_agrees(call, gpu)
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (2, 3)], ids=["tiled", "untiled"])
+@pytest.mark.parametrize("workspace", [1, direct.WORKSPACE_BYTES], ids=["by warps", "by threads"])
+def test_channels_last_weight_gradients_in_many_splits(kernel, workspace, gpu, monkeypatch):
+    monkeypatch.setattr(direct, "WORKSPACE_BYTES", workspace)
+    call = builders.conv((2, 6, kernel[0], 71), 3, kernel, groups=3)
+    assert_channels_last_agrees(call.astype(np.float32), gpu)

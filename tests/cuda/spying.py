@@ -2,9 +2,18 @@
 
 import importlib
 from contextlib import contextmanager
+from typing import NamedTuple
 from unittest import mock
 
+from cupyops.core.layouts import memory_order
 from tests.cuda.kernels import launch_module
+from tests.cuda.standin import products, routines
+from tests.cuda.standin.array import ndarray
+
+
+class Routine(NamedTuple):
+    name: str
+    size: int  # of what it writes
 
 
 def cuda_module(name):
@@ -19,3 +28,47 @@ def launched_entries():
     with mock.patch.object(launch, "_raw_kernel", wraps=launch._raw_kernel) as raw_kernel:
         yield entries
     entries.extend(launched.args[1] for launched in raw_kernel.call_args_list)
+
+
+@contextmanager
+def cupy_routines():
+    """Give a list of the `Routine`s that the stand-in runs in the block: what CuPy would launch."""
+    found = []
+
+    def spy(owner, name, describe):
+        original = getattr(owner, name)
+
+        def run(*arguments, **options):
+            result = original(*arguments, **options)
+            found.extend(describe(result, *arguments))
+            return result
+
+        return mock.patch.object(owner, name, run)
+
+    def copied(result, source, *_):
+        shared = routines.may_share_memory(result, source)
+        return [] if shared else [_copy(source, result)]
+
+    def assigned(result, target, key, source):
+        return [_copy(source, target[key])] if isinstance(source, ndarray) else []
+
+    def computed(result, function, *operands):
+        # Only a single product takes transposed matrices as they are.
+        batched = function is products.matmul and result.ndim > 2
+        strided = [x for x in operands if batched and not x.flags.c_contiguous]
+        copies = [Routine("strided copy", x.size) for x in strided]
+        return [*copies, Routine(function.__name__, result.size)]
+
+    with (
+        spy(ndarray, "astype", copied),
+        spy(ndarray, "copy", copied),
+        spy(ndarray, "reshape", copied),
+        spy(ndarray, "__setitem__", assigned),
+        spy(routines, "_compute", computed),
+    ):
+        yield found
+
+
+def _copy(source, target):
+    in_order = memory_order(source) == memory_order(target)
+    return Routine("copy" if in_order else "strided copy", source.size)

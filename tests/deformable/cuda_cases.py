@@ -15,3 +15,10 @@ def crowded():
 
 def many_planes(batch, channels):
     return {"deform_conv": deform_conv((batch, channels, 2, 2), 1, (1, 1), stride=2)}
+
+
+def channels_last():
+    return {
+        "deformable": deform_conv((2, 6, 4, 5), 4, (2, 2), groups=2, offset_groups=3),
+        "deformable, vectors": deform_conv((2, 8, 3, 3, 4), 3, (2, 1, 2), mask=False),
+    }

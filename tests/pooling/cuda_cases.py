@@ -35,3 +35,20 @@ def many_planes(batch, channels):
         "avg_pool": pool("avg_pool2d", shape, kernel_size=2),
         "max_unpool": unpool(1, shape[:3], kernel_size=2),
     }
+
+
+def channels_last():
+    shape, indexed = (2, 6, 7, 9), {"return_indices": True}
+    return {
+        "max tiles": pool("max_pool2d", shape, kernel_size=3, stride=2, padding=1, **indexed),
+        "max tiles, 3-D": pool("max_pool3d", (2, 3, 4, 5, 4), kernel_size=2),
+        "max": pool("max_pool2d", shape, kernel_size=(2, 3), dilation=2, **indexed),
+        "max, 3 channels": pool("adaptive_max_pool1d", (2, 3, 90), output_size=4),
+        "max in few parts": pool("adaptive_max_pool2d", (2, 9, 7, 9), output_size=(1, 2)),
+        "max in many parts": pool("adaptive_max_pool1d", (1, 5, 1100), output_size=2, **indexed),
+        "average": pool("avg_pool2d", shape, kernel_size=3, padding=1, count_include_pad=False),
+        "average in few parts": pool("adaptive_avg_pool2d", (3, 9, 7, 9), output_size=(1, 2)),
+        "average in many parts": pool("adaptive_avg_pool1d", (1, 5, 1101), output_size=2),
+        "global average": pool("adaptive_avg_pool2d", shape, output_size=1),
+        "unpool": unpool(2, (2, 5, 3, 4), kernel_size=2),
+    }

@@ -15,13 +15,14 @@ from cupyops.functions.pooling.primitives import LastWriters, Unpool
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.layouts import channels_last
 from tests.operators.seeded import normal
 from tests.pooling import builders
 from tests.pooling import reference as references
 
 teams, tiles = cuda_module("pooling.teams"), cuda_module("pooling.maximum_tiles")
 backend = cuda_module("pooling.selection")
-PLANES, ROWS = cuda_module("runtime.window_axes").PLANES, tiles.ROWS
+PLANES, ROWS = cuda_module("runtime.planes").PLANES, tiles.ROWS
 TILE_KERNELS = {"max_pool_tiles", "argmax_tiles", "scatter_tiles"}
 
 
@@ -191,3 +192,21 @@ def test_boxes_that_name_no_image_select_nothing(gpu):
     scattered = autograd.call(ScatterAdd(selection), gy, indices, boxes)
     assert gpu.get(gathered).ravel().tolist() == [3, 0, 0, 0, 0, 0, 0, 1]
     assert gpu.get(scattered).ravel().tolist() == [0, 1, 0, 1]
+
+
+def test_the_first_bad_index_is_counted_in_c_order_whatever_the_layout(gpu):
+    indices = np.zeros((2, 3, 4), np.int64)
+    indices[1, 0, 3] = indices[1, 2, 0] = 9
+    assert backend.find_bad_index(channels_last(gpu, indices), 9) == 15
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "bool"])
+@pytest.mark.parametrize("size", [(5, 7), (24, 25)], ids=str)
+def test_ties_and_nans_among_channels_last_teams(size, dtype, gpu):
+    shape = (2, PLANES + 2, *size)
+    x = awkward(shape, dtype, 0.003) if "float" in dtype else normal(*shape).round().astype(dtype)
+    with launched_entries() as entries:
+        actual = cupyops.adaptive_max_pool2d(channels_last(gpu, x), 1, return_indices=True)
+    assert entries == ["max_pool", "merge_maxima"]
+    for result, expected in zip(actual, cupyops.adaptive_max_pool2d(x, 1, True), strict=True):
+        assert_array_equal(gpu.get(result), expected, strict=True)

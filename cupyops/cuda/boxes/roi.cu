@@ -1,18 +1,21 @@
 // Maxima and averages over the bins of boxes, from the tables that bins.cu writes.
 //
 // A team (see channels_last.cuh) takes one bin of one box, and each of its threads takes DEPTH
-// channels. If the map's channels are not last, a team is one thread and a warp spans bins instead.
+// channels. Unless the map is channels-last and holds whole vectors, a team is one thread and a
+// warp spans bins instead.
 
 using Real = SumType<T>;
 
 constexpr int DEPTH = 8;
-constexpr int TEAM = CHANNELS_LAST ? 8 : 1;
-constexpr int VECTOR = CHANNELS_LAST ? 4 : 1;
+constexpr int TEAM = VECTORS ? 8 : 1;
+constexpr int VECTOR = VECTORS ? 4 : 1;
 
 struct Pooling {
   Index input[3], channels;  // the result's channels
   Divisor output[3];
-  Index image_stride, channel_stride, bin_stride;  // in the map; the last if position-sensitive
+  // In the map. Bins have channels of their own only if they are position-sensitive.
+  Index image_stride, channel_stride, pixel_stride, bin_stride;
+  Index result_channel_stride, result_bin_stride;
 
   __device__ Index bins() const { return output[0].value * output[1].value * output[2].value; }
   __device__ Index slots() const { return output[0].value + output[1].value + output[2].value; }
@@ -33,14 +36,14 @@ struct Share {
     const Index bin = item - box * p.bins();
     first_channel = channel_block * TEAM * DEPTH + threadIdx.x * RUN;
     map_at = images[box] * p.image_stride + bin * p.bin_stride;
-    result_at = box * p.channels * p.bins() + bin;
+    result_at = box * p.channels * p.bins() + bin * p.result_bin_stride;
   }
 
   __device__ Index channel(int i) const { return first_channel + i / RUN * RUN * TEAM + i % RUN; }
 
   __device__ Index in_map(const Pooling& p, Index pixel, int i) const {
-    return map_at + (CHANNELS_LAST ? pixel * p.channels + channel(i)
-                                   : channel(i) * p.channel_stride + pixel);
+    return map_at + (VECTORS ? pixel * p.channels + channel(i)
+                             : channel(i) * p.channel_stride + pixel * p.pixel_stride);
   }
 
   // Visits each channel with its value at a pixel, or with zero if it is past the last.
@@ -60,7 +63,7 @@ struct Share {
   __device__ void for_each_result(const Pooling& p, Visit visit) const {
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) {
-      if (channel(i) < p.channels) visit(i, result_at + channel(i) * p.bins());
+      if (channel(i) < p.channels) visit(i, result_at + channel(i) * p.result_channel_stride);
     }
   }
 };

@@ -1,6 +1,6 @@
-"""Convolution, its two gradients, and the matrix product."""
+"""Convolution, its two gradients, and matrix products."""
 
-from cupyops.cuda.convolution.matmul import matmul
+from cupyops.cuda.convolution.matmul import linear, matmul
 from cupyops.cuda.convolution.methods import conv, conv_input_grad, conv_weight_grad
 
-__all__ = ["conv", "conv_input_grad", "conv_weight_grad", "matmul"]
+__all__ = ["conv", "conv_input_grad", "conv_weight_grad", "linear", "matmul"]

@@ -1,6 +1,9 @@
 """Dense convolution: column matrices, a chunk at a time, multiplied by cuBLAS.
 
-Operands are C-contiguous, not empty, and on the current device.
+Images are C-ordered or channels-last, not empty, and on the current device. A matrix has a column
+for each pixel, and is stored either way round. *By pixel*, a column is contiguous and lists the
+channels within each tap, as channels-last images do. Otherwise a row is contiguous, and a column
+lists the taps within each channel, as C-ordered weights do.
 """
 
 import math
@@ -12,18 +15,24 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, NARROW, working_dtype
 from cupyops.core.geometry import Window
-from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
+from cupyops.core.layouts import is_channels_last
+from cupyops.cuda.runtime.boundary import empty, load, store, zeros
+from cupyops.cuda.runtime.channels_last import store_channels_last, to_channels_last
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
+from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue, finish, stage_sums
 from cupyops.cuda.runtime.indexing import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
-from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
+from cupyops.cuda.runtime.planes import bundles, channels_moved, is_interleaved, stored
+from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
 SHORTEST_SEGMENT = 512
 # Smaller images make products too thin to take one by one.
 _SMALLEST_IMAGE_AS_MATRIX = 64
+# With fewer channels, a tap of a column stored by pixel would fill too little of a cache line.
+FEWEST_CHANNELS_BY_PIXEL = 16
 
-_FILES = (*HEADERS, "convolution/columns.cu")
+_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/columns.cu")
 _UNFOLD = Kernel("unfold", _FILES, variants(T=FLOATS))
 _FOLD = Kernel("fold", _FILES, variants(T=FLOATS))
 _STORE_PRODUCT = Kernel("store_product", _FILES, variants(T=FLOATS))
@@ -36,57 +45,106 @@ class Chunk(NamedTuple):
     size: Divisor
 
 
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int, y: Array) -> None:
+class Matrices(NamedTuple):
+    """The steps between the elements of column matrices."""
+
+    channels: Divisor
+    segment: int
+    group: int
+    channel: int
+    tap: int
+    column: int
+
+
+def conv(x: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, y: Array) -> None:
     """Multiply the weights by the columns of `x`."""
-    batch, filters, outputs = x.shape[0], w.shape[0], math.prod(window.output)
-    weights = _weight_matrices(w, groups)
-    if _is_own_columns(x, window):
-        _mix_channels(weights, x, bias, y)
+    by_pixel = _suits_pixels(x)
+    weights = _weight_matrices(w, groups, by_pixel)
+    if _try_mixing_channels(weights, x, epilogue, window, y):
         return
-    for chunk in _chunks(x, window, rows=groups * weights.shape[2] + filters):
-        product = matmul(weights, _unfold(x, window, groups, chunk)[0])
-        count = bundles(filters) * chunk.size.value
-        index = index_type(product, batch * filters, batch * outputs)
-        inputs = (product, bias, chunk, divisor(outputs), filters, count)
-        _STORE_PRODUCT(inputs, (y,), grid=blocks_for(count), T=x.dtype, Index=index)
-        del product, inputs  # before the next chunk is allocated
+    in_place = is_interleaved(y) and _is_one_matrix(y, groups)
+    # CuPy takes a transposed operand as it is only in a single product.
+    product_by_pixel = is_interleaved(y) if groups == 1 else by_pixel
+    for chunk in _chunks(x, window, rows=groups * weights.shape[2] + y.shape[1]):
+        columns = _unfold(x, window, groups, chunk, by_pixel)[0]
+        if in_place:
+            matmul(columns[0].T, weights[0].T, out=_pixels(y, chunk))
+        else:
+            product = _multiply(weights, columns, product_by_pixel)
+            _store_product(product, product_by_pixel, epilogue, chunk, y)
+            del product
+        del columns  # before the next chunk is allocated
+    if in_place:
+        finish(stage_sums(y), epilogue, y)
 
 
 def conv_input_grad(
-    gy: Array, w: Array, bias: Array | None, window: Window, groups: int, gx: Array
+    gy: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, gx: Array
 ) -> None:
     """Multiply `gy` by the transposed weights, and fold the resulting columns into images."""
-    weights = _weight_matrices(w, groups).swapaxes(1, 2)
-    if _is_own_columns(gy, window):
-        _mix_channels(weights, gy, bias, gx)
+    by_pixel = _suits_pixels(gx)
+    weights = _weight_matrices(w, groups, by_pixel).swapaxes(1, 2)
+    if _try_mixing_channels(weights, gy, epilogue, window, gx):
         return
     chunks = list(_chunks(gy, window, rows=groups * weights.shape[1] + gy.shape[1]))
-    whole_images = chunks[0].size.value >= math.prod(window.output)
-    sums = gx if whole_images else stage(gx, weights.dtype)
-    if not whole_images:
-        sums.fill(0)
+    running = None
+    if chunks[0].size.value < math.prod(window.output):
+        running = stage_sums(gx)
+        running.fill(0)
+    gy_by_pixel = _suits_pixels(gy) if groups == 1 else by_pixel
     for chunk in chunks:
-        gy_columns = _unfold(gy, _pointwise(window), groups, chunk)[0]
-        _fold(matmul(weights, gy_columns), bias, window, chunk, sums, whole_images=whole_images)
-        del gy_columns
-    if not whole_images:
-        _add_bias(sums, bias)
-        store(sums, gx)
+        gy_columns = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel)[0]
+        columns = _multiply(weights, gy_columns, by_pixel)
+        _fold(columns, by_pixel, epilogue, window, chunk, running, gx)
+        del gy_columns, columns
+    if running is not None:
+        finish(running, epilogue, gx)
 
 
 def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array) -> None:
     """Multiply the columns of `x` by `gy` in segments, and add up the segments' products."""
+    if _is_pointwise(x, window) and _is_one_matrix(x, groups) and _is_one_matrix(gy, groups):
+        matmul(_pixels(gy).T, _pixels(x), out=gw.reshape(gw.shape[:2]))
+        return
     filters, rows = gy.shape[1], x.shape[1] * math.prod(window.kernel)
     # Long enough that the products take at most half the room of the columns.
     longest = min(max(SHORTEST_SEGMENT, 2 * filters // groups), LONGEST_SUM)
-    total = zeros(x, (groups, rows // groups, filters // groups), working_dtype(x.dtype))
+    # The right factor is the one that is stored by pixel, or CuPy would transpose it.
+    by_pixel = _suits_pixels(x)
+    gy_by_pixel = is_interleaved(gy) and not by_pixel
+    sides = (filters // groups, rows // groups)
+    total = zeros(x, (groups, *(sides if by_pixel else sides[::-1])), working_dtype(x.dtype))
     for chunk in _chunks(x, window, rows=2 * (rows + filters)):
         segments = blocks_for(chunk.size.value, longest)
-        total += matmul(
-            _unfold(x, window, groups, chunk, segments),
-            _unfold(gy, _pointwise(window), groups, chunk, segments).swapaxes(2, 3),
-        ).sum(axis=0)
-    store(total.swapaxes(1, 2), gw.reshape(groups, filters // groups, rows // groups))
+        left = _unfold(x, window, groups, chunk, by_pixel, segments)
+        right = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel, segments)
+        if by_pixel:
+            left, right = right, left
+        total += matmul(left, right.swapaxes(2, 3)).sum(axis=0)
+        del left, right
+    if by_pixel:
+        store_channels_last(total.reshape(filters, -1, gw.shape[1]), gw)
+    else:
+        store(total.swapaxes(1, 2), gw.reshape(groups, *sides))
+
+
+def _suits_pixels(images: Array) -> bool:
+    """Say whether the columns of these images are best stored by pixel."""
+    return is_interleaved(images) and images.shape[1] >= FEWEST_CHANNELS_BY_PIXEL
+
+
+def _steps(groups: int, channels: int, taps: int, length: int, by_pixel: bool) -> Matrices:
+    """Describe matrices of `length` columns, whose `channels` are shared among the groups."""
+    width = channels // groups
+    within = (1, width, width * taps) if by_pixel else (taps * length, length, 1)
+    return Matrices(divisor(width), channels * taps * length, width * taps * length, *within)
+
+
+def _multiply(weights: Array, columns: Array, by_pixel: bool) -> Array:
+    """Give each group's product as it is stored, which by pixel is transposed."""
+    if by_pixel:
+        return matmul(columns.swapaxes(1, 2), weights.swapaxes(1, 2))
+    return matmul(weights, columns)
 
 
 def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:
@@ -100,43 +158,64 @@ def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:
         yield Chunk(first, divisor(min(size, total - first)))
 
 
-def _unfold(x: Array, window: Window, groups: int, chunk: Chunk, segments: int = 1) -> Array:
-    """Give a chunk's columns as (segment, group, channel and tap, column)."""
-    batch, channels = x.shape[:2]
-    length = blocks_for(chunk.size.value, segments)
-    rows = channels // groups * math.prod(window.kernel)
-    columns = empty(x, (segments, groups, rows, length), working_dtype(x.dtype))
-    windows, padded = prepare(window), segments * length
-    count = bundles(channels) * window.kernel[0] * window.kernel[1] * padded
-    index = index_for(window, columns.size, batch * channels, batch * windows.outputs)
-    inputs = (x, windows, chunk, divisor(padded), divisor(length), channels, count)
-    _UNFOLD(inputs, (columns,), grid=blocks_for(count), T=x.dtype, Index=index)
-    return columns
+def _unfold(
+    x: Array, window: Window, groups: int, chunk: Chunk, by_pixel: bool, segments: int = 1
+) -> Array:
+    """View a chunk's columns as (segment, group, row, column). They may be `x` itself."""
+    if segments == 1 and _is_pointwise(x, window) and _is_one_matrix(x, groups):
+        return _pixels(x, chunk).T[None, None]
+    (batch, channels), taps = x.shape[:2], math.prod(window.kernel)
+    rows, length = channels // groups * taps, blocks_for(chunk.size.value, segments)
+    sides = (length, rows) if by_pixel else (rows, length)
+    columns = empty(x, (segments, groups, *sides), working_dtype(x.dtype))
+    windows, padded, source = prepare(window), segments * length, stored(x)
+    steps = _steps(groups, channels, taps, length, by_pixel)
+    shares = bundles(channels, channels if by_pixel else 1)
+    count = shares.threads * window.kernel[0] * window.kernel[1] * padded
+    counts = (columns.size, batch * channels, batch * windows.outputs, source.planes)
+    inputs = (*source, windows, chunk, divisor(padded), divisor(length), steps, shares, count)
+    _UNFOLD(inputs, (columns,), grid=blocks_for(count), T=x.dtype, Index=index_for(window, *counts))
+    return columns.swapaxes(2, 3) if by_pixel else columns
 
 
 def _fold(
     columns: Array,
-    bias: Array | None,
+    by_pixel: bool,
+    epilogue: Epilogue,
     window: Window,
     chunk: Chunk,
+    running: Array | None,
     gx: Array,
-    *,
-    whole_images: bool,
 ) -> None:
-    """Write a chunk's images with their bias, or else add its share to the sums in `gx`."""
-    windows, (batch, channels) = prepare(window), gx.shape[:2]
-    if whole_images:
+    """Add a chunk's share to the `running` sums, or if there are none, finish its whole images."""
+    windows, (batch, channels), (array, planes) = prepare(window), gx.shape[:2], stored(gx)
+    if running is None:
         first, size = (
             n // windows.outputs * windows.inputs for n in (chunk.first, chunk.size.value)
         )
-        reached, outputs = Chunk(first, divisor(size)), (None, gx)
+        reached, outputs = Chunk(first, divisor(size)), (None, array)
     else:
-        reached, outputs, bias = _inputs_reached(window, chunk), (gx, None), None
-    count = bundles(channels) * reached.size.value
+        reached, outputs = _inputs_reached(window, chunk), (running, None)
+    steps = _steps(len(columns), channels, math.prod(window.kernel), chunk.size.value, by_pixel)
+    shares = bundles(channels, channels if by_pixel else 1)
+    count = shares.threads * reached.size.value
     positions = batch * max(windows.inputs, windows.outputs)
-    index = index_for(window, columns.size, count, batch * channels, positions)
-    inputs = (columns, bias, windows, chunk, reached, channels, count)
-    _FOLD(inputs, outputs, grid=blocks_for(count), T=gx.dtype, Index=index)
+    counts = (columns.size, count, batch * channels, positions, planes, epilogue.ending)
+    inputs = (columns, *epilogue, windows, chunk, reached, steps, shares, count, planes)
+    _FOLD(inputs, outputs, grid=blocks_for(count), T=gx.dtype, Index=index_for(window, *counts))
+
+
+def _store_product(
+    product: Array, by_pixel: bool, epilogue: Epilogue, chunk: Chunk, y: Array
+) -> None:
+    (batch, filters), (array, planes) = y.shape[:2], stored(y)
+    steps = _steps(len(product), filters, 1, chunk.size.value, by_pixel)
+    shares = bundles(filters, planes.abreast)
+    count = shares.threads * chunk.size.value
+    positions = batch * planes.pixels.value
+    index = index_type(product, batch * filters, positions, planes, epilogue.ending)
+    inputs = (product, *epilogue, chunk, steps, shares, count, planes)
+    _STORE_PRODUCT(inputs, (array,), grid=blocks_for(count), T=y.dtype, Index=index)
 
 
 def _inputs_reached(window: Window, chunk: Chunk) -> Chunk:
@@ -165,30 +244,61 @@ def _pointwise(window: Window) -> Window:
     return Window(window.rank, window.output, window.output, ones, ones, ones, none, none)
 
 
-def _is_own_columns(images: Array, window: Window) -> bool:
-    """Say whether cuBLAS can take the images as they are. CuPy would widen all of a float16."""
-    size = math.prod(window.input)
+def _is_pointwise(images: Array, window: Window) -> bool:
+    """Say whether the images hold their own columns. CuPy would widen all of a float16."""
     return (
         window.kernel == window.stride == (1, 1, 1)
         and window.input == window.output
         and not any(window.before)
         and images.dtype.char not in NARROW
+    )
+
+
+def _is_one_matrix(images: Array, groups: int) -> bool:
+    """Say whether cuBLAS can take the pixels of all the images as one matrix, in place."""
+    return (
+        groups == 1
+        and is_channels_last(images)
+        and images.dtype.char not in NARROW
+        and index_type(images.size // images.shape[1]) is np.int32
+    )
+
+
+def _is_matrix_per_image(images: Array) -> bool:
+    size = math.prod(images.shape[2:])
+    return (
+        images.flags.c_contiguous
         and (images.shape[0] == 1 or size >= _SMALLEST_IMAGE_AS_MATRIX)
         and index_type(size) is np.int32
     )
 
 
-def _mix_channels(weights: Array, images: Array, bias: Array | None, mixed: Array) -> None:
+def _pixels(images: Array, chunk: Chunk | None = None) -> Array:
+    """View channels-last images, or a chunk of them, as (pixel, channel)."""
+    pixels = channels_moved(images).reshape(-1, images.shape[1])
+    return pixels if chunk is None else pixels[chunk.first : chunk.first + chunk.size.value]
+
+
+def _try_mixing_channels(
+    weights: Array, images: Array, epilogue: Epilogue, window: Window, mixed: Array
+) -> bool:
+    """Fill `mixed` if cuBLAS can read and write both arrays in place, and say whether it could."""
+    if not _is_pointwise(images, window):
+        return False
     (groups, targets, sources), batch = weights.shape, len(images)
-    columns = images.reshape(batch, groups, sources, -1)
-    matmul(weights, columns, out=mixed.reshape(batch, groups, targets, -1))
-    _add_bias(mixed, bias)
+    if _is_one_matrix(images, groups) and _is_one_matrix(mixed, groups):
+        matmul(_pixels(images), weights[0].T, out=_pixels(mixed))
+    elif _is_matrix_per_image(images) and _is_matrix_per_image(mixed):
+        columns = images.reshape(batch, groups, sources, -1)
+        matmul(weights, columns, out=mixed.reshape(batch, groups, targets, -1))
+    else:
+        return False
+    finish(stage_sums(mixed), epilogue, mixed)
+    return True
 
 
-def _add_bias(images: Array, bias: Array | None) -> None:
-    if bias is not None:
-        images += bias.reshape(-1, *(1,) * (images.ndim - 2))
-
-
-def _weight_matrices(w: Array, groups: int) -> Array:
-    return load(w, working_dtype(w.dtype)).reshape(groups, w.shape[0] // groups, -1)
+def _weight_matrices(w: Array, groups: int, by_pixel: bool) -> Array:
+    """Give (group, filter, row), with the rows in the order of the columns'."""
+    dtype = working_dtype(w.dtype)
+    weights = to_channels_last(w, dtype) if by_pixel else load(w, dtype)
+    return weights.reshape(groups, w.shape[0] // groups, -1)

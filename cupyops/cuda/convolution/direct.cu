@@ -3,66 +3,74 @@
 constexpr int TAPS_PER_TASK = 9;
 
 template <bool TRANSPOSED>
-__device__ void convolve(const T* __restrict__ source, const T* __restrict__ w,
-                         const T* __restrict__ bias, const Windows& windows, const Groups& groups,
-                         Index planes, Index count, T* __restrict__ target) {
-  const Index taps = windows.taps();
-  const Index source_size = TRANSPOSED ? windows.outputs : windows.inputs;
-  const Index filter_step = TRANSPOSED ? groups.targets.value * taps : taps;
+__device__ void convolve(const T* __restrict__ source, const Planes& sources,
+                         const T* __restrict__ w, const Packing& packing, const Epilogue& epilogue,
+                         const Windows& windows, const Groups& groups, const Bundles& bundles,
+                         Index count, const Planes& targets, T* __restrict__ target) {
   FOR_EACH_ITEM(item, count) {
     Index rest = item;
+    const Index seat = bundles.abreast.peel(rest);
     const Point point = TRANSPOSED ? windows.peel_input(rest) : windows.peel_output(rest);
     const Region region = TRANSPOSED ? windows.readers(point) : windows.reads(point);
-    const Bundle bundle(rest, planes);
+    const Bundle bundle = bundles.at(rest, seat);
 
-    const T *plane[PLANES], *filter[PLANES];
-    LongSum<Real> sums[PLANES];
+    Groups::Target found[PLANES];
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) {
-      const auto [first_source, group, channel] = groups.find(bundle[p]);
-      const Index pair = TRANSPOSED ? channel + group * (groups.sources - 1) * groups.targets.value
-                                    : channel * groups.sources;
-      plane[p] = plane_of(source, first_source, source_size);
-      filter[p] = w + pair * taps;
-      if (bias) sums[p].add(widened(bias[channel]));
-    }
+    for (int p = 0; p < PLANES; ++p) found[p] = groups.find(bundle[p]);
+    LongSum<Real> sums[PLANES];
     for (Index s = 0; s < groups.sources; ++s) {
+      Plane<const T> plane[PLANES];
+      const T* filter[PLANES];
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) {
+        plane[p] = sources.of(source, found[p].first_source + s);
+        filter[p] = w + (packing.first_of(groups, found[p]) + s * packing.source);
+      }
       region.for_each([&](Index at, Index tap) {
 #pragma unroll
         for (int p = 0; p < PLANES; ++p)
-          sums[p].add(widened(plane[p][at]) * widened(filter[p][tap]));
+          sums[p].add(widened(plane[p][at]) * widened(filter[p][tap * packing.tap]));
       });
-#pragma unroll
-      for (int p = 0; p < PLANES; ++p) {
-        plane[p] += source_size;
-        filter[p] += filter_step;
-      }
     }
+
     const Index at = TRANSPOSED ? windows.flat_input(point) : windows.flat_output(point);
-    bundle.store(sums, TRANSPOSED ? windows.inputs : windows.outputs, at, target);
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) {
+      if (!bundle.has(p)) continue;
+      targets.of(target, bundle[p])[at] =
+          epilogue(sums[p].total(), found[p].channel, {bundle[p], at});
+    }
   }
 }
 
-extern "C" __global__ void direct_conv(const T* __restrict__ x, const T* __restrict__ w,
-                                       const T* __restrict__ bias, Windows windows, Groups groups,
-                                       Index planes, Index count, T* __restrict__ y) {
-  convolve<false>(x, w, bias, windows, groups, planes, count, y);
+extern "C" __global__ void direct_conv(const T* __restrict__ x, Planes x_planes,
+                                       const T* __restrict__ w, Packing packing,
+                                       const T* __restrict__ bias, const T* __restrict__ residual,
+                                       Ending ending, Windows windows, Groups groups,
+                                       Bundles bundles, Index count, Planes y_planes,
+                                       T* __restrict__ y) {
+  convolve<false>(x, x_planes, w, packing, {bias, residual, ending}, windows, groups, bundles,
+                  count, y_planes, y);
 }
 
-extern "C" __global__ void direct_input_grad(const T* __restrict__ gy, const T* __restrict__ w,
-                                             const T* __restrict__ bias, Windows windows,
-                                             Groups groups, Index planes, Index count,
-                                             T* __restrict__ gx) {
-  convolve<true>(gy, w, bias, windows, groups, planes, count, gx);
+extern "C" __global__ void direct_input_grad(const T* __restrict__ gy, Planes gy_planes,
+                                             const T* __restrict__ w, Packing packing,
+                                             const T* __restrict__ bias,
+                                             const T* __restrict__ residual, Ending ending,
+                                             Windows windows, Groups groups, Bundles bundles,
+                                             Index count, Planes gx_planes, T* __restrict__ gx) {
+  convolve<true>(gy, gy_planes, w, packing, {bias, residual, ending}, windows, groups, bundles,
+                 count, gx_planes, gx);
 }
 
 // A task is a run of one filter's taps on one channel. `count` is the outputs of all images.
-extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, const T* __restrict__ gy,
+extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, Planes x_planes,
+                                              const T* __restrict__ gy, Planes gy_planes,
                                               Windows windows, Groups groups, Tasks tasks,
                                               Index count, Real* __restrict__ parts) {
   const Index taps = windows.taps();
   FOR_EACH_ITEM(item, tasks.threads) {
-    const auto [split, filter, channel, piece] = tasks.find(item);
+    const auto [split, filter, channel, piece, first, step] = tasks.find(item);
     const Index first_tap = piece * TAPS_PER_TASK;
 
     Point offsets[TAPS_PER_TASK];
@@ -76,12 +84,12 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, const T* 
 
     Real sums[TAPS_PER_TASK] = {};
 #pragma unroll 1
-    for (Index n = split * WARP + item % WARP; n < count; n += tasks.splits * WARP) {
+    for (Index n = first; n < count; n += step) {
       Index image = n;
       const Point o = windows.peel_output(image);
       const Index target = image * tasks.filters.value + filter;
-      const Real factor = widened(plane_of(gy, target, windows.outputs)[windows.flat_output(o)]);
-      const T* plane = plane_of(x, groups.find(target).first_source + channel, windows.inputs);
+      const Real factor = widened(gy_planes.of(gy, target)[windows.flat_output(o)]);
+      const auto plane = x_planes.of(x, groups.find(target).first_source + channel);
       const Point start = windows.start(o);
 #pragma unroll
       for (int t = 0; t < TAPS_PER_TASK; ++t) {
@@ -90,8 +98,8 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, const T* 
       }
     }
 
-    Real* part = plane_of(parts, split, tasks.weights) + (filter * groups.sources + channel) * taps;
-    total_over_warp(sums, [&](int t, Real total) {
+    Real* part = start_of(parts, split, tasks.weights) + (filter * groups.sources + channel) * taps;
+    total_over_task(tasks, sums, [&](int t, Real total) {
       if (first_tap + t < taps) part[first_tap + t] = total;
     });
   }

@@ -20,21 +20,40 @@ struct Groups {
   }
 };
 
-// A warp's share of a weight gradient: a few taps of one filter on one channel, over some outputs.
+// The steps between weights, in the order in which they were packed.
+struct Packing {
+  Index group, target, source, tap;
+
+  __device__ Index first_of(const Groups& groups, const Groups::Target& found) const {
+    return found.group * group + (found.channel - found.group * groups.targets.value) * target;
+  }
+};
+
+// A share of a weight gradient: a few taps of one filter on one channel, over the items `first`,
+// `first + step` and so on.
 struct Task {
-  Index split, filter, channel, piece;
+  Index split, filter, channel, piece, first, step;
 };
 
 // Each split of the outputs leaves a partial gradient of its own, so no atomics are needed.
+//
+// A warp shares a task, with its threads on neighbouring pixels. If the channels are last, each
+// thread has a task `alone`, and its neighbours have the neighbouring channels.
 struct Tasks {
   Divisor filters, channels, pieces;
   Index splits, weights, threads;
+  bool alone;
 
   __device__ Task find(Index thread) const {
-    Index rest = thread / WARP;
+    Index rest = alone ? thread : thread / WARP;
+    if (alone) {
+      const Index channel = channels.peel(rest), filter = filters.peel(rest);
+      const Index piece = pieces.peel(rest);
+      return {rest, filter, channel, piece, rest, splits};
+    }
     const Index piece = pieces.peel(rest), channel = channels.peel(rest);
     const Index filter = filters.peel(rest);
-    return {rest, filter, channel, piece};
+    return {rest, filter, channel, piece, rest * WARP + thread % WARP, splits * WARP};
   }
 };
 
@@ -61,4 +80,13 @@ __device__ __forceinline__ void total_over_warp(const Real (&values)[N], Store s
     }
     if (first + lane < N) store(first + lane, held[0]);
   }
+}
+
+// Calls store(number, total) once for each of a task's N sums.
+template <int N, class Store>
+__device__ __forceinline__ void total_over_task(const Tasks& tasks, const Real (&values)[N],
+                                                Store store) {
+  if (!tasks.alone) return total_over_warp(values, store);
+#pragma unroll
+  for (int n = 0; n < N; ++n) store(n, values[n]);
 }

@@ -1,6 +1,6 @@
 """Direct convolution, for depthwise and narrow groups, whose columns would be mostly traffic.
 
-Operands are C-contiguous and on the current device.
+Images are C-ordered or channels-last, and on the current device.
 """
 
 import math
@@ -11,13 +11,15 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
-from cupyops.cuda.runtime.boundary import empty, stage, store
+from cupyops.core.layouts import is_channels_last
+from cupyops.cuda.runtime.boundary import empty, load, stage, store
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
-from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, Divisor, divisor
+from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
+from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
+from cupyops.cuda.runtime.planes import bundles, is_interleaved, stored
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
-    bundles,
     index_for,
     input_tiles,
     output_tiles,
@@ -32,17 +34,17 @@ TAPS_PER_TASK = 9
 # Wider groups go to cuBLAS. The kernels for any window reuse no loads, so they give way sooner.
 WIDEST_GROUP = 16
 MOST_FILTERS_UNTILED = 4
-# The fewest steps that pay for a warp's shuffles, and the most that keep its sums accurate.
+# The fewest steps that pay for storing a task's sums, and the most that keep them accurate.
 FEWEST_STEPS, MOST_STEPS = 4, 512
 _TILE_BLOCK = 128
 _TILED_DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
 
-_FILES = (*HEADERS, "convolution/direct.cuh", "convolution/direct.cu")
+_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/direct.cuh", "convolution/direct.cu")
 _CONV = Kernel("direct_conv", _FILES, variants(T=FLOATS))
 _INPUT_GRAD = Kernel("direct_input_grad", _FILES, variants(T=FLOATS))
 _WEIGHT_GRAD = Kernel("direct_weight_grad", _FILES, variants(T=FLOATS))
 
-_TILE_FILES = (*HEADERS, "convolution/direct.cuh", "convolution/direct_tiles.cu")
+_TILE_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/direct.cuh", "convolution/direct_tiles.cu")
 _TILE_VARIANTS = [
     {"T": dtype, "Index": np.int32, "CHANNELS": channels, "K": side, "S": stride}
     for dtype in _TILED_DTYPES
@@ -62,8 +64,17 @@ class Groups(NamedTuple):
     sources: int
 
 
+class Packing(NamedTuple):
+    """The steps between packed weights."""
+
+    group: int
+    target: int
+    source: int
+    tap: int
+
+
 class Tasks(NamedTuple):
-    """How a weight gradient is shared among warps."""
+    """How a weight gradient is shared among warps, or among threads that each work `alone`."""
 
     filters: Divisor
     channels: Divisor
@@ -71,6 +82,7 @@ class Tasks(NamedTuple):
     splits: int
     weights: int
     threads: int
+    alone: bool
 
 
 def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
@@ -81,44 +93,45 @@ def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
     return filters <= MOST_FILTERS_UNTILED or _tile_variant(dtype, window, filters) is not None
 
 
-def conv(x: Array, w: Array, bias: Array | None, window: Window, groups: int, y: Array) -> None:
+def conv(x: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, y: Array) -> None:
     """Correlate `x` with `w`."""
-    _convolve(x, w, bias, window, groups, y, transposed=False)
+    _convolve(x, w, epilogue, window, groups, y, transposed=False)
 
 
 def conv_input_grad(
-    gy: Array, w: Array, bias: Array | None, window: Window, groups: int, gx: Array
+    gy: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, gx: Array
 ) -> None:
     """Gather, for each input, from the windows that hold it."""
-    _convolve(gy, w, bias, window, groups, gx, transposed=True)
+    _convolve(gy, w, epilogue, window, groups, gx, transposed=True)
 
 
 def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array) -> None:
     """Sum a partial gradient over each split of the outputs, and then add those up."""
     batch, channels, filters = x.shape[0], x.shape[1] // groups, gy.shape[1] // groups
     windows, weights = prepare(window), gw.size
-    planes = batch * max(x.shape[1], gy.shape[1])
+    source, upstream, alone = stored(x), stored(gy), _runs_across_channels(x, gy)
+    counts = (batch * max(x.shape[1], gy.shape[1]), weights, source.planes, upstream.planes)
 
     if variant := _tile_variant(x.dtype, window, filters):
         blocks = filters // variant["CHANNELS"]
         tiles = output_tiles(window, batch, (1, TILE_ROWS[variant["CHANNELS"]], 1))
-        tasks = _tasks(groups * blocks, channels, window.kernel[0], tiles.total, weights)
-        if index_for(window, tiles.total, tasks.threads, planes, weights) is np.int32:
-            inputs = (x, gy, windows, _groups(groups, blocks, channels), tasks, tiles)
+        tasks = _tasks(groups * blocks, channels, window.kernel[0], tiles.total, gw, alone)
+        if index_for(window, tiles.total, tasks.threads, *counts) is np.int32:
+            inputs = (*source, *upstream, windows, _groups(groups, blocks, channels), tasks, tiles)
             _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant, gw)
             return
 
     count, pieces = batch * windows.outputs, blocks_for(math.prod(window.kernel), TAPS_PER_TASK)
-    tasks = _tasks(groups * filters, channels, pieces, count, weights)
-    variant = {"T": x.dtype, "Index": index_for(window, count, tasks.threads, planes, weights)}
-    operands = (x, gy, windows, _groups(groups, filters, channels), tasks, count)
+    tasks = _tasks(groups * filters, channels, pieces, count, gw, alone)
+    variant = {"T": x.dtype, "Index": index_for(window, count, tasks.threads, *counts)}
+    operands = (*source, *upstream, windows, _groups(groups, filters, channels), tasks, count)
     _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant, gw)
 
 
 def _convolve(
     source: Array,
     w: Array,
-    bias: Array | None,
+    epilogue: Epilogue,
     window: Window,
     groups: int,
     target: Array,
@@ -127,36 +140,49 @@ def _convolve(
 ) -> None:
     sources, targets = source.shape[1] // groups, target.shape[1] // groups
     windows, planes = prepare(window), math.prod(target.shape[:2])
-    counts = (planes, math.prod(source.shape[:2]), w.size)
+    across = _runs_across_channels(source, target)
+    read, written = stored(source), stored(target)
+    layouts = (read.planes, written.planes, epilogue.ending)
+    counts = (planes, math.prod(source.shape[:2]), w.size, *layouts)
 
     if variant := _tile_variant(source.dtype, window, targets):
         width, stride = variant["CHANNELS"], variant["S"]
+        abreast = target.shape[1] // width if across else 1
         if transposed:
             tile = (1, TILE_ROWS[width], stride)
             kernel = _INPUT_GRAD_TILES
-            tiles = input_tiles(window, planes // width, tile, (1, stride, stride))
+            tiles = input_tiles(window, planes // width, tile, (1, stride, stride), abreast)
         else:
             kernel = _CONV_TILES
-            tiles = output_tiles(window, planes // width, (1, TILE_ROWS[width], 1))
+            tiles = output_tiles(window, planes // width, (1, TILE_ROWS[width], 1), abreast)
         if index_for(window, tiles.total, *counts) is np.int32:
-            packed = _pack(w, groups, width, transposed=transposed)
-            inputs = (
-                source,
-                packed,
-                bias,
-                windows,
-                _groups(groups, targets // width, sources),
-                tiles,
-            )
+            packed = _pack(w, groups, width, transposed=transposed, across=across)
+            blocks = _groups(groups, targets // width, sources)
+            inputs = (*read, *packed, *epilogue, windows, blocks, tiles, written.planes)
             grid = blocks_for(tiles.total, _TILE_BLOCK)
-            kernel(inputs, (target,), grid=grid, block=_TILE_BLOCK, **variant)
+            kernel(inputs, (written.array,), grid=grid, block=_TILE_BLOCK, **variant)
             return
 
-    count = bundles(planes) * math.prod(target.shape[2:])
-    operands = (source, w, bias, windows, _groups(groups, targets, sources), planes, count)
-    index = index_for(window, count, *counts)
+    shares = bundles(planes, target.shape[1] if across else 1)
+    count = shares.threads * math.prod(target.shape[2:])
+    packed = _pack(w, groups, 1, transposed=transposed, across=across)
+    work = (windows, _groups(groups, targets, sources), shares, count)
     kernel = _INPUT_GRAD if transposed else _CONV
-    kernel(operands, (target,), grid=blocks_for(count), T=source.dtype, Index=index)
+    kernel(
+        (*read, *packed, *epilogue, *work, written.planes),
+        (written.array,),
+        grid=blocks_for(count),
+        T=source.dtype,
+        Index=index_for(window, count, *counts),
+    )
+
+
+def _runs_across_channels(source: Array, other: Array) -> bool:
+    """Say whether neighbouring threads take neighbouring channels.
+
+    They follow `source`, which they read many times, unless it is in both layouts at once.
+    """
+    return is_interleaved(source) or (is_interleaved(other) and is_channels_last(source))
 
 
 def _tile_variant(dtype: Any, window: Window, targets: int) -> Variant | None:
@@ -169,31 +195,45 @@ def _tile_variant(dtype: Any, window: Window, targets: int) -> Variant | None:
     return None
 
 
-def _pack(w: Array, groups: int, width: int, *, transposed: bool) -> Array:
+def _pack(
+    w: Array, groups: int, width: int, *, transposed: bool, across: bool
+) -> tuple[Array, Packing]:
     """Lay the weights out so that one load fetches a tap for `width` targets.
 
-    The result is a view, which the launch copies unless it is in order, as depthwise weights are.
+    Threads that run `across` channels find theirs side by side. The result is a view, which the
+    launch copies unless it is in order, as it is for one target of C-ordered images.
     """
     taps = math.prod(w.shape[2:])
-    pairs = w.reshape(groups, w.shape[0] // groups, w.shape[1], taps)
+    pairs = load(w).reshape(groups, w.shape[0] // groups, w.shape[1], taps)
     if transposed:
         pairs = pairs.swapaxes(1, 2)
     _, targets, sources, _ = pairs.shape
-    return pairs.reshape(groups, targets // width, width, sources, taps).transpose(0, 1, 3, 4, 2)
+    blocks = targets // width
+    split = pairs.reshape(groups, blocks, width, sources, taps)
+    if across:
+        row = groups * blocks
+        return split.transpose(3, 4, 0, 1, 2), Packing(blocks, 1, taps * row, row)
+    group = blocks * sources * taps
+    if transposed and width == 1:
+        return split.transpose(0, 3, 1, 4, 2), Packing(group, taps, blocks * taps, 1)
+    return split.transpose(0, 1, 3, 4, 2), Packing(group, sources * taps, taps, 1)
 
 
 def _groups(number: int, targets: int, sources: int) -> Groups:
     return Groups(divisor(number), divisor(targets), sources)
 
 
-def _tasks(filters: int, channels: int, pieces: int, items: int, weights: int) -> Tasks:
+def _tasks(filters: int, channels: int, pieces: int, items: int, gw: Array, alone: bool) -> Tasks:
     """Split each task's `items` until the card is full."""
-    threads, steps = filters * channels * pieces * WARP, blocks_for(items, WARP)
+    # A thread alone needs a warp's number of splits, which for a huge kernel take too much room.
+    split_bytes = gw.size * working_dtype(gw.dtype).itemsize
+    alone = alone and blocks_for(items, MOST_STEPS) * split_bytes <= WORKSPACE_BYTES
+    team = 1 if alone else WARP
+    threads, steps = filters * channels * pieces * team, blocks_for(items, team)
     filling = min(FULL_CARD // max(threads, 1), blocks_for(steps, FEWEST_STEPS))
     splits = max(filling, blocks_for(steps, MOST_STEPS), 1)
-    return Tasks(
-        divisor(filters), divisor(channels), divisor(pieces), splits, weights, threads * splits
-    )
+    sizes = (divisor(filters), divisor(channels), divisor(pieces))
+    return Tasks(*sizes, splits, gw.size, threads * splits, alone)
 
 
 def _sum_tasks(

@@ -13,13 +13,14 @@ struct alignas(sizeof(T) * CHANNELS) Weights {
   T of[CHANNELS];
 };
 
-// Calls visit(row, column, element) on HEIGHT by WIDTH elements from (y, x), zero outside a layer.
+// Calls visit(row, column, element) on HEIGHT by WIDTH elements from (y, x), zero outside layer z.
 template <int HEIGHT, int WIDTH, class Visit>
-__device__ __forceinline__ void read_patch(const T* __restrict__ layer, const Divisor& height,
+__device__ __forceinline__ void read_patch(Plane<const T> plane, Index z, const Divisor& height,
                                            const Divisor& width, Index y, Index x, Visit visit) {
-  const T* row = layer + (static_cast<long long>(y) * width.value + x);
+  const long long corner = (static_cast<long long>(z) * height.value + y) * width.value + x;
+  Plane<const T> row{plane.first + corner * plane.step, plane.step};
 #pragma unroll
-  for (int j = 0; j < HEIGHT; ++j, row += width.value) {
+  for (int j = 0; j < HEIGHT; ++j, row.first += width.value * row.step) {
 #pragma unroll
     for (int k = 0; k < WIDTH; ++k) {
       visit(j, k, within(y + j, height) && within(x + k, width) ? widened(row[k]) : 0);
@@ -27,19 +28,19 @@ __device__ __forceinline__ void read_patch(const T* __restrict__ layer, const Di
   }
 }
 
-// `w` is (target, source, depth, K, K, CHANNELS). In the transpose a tile is S inputs wide and
+// `w` has the CHANNELS weights of a tap side by side. In the transpose a tile is S inputs wide and
 // starts where a window does, so that the tap between any two cells is a constant.
 template <bool TRANSPOSED>
-__device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
-                                               const T* __restrict__ w, const T* __restrict__ bias,
-                                               const Windows& windows, const Groups& groups,
-                                               const Tiles& tiles, T* __restrict__ target) {
+__device__ __forceinline__ void convolve_tiles(const T* __restrict__ source, const Planes& sources,
+                                               const T* __restrict__ w, const Packing& packing,
+                                               const Epilogue& epilogue, const Windows& windows,
+                                               const Groups& groups, const Tiles& tiles,
+                                               const Planes& targets, T* __restrict__ target) {
   constexpr int COLUMNS = TRANSPOSED ? S : 1;
   constexpr int PATCH_HEIGHT = TRANSPOSED ? ROWS / S + HALO : (ROWS - 1) * S + K;
   constexpr int PATCH_WIDTH = TRANSPOSED ? 1 + HALO : K;
   const Divisor& height = TRANSPOSED ? windows.y.output : windows.y.input;
   const Divisor& width = TRANSPOSED ? windows.x.output : windows.x.input;
-  const Index source_size = TRANSPOSED ? windows.outputs : windows.inputs;
   FOR_EACH_ITEM(item, tiles.total) {
     Index block = item;
     const Point tile = tiles.peel(block);
@@ -56,17 +57,17 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
     Real sums[CHANNELS][ROWS][COLUMNS] = {};
 #pragma unroll 1
     for (Index s = 0; s < groups.sources; ++s) {
-      const T* plane = plane_of(source, found.first_source + s, source_size);
-      const Index pair = found.channel * groups.sources + s;
+      const auto plane = sources.of(source, found.first_source + s);
+      const Index pair = packing.first_of(groups, found) + s * packing.source;
 #pragma unroll 1
       for (Index z = layers.first, tz = layers.tap; z < layers.end;
            z += layers.step, tz += layers.tap_step) {
         const Weights* filter =
-            reinterpret_cast<const Weights*>(w) + (pair * windows.z.kernel.value + tz) * K * K;
+            reinterpret_cast<const Weights*>(w) + (pair + tz * K * K * packing.tap);
         Real weights[K * K][CHANNELS];
 #pragma unroll
         for (int tap = 0; tap < K * K; ++tap) {
-          const Weights loaded = filter[tap];
+          const Weights loaded = filter[tap * packing.tap];
 #pragma unroll
           for (int f = 0; f < CHANNELS; ++f) weights[tap][f] = widened(loaded.of[f]);
         }
@@ -77,8 +78,7 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
             if (ty >= 0 && ty < K && tx < K) sums[f][r][c] += element * weights[ty * K + tx][f];
           });
         };
-        const T* layer = plane + z * height.value * width.value;
-        read_patch<PATCH_HEIGHT, PATCH_WIDTH>(layer, height, width, y, x, use);
+        read_patch<PATCH_HEIGHT, PATCH_WIDTH>(plane, z, height, width, y, x, use);
       }
     }
 
@@ -86,35 +86,41 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source,
       const Point cell{corner.z, corner.y + r, corner.x + c};
       if (!(TRANSPOSED ? windows.has_input(cell) : windows.has_output(cell))) return;
       const Index at = TRANSPOSED ? windows.flat_input(cell) : windows.flat_output(cell);
-      const Index size = TRANSPOSED ? windows.inputs : windows.outputs;
-      plane_of(target, block * CHANNELS + f, size)[at] =
-          finished(sums[f][r][c], bias, found.channel * CHANNELS + f);
+      const Index plane = block * CHANNELS + f;
+      targets.of(target, plane)[at] =
+          epilogue(sums[f][r][c], found.channel * CHANNELS + f, {plane, at});
     });
   }
 }
 
 extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
-    conv_tiles(const T* __restrict__ x, const T* __restrict__ w, const T* __restrict__ bias,
-               Windows windows, Groups groups, Tiles tiles, T* __restrict__ y) {
-  convolve_tiles<false>(x, w, bias, windows, groups, tiles, y);
+    conv_tiles(const T* __restrict__ x, Planes x_planes, const T* __restrict__ w, Packing packing,
+               const T* __restrict__ bias, const T* __restrict__ residual, Ending ending,
+               Windows windows, Groups groups, Tiles tiles, Planes y_planes, T* __restrict__ y) {
+  convolve_tiles<false>(x, x_planes, w, packing, {bias, residual, ending}, windows, groups, tiles,
+                        y_planes, y);
 }
 
 extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
-    input_grad_tiles(const T* __restrict__ gy, const T* __restrict__ w, const T* __restrict__ bias,
-                     Windows windows, Groups groups, Tiles tiles, T* __restrict__ gx) {
-  convolve_tiles<true>(gy, w, bias, windows, groups, tiles, gx);
+    input_grad_tiles(const T* __restrict__ gy, Planes gy_planes, const T* __restrict__ w,
+                     Packing packing, const T* __restrict__ bias, const T* __restrict__ residual,
+                     Ending ending, Windows windows, Groups groups, Tiles tiles, Planes gx_planes,
+                     T* __restrict__ gx) {
+  convolve_tiles<true>(gy, gy_planes, w, packing, {bias, residual, ending}, windows, groups, tiles,
+                       gx_planes, gx);
 }
 
 // A task is one layer of CHANNELS filters on one channel. The tiles cover the outputs of all
 // images.
 extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
-    weight_grad_tiles(const T* __restrict__ x, const T* __restrict__ gy, Windows windows,
-                      Groups groups, Tasks tasks, Tiles tiles, Real* __restrict__ parts) {
+    weight_grad_tiles(const T* __restrict__ x, Planes x_planes, const T* __restrict__ gy,
+                      Planes gy_planes, Windows windows, Groups groups, Tasks tasks, Tiles tiles,
+                      Real* __restrict__ parts) {
   FOR_EACH_ITEM(item, tasks.threads) {
     const Task task = tasks.find(item);
     Real sums[CHANNELS * K * K] = {};
 #pragma unroll 1
-    for (Index n = task.split * WARP + item % WARP; n < tiles.total; n += tasks.splits * WARP) {
+    for (Index n = task.first; n < tiles.total; n += task.step) {
       Index image = n;
       const Point tile = tiles.peel(image);
       const Point o{tile.z, tile.y * ROWS, tile.x}, start = windows.start(o);
@@ -125,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
 
       Real factors[CHANNELS][ROWS];
       for_each_cell<1, CHANNELS, ROWS>([&](int, int f, int r) {
-        const T* plane = plane_of(gy, block * CHANNELS + f, windows.outputs);
+        const auto plane = gy_planes.of(gy, block * CHANNELS + f);
         factors[f][r] = r < rows ? widened(plane[windows.flat_output({o.z, o.y + r, o.x})]) : 0;
       });
       const auto use = [&](int j, int k, Real element) {
@@ -135,13 +141,13 @@ extern "C" __global__ void __launch_bounds__(TILE_BLOCK, RESIDENT_BLOCKS)
           if (ty >= 0 && ty < K && r < rows) sums[(f * K + ty) * K + k] += element * factors[f][r];
         });
       };
-      const T* plane = plane_of(x, groups.find(block).first_source + task.channel, windows.inputs);
-      read_patch<(ROWS - 1) * S + K, K>(plane + windows.flat_input({z, 0, 0}), windows.y.input,
-                                        windows.x.input, start.y, start.x, use);
+      const auto plane = x_planes.of(x, groups.find(block).first_source + task.channel);
+      read_patch<(ROWS - 1) * S + K, K>(plane, z, windows.y.input, windows.x.input, start.y,
+                                        start.x, use);
     }
 
-    Real* part = plane_of(parts, task.split, tasks.weights);
-    total_over_warp(sums, [&](int n, Real total) {
+    Real* part = start_of(parts, task.split, tasks.weights);
+    total_over_task(tasks, sums, [&](int n, Real total) {
       const Index pair = (task.filter * CHANNELS + n / (K * K)) * groups.sources + task.channel;
       part[(pair * tasks.pieces.value + task.piece) * K * K + n % (K * K)] = total;
     });

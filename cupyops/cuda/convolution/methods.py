@@ -7,27 +7,43 @@ from types import ModuleType
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Convolution, Window
 from cupyops.cuda.convolution import columns, direct
-from cupyops.cuda.runtime.boundary import fills, load, stage, store
+from cupyops.cuda.runtime.boundary import fills, stage, store
+from cupyops.cuda.runtime.epilogue import Epilogue
+from cupyops.cuda.runtime.planes import dense
 
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4
 
 
-@fills(1)
-def conv(x: Array, w: Array, bias: Array | None, convolution: Convolution, y: Array) -> None:
-    """Correlate `x` with `w`."""
-    (window, taps), groups = _crop(convolution.window), convolution.groups
-    _method(x, y, window, groups).conv(load(x), load(w[taps]), bias, window, groups, y)
-
-
-@fills(1)
-def conv_input_grad(
-    gy: Array, w: Array, bias: Array | None, convolution: Convolution, gx: Array
+@fills(1, channels_last=True)
+def conv(
+    x: Array,
+    w: Array,
+    bias: Array | None,
+    residual: Array | None,
+    convolution: Convolution,
+    y: Array,
 ) -> None:
-    """Apply the transpose of `conv` in `x`, and add a bias of shape (C,)."""
+    """Correlate `x` with `w`, and apply the epilogue."""
     (window, taps), groups = _crop(convolution.window), convolution.groups
+    epilogue = Epilogue.of(bias, residual, convolution.activation)
+    _method(x, y, window, groups).conv(dense(x), w[taps], epilogue, window, groups, y)
+
+
+@fills(1, channels_last=True)
+def conv_input_grad(
+    gy: Array,
+    w: Array,
+    bias: Array | None,
+    residual: Array | None,
+    convolution: Convolution,
+    gx: Array,
+) -> None:
+    """Apply the transpose of `conv` in `x`, and then the epilogue, with a bias of shape (C,)."""
+    (window, taps), groups = _crop(convolution.window), convolution.groups
+    epilogue = Epilogue.of(bias, residual, convolution.activation)
     method = _method(gx, gy, window, groups)
-    method.conv_input_grad(load(gy), load(w[taps]), bias, window, groups, gx)
+    method.conv_input_grad(dense(gy), w[taps], epilogue, window, groups, gx)
 
 
 @fills(1)
@@ -38,7 +54,7 @@ def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -
         gw.fill(0)
     reached = gw[taps]
     values = stage(reached)
-    _method(x, gy, window, groups).conv_weight_grad(load(x), load(gy), window, groups, values)
+    _method(x, gy, window, groups).conv_weight_grad(dense(x), dense(gy), window, groups, values)
     store(values, reached)
 
 

@@ -13,6 +13,7 @@ struct Sampling {
   Divisor output[3], kernel[3], group_channels;
   Index channels, offset_groups, offset_group_channels, taps, pixels;
   Index differentiated;  // bit `axis` is set for each such axis
+  Planes offset_planes, mask_planes;
 };
 
 struct Chunk {
@@ -25,7 +26,8 @@ struct Sample {
   T fraction[RANK];
   T definedness;  // 1, or NaN if an offset is
   T modulation;   // the mask times that
-  Index offset_at, mask_at, column_at, group_jump, first_channel, end_channel;
+  Place in_mask;
+  Index column_at, group_jump, first_channel, end_channel;
 
   __device__ Sample(const T* offset, const T* mask, const Sampling& s, Chunk chunk, Index row,
                     Index slice) {
@@ -36,16 +38,17 @@ struct Sample {
       regular[axis] = s.output[a].peel(image) * s.window.stride[a] - s.window.before[a] +
                       s.kernel[a].peel(offset_group) * s.window.dilation[a];
     }
-    const Index pixel = chunk.first_row + row - image * s.pixels;
-    const Index plane = image * s.offset_groups * s.taps + slice;
-    mask_at = plane * s.pixels + pixel;
-    offset_at = plane * RANK * s.pixels + pixel;
+    in_mask = {image * s.offset_groups * s.taps + slice, chunk.first_row + row - image * s.pixels};
     column_at = (row * s.taps + slice - offset_group * s.taps) * s.group_channels.value;
     group_jump = (chunk.rows * s.taps - 1) * s.group_channels.value;
     first_channel = offset_group * s.offset_group_channels + threadIdx.x * VECTOR;
     end_channel = (offset_group + 1) * s.offset_group_channels;
     find_corners(offset, s, image, regular);
-    modulation = mask ? mask[mask_at] * definedness : definedness;
+    modulation = mask ? mask[s.mask_planes.offset(in_mask)] * definedness : definedness;
+  }
+
+  __device__ Place in_offset(int axis) const {
+    return {in_mask.plane * RANK + axis, in_mask.pixel};
   }
 
   __device__ void find_corners(const T* offset, const Sampling& s, Index image,
@@ -55,7 +58,7 @@ struct Sample {
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
       // The offset is split before the pixel's position is added, which would round it.
-      const T shift = offset[offset_at + axis * s.pixels], whole = floor(shift);
+      const T shift = offset[s.offset_planes.offset(in_offset(axis))], whole = floor(shift);
       const bool near = fabs(shift) <= FARTHEST;
       lower[axis] = near ? regular[axis] + Index(whole) : -2;
       fraction[axis] = near ? shift - whole : 0;
@@ -144,7 +147,8 @@ extern "C" __global__ void deform_sampling_grads(const T* __restrict__ gcolumns,
                                                  const T* __restrict__ x,
                                                  const T* __restrict__ offset,
                                                  const T* __restrict__ mask, Sampling s,
-                                                 Chunk chunk, T* goffset, T* gmask) {
+                                                 Chunk chunk, Planes goffset_planes,
+                                                 Planes gmask_planes, T* goffset, T* gmask) {
   for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
     T products[CORNERS] = {};
     sample.for_each_channel(s, [&](Index c, Index column) {
@@ -168,14 +172,14 @@ extern "C" __global__ void deform_sampling_grads(const T* __restrict__ gcolumns,
     const bool writes = real && threadIdx.x == 0;
     if (gmask) {
       const T value = combine(s.differentiated) * sample.definedness;
-      if (writes) gmask[sample.mask_at] = value;
+      if (writes) gmask[gmask_planes.offset(sample.in_mask)] = value;
     }
     if (!goffset) return;
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
       const bool constant = s.differentiated >> axis & 1;
       const T slope = constant ? 0 : combine(s.differentiated | 1 << axis) * sample.modulation;
-      if (writes) goffset[sample.offset_at + axis * s.pixels] = slope;
+      if (writes) goffset[goffset_planes.offset(sample.in_offset(axis))] = slope;
     }
   });
 }

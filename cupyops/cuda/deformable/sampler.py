@@ -17,6 +17,7 @@ from cupyops.cuda.runtime.accumulator import Accumulator
 from cupyops.cuda.runtime.boundary import empty, fills, load, stage, store, zeros
 from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, store_channels_last, to_channels_last
 from cupyops.cuda.runtime.cublas import matmul
+from cupyops.cuda.runtime.epilogue import Epilogue, finish, stage_sums
 from cupyops.cuda.runtime.indexing import (
     FULL_CARD,
     WARP,
@@ -25,12 +26,20 @@ from cupyops.cuda.runtime.indexing import (
     divisor,
     divisors,
 )
-from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.planes import (
+    HEADERS,
+    Planes,
+    channels_moved,
+    is_interleaved,
+    loaded,
+    stored,
+)
 
 _BLOCK = 128
 
 _FILES = (
-    *BASICS,
+    *HEADERS,
     "runtime/accumulator.cuh",
     "runtime/channels_last.cuh",
     "deformable/sampler.cu",
@@ -55,6 +64,8 @@ class Sampling(NamedTuple):
     taps: int
     pixels: int
     differentiated: int
+    offset_planes: Planes
+    mask_planes: Planes
 
 
 class Chunk(NamedTuple):
@@ -68,7 +79,7 @@ class Chunk(NamedTuple):
         return matrices[:, self.first_row : self.first_row + self.rows]
 
 
-@fills(1)
+@fills(1, channels_last=True)
 def deform_conv(
     x: Array,
     offset: Array,
@@ -83,13 +94,17 @@ def deform_conv(
     pixels = to_channels_last(x, sampler.dtype)
     weights = load(sampler.by_group(w).transpose(0, 3, 2, 1), sampler.dtype)
     weights = weights.reshape(sampler.groups, sampler.row_length, sampler.group_filters)
-    values = empty(y, (y.shape[0], *y.shape[2:], y.shape[1]), sampler.dtype)
+    in_order = is_interleaved(y)
+    values = stage_sums(y) if in_order else empty(y, channels_moved(y).shape, sampler.dtype)
     for chunk in sampler.chunks:
         cupy.matmul(sampler.columns(pixels, chunk), weights, out=chunk.of(sampler.matrices(values)))
-    store_channels_last(values, y, bias)
+    if in_order:
+        finish(values, Epilogue.of(bias), y)
+    else:
+        store_channels_last(values, y, bias)
 
 
-@fills(4)
+@fills(4, channels_last=True)
 def deform_conv_grads(
     x: Array,
     offset: Array,
@@ -125,7 +140,8 @@ class _Sampler:
         offset_groups = offset.shape[1] // (taps * window.rank)
         self.dtype = working_dtype(x.dtype)
         self.input_shape = (batch, *sizes, channels)
-        self.offset, self.mask = load(offset, self.dtype), load(mask, self.dtype)
+        self.offset, offset_planes = loaded(offset, dtype=self.dtype)
+        self.mask, mask_planes = loaded(mask, dtype=self.dtype)
         self.groups = channels // w.shape[1]
         self.group_filters = w.shape[0] // self.groups
         self.row_length = taps * w.shape[1]
@@ -141,6 +157,8 @@ class _Sampler:
             taps,
             pixels,
             sum(1 << axis for axis in axes),
+            offset_planes,
+            mask_planes,
         )
         self.chunks = _chunks(self.rows, max(taps * channels, w.shape[0]) * self.dtype.itemsize)
         largest_columns = taps * channels * (self.chunks[0].rows if self.chunks else 0)
@@ -205,18 +223,21 @@ def _grads_through_columns(
     weights = weights.reshape(sampler.groups, sampler.group_filters, sampler.row_length)
     terms = sampler.sampling.pixels * sampler.sampling.taps
     sums = None if gx is None else Accumulator(gy, sampler.input_shape, terms)
-    staged = [stage(result, sampler.dtype) for result in of_samples]
+    results, layouts = zip(*map(stored, of_samples), strict=True)
+    staged = [stage(result, sampler.dtype) for result in results]
     for number, digit_bits in enumerate(sums.passes if sums else [None]):
         for chunk in sampler.chunks:
             gcolumns = matmul(chunk.of(gy), weights)
             if number == 0 and any(values is not None for values in staged):
-                sampler.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, staged)
+                sampler.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, staged, *layouts)
             if sums:
                 sampler.launch(_INPUT_GRAD, (gcolumns,), chunk, sums.arrays, digit_bits)
             del gcolumns  # so that the next chunk reuses its memory
-    for values, result in zip(staged, of_samples, strict=True):
+    for values, result in zip(staged, results, strict=True):
         store(values, result)
-    if sums:
+    if sums and is_interleaved(gx):
+        sums.store(channels_moved(gx))
+    elif sums:
         store_channels_last(sums.total(), gx)
 
 
@@ -224,4 +245,6 @@ def _weight_grad(sampler: _Sampler, gy: Array, pixels: Array, gw: Array) -> None
     sums = zeros(gy, (sampler.groups, sampler.group_filters, sampler.row_length))
     for chunk in sampler.chunks:
         sums += matmul(chunk.of(gy).transpose(0, 2, 1), sampler.columns(pixels, chunk))
-    store_channels_last(sums.reshape(len(gw), sampler.sampling.taps, gw.shape[1]), gw)
+    values = stage(gw)
+    store_channels_last(sums.reshape(len(gw), sampler.sampling.taps, gw.shape[1]), values)
+    store(values, gw)

@@ -26,11 +26,11 @@ struct Counting {
 
 // Adds up weigh(position) times each element of a region, in each of a thread's planes.
 template <class Weigh>
-__device__ void sum_region(const T* __restrict__ array, Index plane_size, Bundle bundle,
+__device__ void sum_region(const T* __restrict__ array, const Planes& planes, Bundle bundle,
                            const Region& region, Weigh weigh, LongSum<Real> (&sums)[PLANES]) {
-  const T* plane[PLANES];
+  Plane<const T> plane[PLANES];
 #pragma unroll
-  for (int p = 0; p < PLANES; ++p) plane[p] = plane_of(array, bundle[p], plane_size);
+  for (int p = 0; p < PLANES; ++p) plane[p] = planes.of(array, bundle[p]);
   region.for_each([&](Index at, Index) {
     const Real weight = weigh(at);
 #pragma unroll
@@ -38,24 +38,24 @@ __device__ void sum_region(const T* __restrict__ array, Index plane_size, Bundle
   });
 }
 
-extern "C" __global__ void avg_pool(const T* __restrict__ x, Windows windows, Team team,
-                                    Index planes, Index count, Counting counting, Real* parts,
-                                    T* y) {
+extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Windows windows,
+                                    Team team, Bundles bundles, Index count, Counting counting,
+                                    Planes y_planes, Real* parts, T* y) {
   FOR_EACH_ITEM_IN_WARPS(item, count) {
     Index rest = min(item, count - 1);
-    const Index member = team.peel(rest);
+    const auto [member, seat] = team.peel(rest, bundles);
     const Point o = windows.peel_output(rest);
-    const Bundle bundle(rest, planes);
+    const Bundle bundle = bundles.at(rest, seat);
     LongSum<Real> sums[PLANES];
     const Region region = team.share(windows.reads(o), member);
-    sum_region(x, windows.inputs, bundle, region, [](Index) { return Real(1); }, sums);
+    sum_region(x, x_planes, bundle, region, [](Index) { return Real(1); }, sums);
 
     const Real cells = counting.cells(windows, o);
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
       const Real sum = sum_lanes(sums[p].total(), team.lanes());
-      if (item >= count || member % WARP != 0 || !bundle.has(p)) continue;
-      const long long output = bundle[p] * (long long)windows.outputs + windows.flat_output(o);
+      if (item >= count || !team.leads(member) || !bundle.has(p)) continue;
+      const Index output = y_planes.offset({bundle[p], windows.flat_output(o)});
       if (parts) {
         parts[team.part(output, member)] = sum;
       } else {
@@ -65,19 +65,15 @@ extern "C" __global__ void avg_pool(const T* __restrict__ x, Windows windows, Te
   }
 }
 
-// One block to an output.
 extern "C" __global__ void merge_averages(const Real* parts, Windows windows, Team team,
-                                          Index count, Counting counting, T* y) {
-  for (Index output = blockIdx.x; output < count; output += gridDim.x) {
-    Real sum = 0;
-    for (Index member = threadIdx.x * WARP; member < team.size(); member += BLOCK * WARP) {
-      sum += parts[team.part(output, member)];
-    }
-    sum = merge_block(sum, [](Real own, int lanes) { return sum_lanes(own, lanes); });
-    Index rest = output;
-    if (threadIdx.x == 0)
-      y[output] = finished<T>(sum / counting.cells(windows, windows.peel_output(rest)));
-  }
+                                          Index count, Counting counting, Planes y_planes, T* y) {
+  merge_parts(
+      team, count, Real(0), [&](Real& sum, Index, long long part) { sum += parts[part]; },
+      [](Real own, int lanes) { return sum_lanes(own, lanes); },
+      [&](Index output, Real sum) {
+        Index pixel = y_planes.place(output).pixel;
+        y[output] = finished<T>(sum / counting.cells(windows, windows.peel_output(pixel)));
+      });
 }
 
 // Tabulates one plane of reciprocal counts, which keeps division out of the transpose's loop.
@@ -88,16 +84,18 @@ extern "C" __global__ void window_weights(Windows windows, Counting counting, Re
   }
 }
 
-extern "C" __global__ void avg_pool_transpose(const T* __restrict__ gy,
+extern "C" __global__ void avg_pool_transpose(const T* __restrict__ gy, Planes gy_planes,
                                               const Real* __restrict__ weights, Windows windows,
-                                              Index planes, Index count, T* __restrict__ gx) {
+                                              Bundles bundles, Index count, Planes gx_planes,
+                                              T* __restrict__ gx) {
   FOR_EACH_ITEM(item, count) {
     Index rest = item;
+    const Index seat = bundles.abreast.peel(rest);
     const Point i = windows.peel_input(rest);
-    const Bundle bundle(rest, planes);
+    const Bundle bundle = bundles.at(rest, seat);
     LongSum<Real> sums[PLANES];
     const auto weigh = [&](Index output) { return weights[output]; };
-    sum_region(gy, windows.outputs, bundle, windows.readers(i), weigh, sums);
-    bundle.store(sums, windows.inputs, windows.flat_input(i), gx);
+    sum_region(gy, gy_planes, bundle, windows.readers(i), weigh, sums);
+    bundle.store(sums, gx_planes, windows.flat_input(i), gx);
   }
 }

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Average
-from cupyops.cuda.pooling.teams import form_teams, partial_results
+from cupyops.cuda.pooling.teams import form_teams, merging_grid, partial_results
 from cupyops.cuda.runtime.boundary import empty, fills
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
-from cupyops.cuda.runtime.window_axes import HEADERS, bundles, index_for, prepare
+from cupyops.cuda.runtime.planes import bundles, stored
+from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 _FILES = (*HEADERS, "pooling/teams.cuh", "pooling/average.cu")
 _AVG_POOL = Kernel("avg_pool", _FILES, variants(T=FLOATS))
@@ -25,32 +26,38 @@ class Counting(NamedTuple):
     padding: bool
 
 
-@fills(1)
+@fills(1, channels_last=True)
 def avg_pool(x: Array, average: Average, y: Array) -> None:
     """Average each window."""
     window, counting = average.window, _counting(average)
     windows, planes = prepare(window), math.prod(x.shape[: -window.rank])
-    team, count = form_teams(window, planes)
-    variant = {"T": x.dtype, "Index": index_for(window, count, y.size)}
+    source, target = stored(x, window.rank), stored(y, window.rank)
+    shares = bundles(planes, source.planes.abreast)
+    team, count = form_teams(window, shares)
+    variant = {"T": x.dtype, "Index": index_for(window, count, y.size, source.planes)}
     parts = partial_results(y, team, working_dtype(x.dtype))
-    inputs = (x, windows, team, planes, count, counting)
-    _AVG_POOL(inputs, (parts, y), grid=blocks_for(count), **variant)
+    inputs = (*source, windows, team, shares, count, counting, target.planes)
+    _AVG_POOL(inputs, (parts, target.array), grid=blocks_for(count), **variant)
     if parts is not None:
-        _MERGE_AVERAGES((parts, windows, team, y.size, counting), (y,), grid=y.size, **variant)
+        merging = (parts, windows, team, y.size, counting, target.planes)
+        _MERGE_AVERAGES(merging, (target.array,), grid=merging_grid(y, team), **variant)
 
 
-@fills(1)
+@fills(1, channels_last=True)
 def avg_pool_transpose(gy: Array, average: Average, gx: Array) -> None:
     """Spread each element of `gy` over its window."""
     window = average.window
     windows, planes = prepare(window), math.prod(gy.shape[: -window.rank])
-    count = bundles(planes) * windows.inputs
-    variant = {"T": gy.dtype, "Index": index_for(window, count, planes)}
+    source, target = stored(gy, window.rank), stored(gx, window.rank)
+    shares = bundles(planes, target.planes.abreast)
+    count = shares.threads * windows.inputs
+    index = index_for(window, count, planes, source.planes, target.planes)
+    variant = {"T": gy.dtype, "Index": index}
     weights = empty(gy, (windows.outputs,), working_dtype(gy.dtype))
     grid = blocks_for(weights.size)
     _WINDOW_WEIGHTS((windows, _counting(average)), (weights,), grid=grid, **variant)
-    inputs = (gy, weights, windows, planes, count)
-    _AVG_POOL_TRANSPOSE(inputs, (gx,), grid=blocks_for(count), **variant)
+    inputs = (*source, weights, windows, shares, count, target.planes)
+    _AVG_POOL_TRANSPOSE(inputs, (target.array,), grid=blocks_for(count), **variant)
 
 
 def _counting(average: Average) -> Counting:

@@ -8,11 +8,12 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, INTEGERS
 from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.pooling import maximum_tiles
-from cupyops.cuda.pooling.teams import form_teams, partial_results
-from cupyops.cuda.runtime.boundary import fills, load
+from cupyops.cuda.pooling.teams import form_teams, merging_grid, partial_results
+from cupyops.cuda.runtime.boundary import fills, store
 from cupyops.cuda.runtime.indexing import by_width
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 from cupyops.cuda.runtime.ordering import element_types
+from cupyops.cuda.runtime.planes import Stored, bundles, loaded, stage_beside, stored
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 _FILES = (*HEADERS, "pooling/teams.cuh", "runtime/ordering.cuh", "pooling/maximum.cu")
@@ -29,24 +30,38 @@ def max_pool(x: Array, window: Window | AdaptiveWindow, y: Array) -> None:
     max_pool_argmax(x, window, y, None)
 
 
-@fills(2)
+@fills(2, channels_last=True)
 def max_pool_argmax(
     x: Array, window: Window | AdaptiveWindow, y: Array, argmax: Array | None
 ) -> None:
     """Take each window's maximum and its flat index."""
     planes = math.prod(x.shape[: -window.rank])
-    if maximum_tiles.try_pool(x, window, planes, y, argmax):
-        return
-    x = load(x)
+    source, target = loaded(x, window.rank), stored(y, window.rank)
+    indices = stage_beside(argmax, y)
+    operands = (source, window, planes, target, stored(indices, window.rank).array)
+    if not maximum_tiles.try_pool(*operands):
+        _search(*operands)
+    store(indices, argmax)
+
+
+def _search(
+    source: Stored,
+    window: Window | AdaptiveWindow,
+    planes: int,
+    target: Stored,
+    argmax: Array | None,
+) -> None:
+    (x, x_planes), (y, y_planes) = source, target
     if x.dtype == np.bool_:
         x, y = x.view(np.uint8), y.view(np.uint8)
-    windows = prepare(window)
-    team, count = form_teams(window, planes)
-    index = index_for(window, count, y.size) if x.dtype.kind == "f" else np.int64
+    shares = bundles(planes, x_planes.abreast)
+    team, count = form_teams(window, shares)
+    index = index_for(window, count, y.size, x_planes) if x.dtype.kind == "f" else np.int64
     variant = {"Index": index, **element_types(x.dtype)}
     parts = partial_results(y, team, index)
     results = (y, *by_width(argmax))
-    inputs = (x, windows, team, planes, count)
+    inputs = (x, x_planes, prepare(window), team, shares, count, y_planes)
     _MAX_POOL(inputs, (parts, *results), grid=blocks_for(count), **variant)
     if parts is not None:
-        _MERGE_MAXIMA((x, parts, windows, team, y.size), results, grid=y.size, **variant)
+        merging = (x, x_planes, parts, team, y.size, y_planes)
+        _MERGE_MAXIMA(merging, results, grid=merging_grid(y, team), **variant)

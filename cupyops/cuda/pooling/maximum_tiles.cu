@@ -23,7 +23,7 @@ __device__ void meet_tap(Candidate& best, Candidate other, int tap, int taps) {
 }
 
 // Finds the maxima one axis at a time, which keeps the order of ties.
-__device__ void search_tile(const Bits* __restrict__ plane, const Windows& windows, Point o,
+__device__ void search_tile(Plane<const Bits> plane, const Windows& windows, Point o,
                             Candidate (&best)[LAYERS][ROWS]) {
   const Point start = windows.start(o);
 #pragma unroll
@@ -51,17 +51,18 @@ __device__ void search_tile(const Bits* __restrict__ plane, const Windows& windo
 }
 
 template <bool ARGMAX>
-__device__ void pool_tiles(const T* __restrict__ x, const Windows& windows, const Tiles& tiles,
-                           T* __restrict__ y, int* __restrict__ argmax) {
+__device__ void pool_tiles(const T* __restrict__ x, const Planes& x_planes, const Windows& windows,
+                           const Tiles& tiles, const Planes& y_planes, T* __restrict__ y,
+                           int* __restrict__ argmax) {
   FOR_EACH_ITEM(item, tiles.total) {
     Index number = item;
     const Point tile = tiles.peel(number);
     const Point o{tile.z * LAYERS, tile.y * ROWS, tile.x};
-    const Bits* plane = plane_of(reinterpret_cast<const Bits*>(x), number, windows.inputs);
+    const auto plane = x_planes.of(reinterpret_cast<const Bits*>(x), number);
     Candidate best[LAYERS][ROWS];
     search_tile(plane, windows, o, best);
 
-    Bits* maxima = plane_of(reinterpret_cast<Bits*>(y), number, windows.outputs);
+    const auto maxima = y_planes.of(reinterpret_cast<Bits*>(y), number);
 #pragma unroll
     for (int l = 0; l < LAYERS; ++l) {
 #pragma unroll
@@ -70,33 +71,36 @@ __device__ void pool_tiles(const T* __restrict__ x, const Windows& windows, cons
         const Index output = windows.flat_output({o.z + l, o.y + r, o.x});
         const Index at = best[l][r].at;
         maxima[output] = plane[at];
-        if constexpr (ARGMAX) plane_of(argmax, number, windows.outputs)[output] = at;
+        if constexpr (ARGMAX) y_planes.of(argmax, number)[output] = at;
       }
     }
   }
 }
 
-extern "C" __global__ void max_pool_tiles(const T* __restrict__ x, Windows windows, Tiles tiles,
-                                          T* __restrict__ y) {
-  pool_tiles<false>(x, windows, tiles, y, nullptr);
+extern "C" __global__ void max_pool_tiles(const T* __restrict__ x, Planes x_planes, Windows windows,
+                                          Tiles tiles, Planes y_planes, T* __restrict__ y) {
+  pool_tiles<false>(x, x_planes, windows, tiles, y_planes, y, nullptr);
 }
 
-extern "C" __global__ void argmax_tiles(const T* __restrict__ x, Windows windows, Tiles tiles,
-                                        T* __restrict__ y, int* __restrict__ argmax) {
-  pool_tiles<true>(x, windows, tiles, y, argmax);
+extern "C" __global__ void argmax_tiles(const T* __restrict__ x, Planes x_planes, Windows windows,
+                                        Tiles tiles, Planes y_planes, T* __restrict__ y,
+                                        int* __restrict__ argmax) {
+  pool_tiles<true>(x, x_planes, windows, tiles, y_planes, y, argmax);
 }
 
 // A thread owns SZ by ROWS * S by S inputs, and asks each window over them where its maximum was.
-extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, const int* __restrict__ argmax,
-                                         Windows windows, Tiles tiles, T* __restrict__ gx) {
+extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, Planes gy_planes,
+                                         const int* __restrict__ argmax, Planes argmax_planes,
+                                         Windows windows, Tiles tiles, Planes gx_planes,
+                                         T* __restrict__ gx) {
   FOR_EACH_ITEM(item, tiles.total) {
     Index number = item;
     const Point tile = tiles.peel(number);
     const Point o{tile.z + windows.z.before / SZ, tile.y * ROWS + windows.y.before / S,
                   tile.x + windows.x.before / S};
     const Point start = windows.start(o);
-    const T* terms = plane_of(gy, number, windows.outputs);
-    const int* targets = plane_of(argmax, number, windows.outputs);
+    const auto terms = gy_planes.of(gy, number);
+    const auto targets = argmax_planes.of(argmax, number);
     const Index corner = windows.flat_input(start);
 
     SumType<T> sums[SZ][ROWS * S][S] = {};
@@ -114,7 +118,7 @@ extern "C" __global__ void scatter_tiles(const T* __restrict__ gy, const int* __
       });
     });
 
-    T* plane = plane_of(gx, number, windows.inputs);
+    const auto plane = gx_planes.of(gx, number);
     for_each_cell<SZ, ROWS * S, S>([&](int l, int r, int c) {
       if (windows.has_input({start.z + l, start.y + r, start.x + c})) {
         plane[corner + windows.flat_input({l, r, c})] = finished<T>(sums[l][r][c]);

@@ -8,6 +8,7 @@ from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for
 from cupyops.cuda.runtime.ordering import element_types
+from cupyops.cuda.runtime.planes import Stored
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     index_for,
@@ -35,34 +36,36 @@ _SCATTER = Kernel("scatter_tiles", _FILES, _VARIANTS)
 
 
 def try_pool(
-    x: Array, window: Window | AdaptiveWindow, planes: int, y: Array, argmax: Array | None
+    x: Stored, window: Window | AdaptiveWindow, planes: int, y: Stored, argmax: Array | None
 ) -> bool:
     """Fill `y` and any `argmax` if a kernel here serves the window, and say whether one did."""
-    if not isinstance(window, Window) or not (variant := _match(x.dtype, window)):
+    if not isinstance(window, Window) or not (variant := _match(x.array.dtype, window)):
         return False
     layers = 2 if window.kernel[0] > window.stride[0] else 1
-    tiles = output_tiles(window, planes, (layers, ROWS, 1))
-    if index_for(window, tiles.total) is not np.int32:
+    tiles = output_tiles(window, planes, (layers, ROWS, 1), x.planes.abreast)
+    if index_for(window, tiles.total, x.planes, y.planes) is not np.int32:
         return False
-    kernel, outputs = (_MAX_POOL, (y,)) if argmax is None else (_ARGMAX, (y, argmax))
-    kernel((x, prepare(window), tiles), outputs, grid=blocks_for(tiles.total), **variant)
+    kernel, outputs = (_MAX_POOL, (y.array,)) if argmax is None else (_ARGMAX, (y.array, argmax))
+    kernel((*x, prepare(window), tiles, y.planes), outputs, grid=blocks_for(tiles.total), **variant)
     return True
 
 
 def try_scatter(
-    gy: Array, argmax: Array, window: Window | AdaptiveWindow, planes: int, gx: Array
+    gy: Stored, argmax: Stored, window: Window | AdaptiveWindow, planes: int, gx: Stored
 ) -> bool:
     """Fill `gx` if a kernel here serves the window, and say whether one did."""
-    if not isinstance(window, Window) or not (variant := _match(gy.dtype, window)):
+    if not isinstance(window, Window) or not (variant := _match(gy.array.dtype, window)):
         return False
     z, y, x = window.stride
-    tiles = input_tiles(window, planes, (z, ROWS * y, x), window.stride)
+    tiles = input_tiles(window, planes, (z, ROWS * y, x), window.stride, gx.planes.abreast)
     # This kernel numbers the cells of a tile even where they lie outside the input.
     depth, height, width = window.input
     numbered = ((depth + z) * height + ROWS * y) * width + x
-    if argmax.dtype != np.int32 or index_for(window, tiles.total, numbered) is not np.int32:
+    index = index_for(window, tiles.total, numbered, gy.planes, argmax.planes, gx.planes)
+    if argmax.array.dtype != np.int32 or index is not np.int32:
         return False
-    _SCATTER((gy, argmax, prepare(window), tiles), (gx,), grid=blocks_for(tiles.total), **variant)
+    inputs = (*gy, *argmax, prepare(window), tiles, gx.planes)
+    _SCATTER(inputs, (gx.array,), grid=blocks_for(tiles.total), **variant)
     return True
 
 

@@ -1,7 +1,7 @@
 """The boundary between the caller's arrays and the kernels; elements.cuh is its other half.
 
 Arrays come in any layout, and kernels take C-ordered ones. Where an array is so already, nothing
-here copies it.
+here copies it. A channels-last array is one too, once planes.py has moved its axes.
 """
 
 import functools
@@ -13,18 +13,27 @@ import cupy
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import INT32, INT64, geometry_dtype
 from cupyops.core.geometry import Shape
+from cupyops.core.layouts import is_channels_last
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 
-def fills(results: int) -> Callable[[_Function], _Function]:
-    """Run a kernel on its operands' device, and stage its last `results` arguments."""
+def fills(results: int, *, channels_last: bool = False) -> Callable[[_Function], _Function]:
+    """Run a kernel on its operands' device, and stage its last `results` arguments.
+
+    A kernel that can write `channels_last` gets such results as they are.
+    """
+
+    def staged_for_kernel(result: Array | None) -> Array:
+        if result is None or result.flags.c_contiguous:
+            return result
+        return result if channels_last and is_channels_last(result) else stage(result)
 
     def decorate(kernel: _Function) -> _Function:
         @functools.wraps(kernel)
         def run(*arguments: Any) -> None:
             with arguments[0].device:
-                staged = [stage(result) for result in arguments[-results:]]
+                staged = [staged_for_kernel(result) for result in arguments[-results:]]
                 kernel(*arguments[:-results], *staged)
                 for values, result in zip(staged, arguments[-results:], strict=True):
                     store(values, result)

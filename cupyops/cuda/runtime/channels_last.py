@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.layouts import is_channels_last
 from cupyops.cuda.runtime.boundary import empty
 from cupyops.cuda.runtime.indexing import WARP
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, is_aligned, variants
+from cupyops.cuda.runtime.planes import channels_moved
 
 # The channels that one instruction moves, where their number is a multiple of it.
 VECTOR = 4
@@ -24,16 +26,17 @@ _TRANSPOSE = Kernel(
 )
 
 
-def is_channels_last(x: Array) -> bool:
+def holds_vectors(x: Array) -> bool:
     """Say whether (N, C, ...) already lies in memory as `to_channels_last` would put it."""
-    return bool(_moved(x).flags.c_contiguous) and is_aligned(VECTOR * x.itemsize, x)
+    return is_channels_last(x) and is_aligned(VECTOR * x.itemsize, x)
 
 
 def to_channels_last(x: Array, dtype: Any) -> Array:
     """Turn (N, C, ...) into a C-ordered (N, ..., C), aligned for vectors. It may be a view."""
-    if x.dtype == dtype and is_channels_last(x):
-        return _moved(x)
-    y = empty(x, _moved(x).shape, dtype)
+    moved = channels_moved(x)
+    if moved.flags.c_contiguous:
+        return moved.astype(dtype, order="C", copy=not is_aligned(VECTOR * x.itemsize, x))
+    y = empty(x, moved.shape, dtype)
     _transpose(x, None, x.shape[1], math.prod(x.shape[2:]), y)
     return y
 
@@ -41,10 +44,6 @@ def to_channels_last(x: Array, dtype: Any) -> Array:
 def store_channels_last(values: Array, result: Array, bias: Array | None = None) -> None:
     """Round (N, ..., C) into a C-ordered result (N, C, ...), after adding any bias."""
     _transpose(values, bias, math.prod(values.shape[1:-1]), values.shape[-1], result)
-
-
-def _moved(x: Array) -> Array:
-    return x.transpose(0, *range(2, x.ndim), 1)
 
 
 def _transpose(x: Array, bias: Array | None, rows: int, columns: int, y: Array) -> None:

@@ -1,8 +1,5 @@
 // Which inputs a window reads and which windows read an input, for geometry known at run time.
 
-// A thread serves this many planes, so that it finds its window once and has loads in flight.
-constexpr int PLANES = 4;
-
 // The positions first, first + step, ... below `end`, which meet the taps tap, tap + tap_step, ...
 struct Span {
   Index first, end, step, tap, tap_step;
@@ -144,43 +141,17 @@ struct Windows {
   }
 };
 
-// The offset is 64-bit whatever `Index` is, so only the size of one plane limits the fast kernels.
-template <class Element>
-__device__ Element* plane_of(Element* array, Index plane, Index size) {
-  if constexpr (sizeof(Index) == 4 && sizeof(Element) <= 4) {
-    // Stepping in bytes stops the compiler from redoing the 64-bit sum for every element.
-    const unsigned long long bytes = unsigned(size * sizeof(Element));
-    return (Element*)((const char*)array + bytes * unsigned(plane));
-  } else {
-    return array + static_cast<long long>(plane) * size;
-  }
-}
-
-// A thread's planes. Past the last plane it reads that one again, and writes nothing.
-struct Bundle {
-  Index first, total;
-
-  __device__ Bundle(Index number, Index total) : first(number * PLANES), total(total) {}
-  __device__ Index operator[](int p) const { return min(first + p, total - 1); }
-  __device__ bool has(int p) const { return first + p < total; }
-
-  template <class Sum, class Element>
-  __device__ void store(const Sum (&sums)[PLANES], Index size, Index at, Element* array) const {
-#pragma unroll
-    for (int p = 0; p < PLANES; ++p) {
-      if (has(p)) plane_of(array, first + p, size)[at] = finished<Element>(sums[p].total());
-    }
-  }
-};
-
-// Planes cut into tiles, one to a thread. Neighbours in x are neighbouring threads.
+// Planes cut into tiles, one to a thread. Neighbouring threads take the planes that lie `abreast`,
+// and then neighbours in x.
 struct Tiles {
-  Divisor z, y, x;
+  Divisor z, y, x, abreast;
   Index total;
 
+  // Takes the position off a tile's number, and leaves the number of its plane.
   __device__ Point peel(Index& tile) const {
-    const Index k = x.peel(tile), j = y.peel(tile);
-    return {z.peel(tile), j, k};
+    const Index seat = abreast.peel(tile), k = x.peel(tile), j = y.peel(tile), i = z.peel(tile);
+    tile = tile * abreast.value + seat;
+    return {i, j, k};
   }
 };
 

@@ -8,8 +8,7 @@ from cupyops.core.geometry import AdaptiveWindow, Triple, Window
 from cupyops.cuda.runtime.indexing import Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, blocks_for, index_type
 
-HEADERS = (*BASICS, "runtime/window_axes.cuh")
-PLANES = 4
+HEADERS = (*BASICS, "runtime/planes.cuh", "runtime/window_axes.cuh")
 
 
 class Axis(NamedTuple):
@@ -44,6 +43,7 @@ class Tiles(NamedTuple):
     z: Divisor
     y: Divisor
     x: Divisor
+    abreast: Divisor
     total: int
 
 
@@ -58,26 +58,22 @@ def prepare(window: Window | AdaptiveWindow) -> Windows:
     return Windows(z, y, x, math.prod(window.input), math.prod(window.output))
 
 
-def index_for(window: Window | AdaptiveWindow, *counts: int) -> Any:
-    """Choose the `Index` for a window, and for the counts that a kernel runs through."""
+def index_for(window: Window | AdaptiveWindow, *counts: Any) -> Any:
+    """Choose the `Index` for a window, and for the counts and structs that go with it."""
     products = (axis.period.value * axis.inverse for axis in prepare(window)[:3])
     return index_type(window, *products, *counts)
 
 
-def bundles(planes: int) -> int:
-    """Count the threads that serve one position of every plane."""
-    return blocks_for(planes, PLANES)
-
-
-def output_tiles(window: Window, planes: int, tile: Triple) -> Tiles:
+def output_tiles(window: Window, planes: int, tile: Triple, abreast: int = 1) -> Tiles:
     """Cover the output with tiles."""
-    return _tiles(*map(blocks_for, window.output, tile), planes=planes)
+    return _tiles(*map(blocks_for, window.output, tile), planes=planes, abreast=abreast)
 
 
-def input_tiles(window: Window, planes: int, tile: Triple, stride: Triple) -> Tiles:
+def input_tiles(window: Window, planes: int, tile: Triple, stride: Triple, abreast: int) -> Tiles:
     """Cover the input with tiles that start where a window would, so that their taps are fixed."""
     axes = zip(window.input, window.before, stride, strict=True)
-    return _tiles(*map(blocks_for, (n + before % s for n, before, s in axes), tile), planes=planes)
+    spans = (n + before % s for n, before, s in axes)
+    return _tiles(*map(blocks_for, spans, tile), planes=planes, abreast=abreast)
 
 
 def square_window(window: Window | AdaptiveWindow) -> tuple[int, int] | None:
@@ -88,8 +84,8 @@ def square_window(window: Window | AdaptiveWindow) -> tuple[int, int] | None:
     return along_x if along_x == along_y else None
 
 
-def _tiles(z: int, y: int, x: int, *, planes: int) -> Tiles:
-    return Tiles(divisor(z), divisor(y), divisor(x), planes * z * y * x)
+def _tiles(z: int, y: int, x: int, *, planes: int, abreast: int) -> Tiles:
+    return Tiles(divisor(z), divisor(y), divisor(x), divisor(abreast), planes * z * y * x)
 
 
 def _axis(n: int, m: int, kernel: int, stride: int, dilation: int, before: int, after: int) -> Axis:

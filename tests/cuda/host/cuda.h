@@ -115,6 +115,12 @@ UNARY(rint)
 UNARY(trunc)
 UNARY(fabs)
 UNARY(sqrt)
+UNARY(exp)
+UNARY(expm1)
+UNARY(log1p)
+UNARY(tanh)
+inline double erfcx(double x) { return __builtin_expl(1.0L * x * x) * __builtin_erfcl(x); }
+inline float erfcx(float x) { return erfcx(double(x)); }
 
 #define BINARY(name, Second)                                                           \
   inline float name##f(float x, Second(float) y) { return __builtin_##name##f(x, y); } \
