@@ -5,30 +5,32 @@ the contenders take turns, and each keeps the best of its median times. The exit
 cupyops fails or disagrees with a peer.
 
 To time one row: python -m benchmarks --rows 'conv-3x3$' --modes forward --contenders pytorch
+To time the main networks quickly: python -m benchmarks --rows networks --rounds 2
 """
 
 import argparse
 import os
 import platform
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 import cupyops
+from benchmarks import chart
 from benchmarks.arena import Arena
 from benchmarks.contenders import ADAPTER, OURS, PEERS, RUNTIMES
 from benchmarks.devices import device_name
+from benchmarks.options import count, pattern
 from benchmarks.report import Table, figure, fill_regions
 from benchmarks.run import Run
 from benchmarks.sections import SECTIONS
-from benchmarks.workloads import MODES
+from benchmarks.workloads import MEMORY_FORMATS, MODES
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "performance.md"
 CONTENDERS = (OURS, ADAPTER, *PEERS)
-GPU_SECTIONS = ("layers", "cliffs", "deform3d")
+GPU_SECTIONS = ("networks", "layers", "channels-last", "cliffs", "deform3d")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -45,14 +47,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             flag, nargs="+", choices=choices, default=default, metavar="NAME", help=text
         )
 
-    add_choices("--sections", (*SECTIONS, "all"), ["layers"], "default: layers")
+    add_choices("--sections", (*SECTIONS, "all"), ["networks", "layers"], "default: the first two")
     add_choices("--modes", MODES, MODES, "default: all")
     add_choices("--contenders", CONTENDERS, CONTENDERS, "default: all; cupyops always runs")
     add = parser.add_argument
-    add("--rows", type=_pattern, default="", help="a regex for part of a row's name, or its family")
-    add("--threads", type=_count, default=cupyops.get_num_threads(), help="default: %(default)s")
-    add("--rounds", type=_count, default=3, help="turns for each contender (default: %(default)s)")
+    add("--rows", type=pattern, default="", help="a regex for part of a row's name, or its family")
+    add("--threads", type=count, default=cupyops.get_num_threads(), help="default: %(default)s")
+    add("--rounds", type=count, default=3, help="turns for each contender (default: %(default)s)")
     add("--seconds", type=float, default=0.08, help="length of a turn (default: %(default)s)")
+    add("--memory-format", choices=MEMORY_FORMATS, help="for cupyops, in place of each row's own")
     add("--shrink", action="store_true", help="use tiny sizes, to try the benchmark itself")
     add("--gpu", action="store_true", help="time CuPy arrays beside PyTorch's CUDA kernels")
     add(
@@ -71,26 +74,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if not set(args.sections) <= set(possible):
         parser.error(f"--gpu has only the sections {', '.join(possible)}")
     filtered = args.rows.pattern or args.modes != MODES or args.contenders != CONTENDERS
-    if args.write == PAGE and (filtered or args.shrink or args.gpu):
+    if args.write == PAGE and (filtered or args.memory_format or args.shrink or args.gpu):
         parser.error("the manual takes only whole sections on the CPU; give --write another page")
     if args.write and not args.write.parent.is_dir():
         parser.error(f"--write: there is no folder {args.write.parent}")
     if args.gpu:
         args.contenders = [name for name in args.contenders if name not in RUNTIMES]
     return args
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
-    return int(text)
 
 
 def describe_machine(run: Run, device: str) -> Table:
@@ -116,15 +106,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     except Exception as error:  # CuPy has many ways to fail without a driver
         sys.exit(f"--gpu needs CuPy and a working GPU, and found none: {error}")
 
-    tables = []
+    tables, headlines = [], []
 
     def show(table: Table) -> None:
-        tables.append(table)
-        print(table.markdown(), end="\n\n", flush=True)
+        if table.region.startswith("headline"):  # the README's, which only repeat the others
+            headlines.append(table)
+        else:
+            tables.append(table)
+            print(table.markdown(), end="\n\n", flush=True)
 
     with closing(Arena(args.gpu, args.rounds, args.seconds)) as arena:
-        chart = args.write and args.write.with_suffix(".svg")
-        run = Run(arena, args.threads, args.contenders, args.modes, args.rows, args.shrink, chart)
+        choices = args.contenders, args.modes, args.rows, args.shrink, args.memory_format
+        run = Run(arena, args.threads, *choices)
         for section in args.sections:
             for table in SECTIONS[section](run):
                 show(table)
@@ -139,9 +132,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     if any(problem.contender in (OURS, ADAPTER) for problem in arena.problems):
         sys.exit("cupyops failed or gave a wrong result")
     if args.write:
-        fill_regions(args.write, [t for t in tables if t.region != "headline"], append=True)
+        fill_regions(args.write, tables, append=True)
+        chart.draw(args.write)
     if args.write == PAGE:
-        fill_regions(ROOT / "README.md", tables, append=False)
+        fill_regions(ROOT / "README.md", headlines, append=False)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import worker
 from benchmarks.contenders import OURS, PEERS, REFERENCE
-from benchmarks.digest import Digest, disagreement
+from benchmarks.digest import Digest, disagreement, network_disagreement
 from benchmarks.floor import Work
 from benchmarks.workloads import Workload
 
@@ -94,8 +94,9 @@ class Arena:
             else:
                 judge = entries[0]._replace(contender=REFERENCE)
                 expected, _ = self._run(judge, worker.prepare, mode)
+            compare = network_disagreement if workload.is_network else disagreement
             for entry in entries:
-                if reason := disagreement(digests[entry], expected, tolerance):
+                if reason := compare(digests[entry], expected, tolerance):
                     self._report(entry, mode, f"against {judge.contender}, {reason}")
                 else:
                     right.append(entry)

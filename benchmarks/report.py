@@ -54,6 +54,14 @@ def quotient(a: float | None, b: float | None) -> float | None:
     return a / b if a is not None and b else None
 
 
+def read_region(page: Path, region: str) -> list[dict[str, str]]:
+    """Read back the table in a region of a page, if any, as each row's cells by their headings."""
+    found = _find(region, page.read_text(encoding="utf-8"))
+    lines = [line for line in found[0].splitlines() if line.startswith("|")] if found else []
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    return [dict(zip(rows[0], cells, strict=True)) for cells in rows[2:]]
+
+
 def fill_regions(page: Path, tables: Iterable[Table], *, append: bool) -> None:
     """Put each table between ``<!-- begin REGION -->`` and ``<!-- end REGION -->``.
 
@@ -61,10 +69,14 @@ def fill_regions(page: Path, tables: Iterable[Table], *, append: bool) -> None:
     """
     text = page.read_text(encoding="utf-8") if page.exists() else ""
     for table in tables:
-        begin, end = f"<!-- begin {table.region} -->", f"<!-- end {table.region} -->"
-        region = f"{begin}\n{table.markdown()}\n{end}"
-        if old := re.search(f"{begin}.*?{end}", text, re.DOTALL):
+        name = table.region
+        region = f"<!-- begin {name} -->\n{table.markdown()}\n<!-- end {name} -->"
+        if old := _find(name, text):
             text = text[: old.start()] + region + text[old.end() :]
         elif append:
             text += f"\n{region}\n"
     page.write_text(text, encoding="utf-8")
+
+
+def _find(region: str, text: str) -> re.Match[str] | None:
+    return re.search(f"<!-- begin {region} -->.*?<!-- end {region} -->", text, re.DOTALL)

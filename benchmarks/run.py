@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.arena import Arena, Entry
@@ -47,7 +46,7 @@ class Run:
     modes: Sequence[str]
     pattern: re.Pattern[str]
     shrink: bool
-    chart: Path | None
+    memory_format: str | None  # in place of each row's own
 
     @cached_property
     def rate(self) -> Work:
@@ -60,7 +59,7 @@ class Run:
     ) -> Iterator[tuple[Workload, str]]:
         """Go through those of some workloads and modes that were chosen, showing progress."""
         chosen = [
-            (workload.shrunk() if self.shrink else workload, mode)
+            (self._adjusted(workload), mode)
             for workload in workloads
             if self.pattern.search(workload.name) or self.pattern.fullmatch(workload.family)
             for mode in workload.modes
@@ -73,6 +72,10 @@ class Run:
         for workload, mode in bar:
             bar.set_postfix_str(f"{workload.name} {mode}")
             yield workload, mode
+
+    def _adjusted(self, workload: Workload) -> Workload:
+        workload = replace(workload, memory_format=self.memory_format or workload.memory_format)
+        return workload.shrunk() if self.shrink else workload
 
     def compare(
         self,

@@ -19,9 +19,25 @@ AGAINST_FASTEST_PEER = {
     "deform_conv": {"forward": 1.5, "train": 20},
     "roi_pool": {"forward": 1.5, "train": 6},
     "roi_align": {"forward": 4, "train": 15},
+    "activation": {"forward": 1, "train": 1.1},
+    "normalization": {"forward": 1.3, "train": 1.3},
+    "channels_last_max_pool": {"forward": 1.1},
+    "channels_last_grouped_conv": {"forward": 1.4},
+    "channels_last_dense_conv": {"forward": 1.3},
+    "networks": {"forward": 1.15, "train": 1.8, "penalty": 1.8},
+    "other_networks": {"forward": 1, "train": 1.3},
 }
 WORST_ROW = 0.8
-NETWORK_AGAINST_PYTORCH = 1.2
+# Exceptions, by a row's family or its name. The named layers are those that C order suits least.
+WORST_ROW_OF = {"networks": 0.9} | dict.fromkeys(
+    (
+        *("channels_last_max_pool", "channels_last_grouped_conv", "channels_last_dense_conv"),
+        *("conv-1x1", "conv-expand", "conv-shortcut", "conv-3x1x1", "conv-strided"),
+        *("conv_transpose", "gconv-x3d", "gconv-mobilenet"),
+        *("avgpool-densenet", "avgpool-small", "adaptive-psp"),
+    ),
+    0.85,
+)
 TWO_THREADS = 1.7
 
 # These are ceilings.

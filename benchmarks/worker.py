@@ -62,10 +62,14 @@ def forget() -> None:
 
 
 def peak_bytes(workload: Workload, mode: str) -> int | None:
-    """Give the most memory that one call holds beyond its operands. This needs Linux and glibc."""
+    """Give the most memory that one call holds beyond its operands."""
+    return peak_during(_contender.prepare(workload, mode))
+
+
+def peak_during(step: Step) -> int | None:
+    """Give the most bytes by which a call grows this process. This needs Linux and glibc."""
     if platform.libc_ver()[0] != "glibc":
         return None
-    step = _contender.prepare(workload, mode)
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
     before = _high_water_mark()

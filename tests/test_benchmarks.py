@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +11,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cupyops
 from benchmarks import __main__ as command
-from benchmarks import chart, worker
+from benchmarks import chart, profile, worker
 from benchmarks.arena import Arena, Entry
 from benchmarks.contenders import OURS, PYTORCH
 from benchmarks.contenders.ours import Cupyops
-from benchmarks.digest import digest, disagreement
+from benchmarks.digest import digest, disagreement, network_disagreement
 from benchmarks.floor import Work, count_work
 from benchmarks.report import Table, fill_regions
 from benchmarks.run import Row
 from benchmarks.sections import tables
 from benchmarks.workloads import load
+from benchmarks.workloads.network import Network
 from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
+from cupyops.core.layouts import is_channels_last
 
 WORKLOADS = {workload.name: workload for workload in load("core", "families", "cliffs", "tiny")}
+NETWORKS = {workload.name: workload for workload in load("networks")}
 
 
 def benchmark(*args, **environment):
@@ -38,7 +43,7 @@ def benchmark(*args, **environment):
 
 
 def row(name, mode="forward", **seconds):
-    return Row(WORKLOADS[name], mode, seconds, Work(1, 1))
+    return Row((WORKLOADS | NETWORKS)[name], mode, seconds, Work(1, 1))
 
 
 def test_a_run_prints_its_tables_and_fills_a_page(tmp_path):
@@ -47,11 +52,14 @@ def test_a_run_prints_its_tables_and_fills_a_page(tmp_path):
         "Before.\n<!-- begin layers-train -->\nstale\n<!-- end layers-train -->\nAfter."
     )
     done = benchmark(
-        *("--sections", "layers", "scaling", "--rows", "dcn-edvr", "--contenders", OURS),
+        *("--sections", "networks", "layers", "channels-last", "scaling", "--contenders", OURS),
+        *("--rows", "dcn-edvr|^critic2d|gconv-csn"),
         *("--shrink", "--rounds", 1, "--seconds", 0, "--threads", 1, "--write", page),
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("| dcn-edvr ") == 5
+    assert done.stdout.count("| gconv-csn ") == 4
+    assert done.stdout.count("| critic2d-penalty ") == 1
     before, region, after = page.read_text(encoding="utf-8").split(" layers-train -->")
     assert before.startswith("Before.")
     assert "| dcn-edvr " in region
@@ -66,7 +74,9 @@ def test_gpu_run_fails_without_a_gpu():
     assert "needs CuPy and a working GPU" in done.stderr
 
 
-@pytest.mark.parametrize("flags", ["--shrink", "--gpu", "--rows pool", "--modes train"])
+@pytest.mark.parametrize(
+    "flags", ["--shrink", "--gpu", "--rows pool", "--modes train", "--memory-format contiguous"]
+)
 def test_partial_runs_cannot_overwrite_the_manual(flags, capsys):
     with pytest.raises(SystemExit):
         command.parse(["--write", *flags.split()])
@@ -82,6 +92,56 @@ def test_every_row_runs_and_trains():
         inputs = [operands(small)[name] for name in small.differentiable if name in operands(small)]
         assert [g.shape for g in gradients] == [x.shape for x in inputs], small.name
         assert np.isfinite(ours.to_numpy(y)).all(), small.name
+
+
+def test_a_channels_last_row_has_that_format_in_and_out_and_a_packed_weight(monkeypatch):
+    seen, conv2d = {}, cupyops.conv2d
+    monkeypatch.setattr(cupyops, "conv2d", lambda **named: seen.update(named) or conv2d(**named))
+    ours, plain = Cupyops(gpu=False, threads=get_num_threads()), WORKLOADS["tiny-conv"]
+    (y,) = ours.prepare(replace(plain, memory_format="channels_last"), "forward")()
+    assert is_channels_last(seen["input"])
+    assert is_channels_last(y)
+    assert isinstance(seen["weight"], cupyops.PackedWeight)
+    (expected,) = ours.prepare(plain, "forward")()
+    assert seen["input"].flags.c_contiguous
+    assert isinstance(seen["weight"], np.ndarray)
+    np.testing.assert_allclose(y, expected, atol=1e-5)
+
+
+def test_a_network_drops_each_value_after_its_last_use():
+    network = Network((1, 2, 4, 4))
+    skip = network.conv(network.input, 2, 1)
+    x = network.conv(network.conv(network.conv(skip, 2, 1), 2, 1), 2, 1, residual=skip)
+    network.conv(x, 2, 1)
+    results, alive = [], []
+
+    def layer(*inputs):
+        alive.append([number for number, result in enumerate(results, 1) if result() is not None])
+        results.append(weakref.ref(y := sum(inputs) + 1))
+        return y
+
+    assert network.chain([layer] * 5)(np.zeros(1)) == 6
+    assert alive == [[], [1], [1, 2], [1, 3], [4]]
+
+
+def test_the_profile_counts_every_convolution_and_its_arithmetic(capsys):
+    workload = NETWORKS["unet3d-train"].shrunk()
+    step = Cupyops(gpu=False, threads=get_num_threads()).prepare(workload, "train")
+    recorder = profile.Recorder()
+    with recorder.installed():
+        calls = recorder.trace(step).calls
+    first = next(call for call in calls if call.name == "conv")
+    assert first.shapes == "1×1×17×17×17 16×1×3×3×3 1×16×17×17×17*"
+    assert first.flops == 2 * 16 * 17**3 * 27
+    products = [layer for layer in workload.network().layers if layer.is_product]
+    assert sum(call.flops > 0 for call in calls) == 3 * len(products) - 1  # none for the input
+
+    profile.main(["critic2d-penalty", "--shrink", "--repeats=1", "--memory-format=contiguous"])
+    printed = capsys.readouterr().out
+    assert "| conv_weight_grad " in printed
+    assert "Python's share" in printed
+    assert "2×32×37×37 " in printed
+    assert "2×32×37×37*" not in printed
 
 
 def test_a_failing_entry_is_reported_and_not_timed(monkeypatch):
@@ -120,6 +180,17 @@ def test_digests_forgive_rounding_and_layout_but_not_one_wrong_element():
             assert "relative error" in disagreement([digest(wrong)], expected, 1e-4)
 
 
+def test_a_networks_gradients_may_differ_across_kinks_but_its_output_may_not():
+    def judged(*scales):
+        results = [digest(np.full(5, scale)) for scale in scales]
+        return network_disagreement(results, [digest(np.full(5, s)) for s in (1, 9, 1, 1e-8)], 1e-4)
+
+    assert judged(1, 9.09, 0.99, -1e-8) is None
+    assert judged(1.001, 9, 1, 1e-8).startswith("result 0 ")
+    assert judged(1, 9, 1.2, 1e-8).startswith("result 2 ")
+    assert judged(1, 9, 1, 1e-2).startswith("result 3 ")
+
+
 def test_floor_counts_each_array_once_and_two_operations_per_tap():
     work = count_work(WORKLOADS["tiny-conv"], "forward", [(1, 2, 4, 4)])
     assert work == Work(bytes=4 * (32 + 36 + 32), flops=2 * 32 * 18)
@@ -127,19 +198,40 @@ def test_floor_counts_each_array_once_and_two_operations_per_tap():
     assert work.floor(Work(bytes=1e9, flops=576)) == 2
 
 
-def test_summary_takes_geometric_means_and_lists_losses(tmp_path):
+def test_summary_takes_geometric_means_and_lists_losses():
     rows = [
         row("pool-vgg", cupyops=1, pytorch=32, openvino=2),
         row("pool-c3d", cupyops=2, pytorch=4, onnxruntime=1),
     ]
     assert tables.families("", rows, with_targets=True).rows[0][2] == "1.00× (1.2, missed)"
-    against_pytorch, against_fastest = tables.speedups(rows)
+    against_pytorch, _ = tables.speedups(rows)
     assert against_pytorch == {("max_pool", "forward"): pytest.approx(8)}
     lost = ["pool-c3d", "forward", "onnxruntime", "0.50× (0.8, missed)"]
     assert tables.losses("", rows).rows == [lost]
     assert tables.times("", "", rows).header[:3] == ["Row", OURS, PYTORCH]
-    chart.draw(against_fastest, tmp_path / "chart.svg")
-    assert ">max_pool<" in (tmp_path / "chart.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("resnet18", 0.9), ("convt-3d", 0.85), ("conv-1x1", 0.85)]
+)
+def test_some_rows_have_a_higher_floor(name, target):
+    (lost,) = tables.losses("", [row(name, cupyops=1, openvino=0.82)]).rows
+    assert lost[-1] == f"0.82× ({target}, missed)"
+
+
+def test_the_chart_joins_sections_that_were_timed_apart(tmp_path):
+    page = tmp_path / "page.md"
+    layers = [row("pool-vgg", cupyops=1, pytorch=32, openvino=2.5)]
+    networks = [
+        row("resnet18", cupyops=1, openvino=1.3),
+        row("r3d-train", "train", cupyops=1, pytorch=3),
+    ]
+    for prefix, rows in ("", layers), ("networks-", networks):
+        fill_regions(page, tables.summaries(prefix, rows, with_targets=True), append=True)
+    chart.draw(page)
+    drawing = (tmp_path / "page.svg").read_text(encoding="utf-8")
+    labels = ["max_pool", "2.5×", "networks", "1.3×", "other_networks", "3.0×"]
+    assert [label for label in labels if f">{label}<" not in drawing] == []
 
 
 def test_a_page_without_the_region_can_be_left_alone(tmp_path):

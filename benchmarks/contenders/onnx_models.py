@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from benchmarks.workloads import NETWORKS, Workload
+from benchmarks.workloads import Workload
+from benchmarks.workloads.network import Layer
 from benchmarks.workloads.operands import operands
 
-OPSET = 19
-IR_VERSION = 9
+OPSET = 21
+IR_VERSION = 10
 
 
 class Graph:
@@ -32,10 +33,11 @@ class Graph:
         self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
         return self._constants[-1].name
 
-    def node(self, op: str, *inputs: str, **attributes: Any) -> str:
-        """Add an operator. The last one gives the model's output."""
+    def node(self, op: str, *inputs: str, unused: int = 0, **attributes: Any) -> str:
+        """Add an operator, with some `unused` outputs more. The last gives the model's output."""
         name = f"value{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op, inputs, [name], **attributes))
+        outputs = [name, *(f"{name}_{index}" for index in range(unused))]
+        self._nodes.append(helper.make_node(op, inputs, outputs, **attributes))
         return name
 
     def serialize(self) -> bytes:
@@ -53,7 +55,9 @@ class Graph:
 
 def build(workload: Workload) -> Graph | None:
     """Express a workload in ONNX, or give None where ONNX has no such operator."""
-    op = re.sub(r"\dd$", "", workload.op)
+    if workload.is_network:
+        return _network(workload)
+    op = _without_rank(workload.op)
     if op not in _BUILDERS or (workload.is_detection and len(workload.size) != 2):
         return None
     if op.startswith("adaptive") and workload.params["output_size"] != 1:
@@ -62,6 +66,10 @@ def build(workload: Workload) -> Graph | None:
     builder, onnx_op = _BUILDERS[op]
     builder(graph, onnx_op, workload)
     return graph
+
+
+def _without_rank(op: str) -> str:
+    return re.sub(r"\dd$", "", op)
 
 
 def _window(workload: Workload) -> dict[str, Any]:
@@ -141,27 +149,74 @@ def _nms(graph: Graph, op: str, workload: Workload) -> None:
     graph.node("Gather", triples, graph.constant(np.array(2)), axis=1)  # (image, class, box)
 
 
-def _resnet(graph: Graph, name: str, workload: Workload) -> None:
-    from examples import resnet
-
-    def conv(layer: resnet.Conv, x: str) -> str:
-        constants = graph.constant(layer.weight), graph.constant(layer.bias)
-        window = {"strides": [layer.stride] * 2, "pads": [layer.padding] * 4}
-        return graph.node("Conv", x, *constants, kernel_shape=layer.weight.shape[2:], **window)
-
-    network = resnet.from_state(resnet.pretrained_state(name))
-    x = graph.node("Relu", conv(network.stem, graph.input(operands(workload)["input"])))
-    x = graph.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in network.blocks:
-        y = x
-        for layer in block.convs[:-1]:
-            y = graph.node("Relu", conv(layer, y))
-        shortcut = conv(block.shortcut, x) if block.shortcut else x
-        x = graph.node("Relu", graph.node("Add", conv(block.convs[-1], y), shortcut))
-    x = graph.node("Flatten", graph.node("GlobalAveragePool", x))
-    graph.node("Gemm", x, graph.constant(network.weight), graph.constant(network.bias), transB=1)
+def _norm(graph: Graph, op: str, workload: Workload) -> None:
+    x, weight, bias = operands(workload).values()
+    inputs = [graph.input(x), graph.constant(weight), graph.constant(bias)]
+    attributes = {}
+    if op == "BatchNormalization":
+        inputs += [graph.constant(np.zeros_like(bias)), graph.constant(np.ones_like(bias))]
+        attributes = {"training_mode": 1, "unused": 2}
+    elif op == "GroupNormalization":
+        attributes = {"num_groups": workload.params["num_groups"]}
+    elif op == "LayerNormalization":
+        attributes = {"axis": -weight.ndim}
+    graph.node(op, *inputs, **attributes)
 
 
+def _activation(graph: Graph, name: str, workload: Workload) -> None:
+    _activate(graph, name, graph.input(operands(workload)["input"]))
+
+
+def _activate(graph: Graph, name: str, x: str) -> str:
+    if name == "relu6":
+        return graph.node("Clip", x, *(graph.constant(np.array(n, np.float32)) for n in (0, 6)))
+    if name == "silu":
+        return graph.node("Mul", x, graph.node("Sigmoid", x))
+    return graph.node(name.title().replace("_", ""), x)
+
+
+def _network(workload: Workload) -> Graph:
+    graph = Graph()
+    values = [graph.input(operands(workload)["input"])]
+    for layer, arrays in workload.network().draw():
+        inputs = [values[value.number] for value in layer.inputs]
+        op, attributes = _layer(layer)
+        y = graph.node(op, *inputs, *map(graph.constant, arrays.values()), **attributes)
+        if layer.residual:
+            y = graph.node("Add", y, values[layer.residual.number])
+        values.append(_activate(graph, layer.activation, y) if layer.activation else y)
+    return graph
+
+
+def _layer(layer: Layer) -> tuple[str, dict[str, Any]]:
+    op, attributes = _LAYERS[_without_rank(layer.op)]
+    attributes = attributes | {
+        _ATTRIBUTES[name]: 2 * value if name == "padding" else value
+        for name, value in layer.options.items()
+        if name in _ATTRIBUTES
+    }
+    if op.startswith("Conv"):
+        attributes["kernel_shape"] = layer.parameters["weight"].shape[2:]
+    return op, attributes
+
+
+_LAYERS = {
+    "conv": ("Conv", {}),
+    "conv_transpose": ("ConvTranspose", {}),
+    "linear": ("Gemm", {"transB": 1}),
+    "max_pool": ("MaxPool", {}),
+    "adaptive_avg_pool": ("GlobalAveragePool", {}),
+    "flatten": ("Flatten", {}),
+    "concatenate": ("Concat", {"axis": 1}),
+    "multiply": ("Mul", {}),
+}
+_ATTRIBUTES = {
+    "kernel_size": "kernel_shape",
+    "stride": "strides",
+    "padding": "pads",
+    "output_padding": "output_padding",
+    "groups": "group",
+}
 _BUILDERS = {
     "max_pool": (_pool, "MaxPool"),
     "avg_pool": (_pool, "AveragePool"),
@@ -173,4 +228,8 @@ _BUILDERS = {
     "roi_pool": (_roi_pool, "MaxRoiPool"),
     "roi_align": (_roi_align, "RoiAlign"),
     "nms": (_nms, "NonMaxSuppression"),
-} | {name: (_resnet, name) for name in NETWORKS}
+    "batch_norm": (_norm, "BatchNormalization"),
+    "group_norm": (_norm, "GroupNormalization"),
+    "instance_norm": (_norm, "InstanceNormalization"),
+    "layer_norm": (_norm, "LayerNormalization"),
+} | {name: (_activation, name) for name in ("relu", "leaky_relu", "silu", "gelu", "softplus")}

@@ -1,24 +1,34 @@
 """cupyops on NumPy or CuPy arrays."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import cupyops
 from benchmarks.contenders import Step
-from benchmarks.contenders.modes import make_step
+from benchmarks.contenders.modes import make_network_step, make_step
 from benchmarks.devices import array_module
-from benchmarks.workloads import NETWORKS, Workload
+from benchmarks.workloads import Workload
+from benchmarks.workloads.network import Layer
 from cupyops.cpu.simd import isa
+
+_JOINTS = {
+    "flatten": lambda x: x.reshape(len(x), -1),
+    "concatenate": lambda *parts: cupyops.concatenate(parts, axis=1),
+    "multiply": operator.mul,
+}
 
 
 class Cupyops:
-    """The public functions, with the default settings."""
+    """The public functions, with the default settings but for each row's memory format."""
 
     def __init__(self, gpu: bool, threads: int) -> None:
         cupyops.set_num_threads(threads)
         self.xp = array_module(gpu)
+        self._channels_last = False
         build = "CUDA" if gpu else isa.active()
         self.versions = {"cupyops": f"{cupyops.__version__} ({build})", "NumPy": np.__version__}
         if gpu:
@@ -26,17 +36,42 @@ class Cupyops:
 
     def prepare(self, workload: Workload, mode: str) -> Step:
         """Give the call to time."""
-        if workload.op not in NETWORKS:
-            return make_step(self, getattr(cupyops, workload.op), workload, mode)
-        from examples import resnet
+        # A network gets its input C-ordered, as from a user, and a layer as from the one before.
+        self._channels_last = workload.memory_format == "channels_last" and not workload.is_network
+        if workload.is_network:
+            step = make_network_step(self, workload, mode)
+        else:
+            step = make_step(self, getattr(cupyops, workload.op), workload, mode)
+        if workload.memory_format == "contiguous":
+            return step
 
-        state = resnet.pretrained_state(workload.op)
-        network = resnet.from_state({name: self.put(array, name) for name, array in state.items()})
-        return make_step(self, lambda input: network(input), workload, mode)
+        def formatted_step() -> Sequence[Any]:
+            with cupyops.using_config("memory_format", workload.memory_format):
+                return step()
+
+        return formatted_step
 
     def put(self, array: np.ndarray, name: str) -> Any:
-        """Move an array to the device."""
-        return self.xp.asarray(array)
+        """Move an array to the device, in the row's format."""
+        if not (self._channels_last and name in ("input", "upstream") and array.ndim > 2):
+            return self.xp.asarray(array)
+        pixels = self.xp.asarray(np.ascontiguousarray(np.moveaxis(array, 1, -1)))
+        return self.xp.moveaxis(pixels, -1, 1)
+
+    def constant(self, weight: Any) -> Any:
+        """Pack a weight."""
+        return cupyops.PackedWeight(weight)
+
+    def bind(self, layer: Layer, parameters: dict[str, Any]) -> Callable[..., Any]:
+        """Give a layer's function. Convolutions take their activation and residual themselves."""
+        function = _JOINTS.get(layer.op) or getattr(cupyops, layer.op)
+        call = partial(function, **parameters, **layer.options)
+        if layer.is_product:
+            return lambda x, residual=None: call(x, activation=layer.activation, residual=residual)
+        activate = getattr(cupyops, layer.activation) if layer.activation else lambda y: y
+        if layer.residual:
+            return lambda x, residual: activate(call(x) + residual)
+        return lambda *inputs: activate(call(*inputs))
 
     def track(self, array: Any) -> cupyops.Variable:
         """Make a leaf that needs a gradient."""
@@ -67,4 +102,4 @@ class Float64Reference(Cupyops):
     def put(self, array: np.ndarray, name: str) -> np.ndarray:
         """Widen the data, but not the constants: the boxes' dtype decides the bins."""
         keep = array.dtype.kind != "f" or name in self.constants
-        return array if keep else array.astype(np.float64)
+        return super().put(array if keep else array.astype(np.float64), name)

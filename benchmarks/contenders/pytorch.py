@@ -1,6 +1,7 @@
 """PyTorch and torchvision in both memory formats, and cupyops on PyTorch's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,24 @@ import torch
 import torchvision
 
 from benchmarks.contenders import Step
-from benchmarks.contenders.modes import make_step
-from benchmarks.workloads import NETWORKS, Workload
+from benchmarks.contenders.modes import make_network_step, make_step
+from benchmarks.workloads import Workload
+from benchmarks.workloads.network import Layer
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_JOINTS = {
+    "flatten": lambda x: x.flatten(1),
+    "concatenate": lambda *parts: torch.cat(parts, 1),
+    "multiply": torch.mul,
+}
+_IN_PLACE = {None: lambda y: y, "sigmoid": torch.sigmoid_} | {
+    name: partial(getattr(torch.nn.functional, name), inplace=True)
+    for name in ("relu", "relu6", "leaky_relu", "silu")
+}
 
 
 class PyTorch:
     """Eager mode on C-ordered tensors. On a GPU cuDNN picks its best algorithm, without TF32."""
-
-    network_format = torch.contiguous_format
 
     def __init__(self, gpu: bool, threads: int) -> None:
         if gpu and not torch.cuda.is_available():
@@ -30,25 +39,31 @@ class PyTorch:
 
     def prepare(self, workload: Workload, mode: str) -> Step | None:
         """Give the call to time. torchvision has no volumes and no second derivatives."""
-        if workload.op in NETWORKS:
-            network = torch.inference_mode()(self._network(workload.op))
-            return make_step(self, lambda input: network(input), workload, mode)
+        if workload.is_network:
+            step = make_network_step(self, workload, mode)
+            return torch.inference_mode()(step) if mode == "forward" else step
         if not workload.is_detection:
             return make_step(self, getattr(torch.nn.functional, workload.op), workload, mode)
         if len(workload.size) == 3 or mode == "penalty":
             return None
         return make_step(self, getattr(torchvision.ops, workload.op), workload, mode)
 
-    def _network(self, name: str) -> torch.nn.Module:
-        from examples.resnet import pretrained_state
-
-        network = torchvision.models.get_model(name)
-        network.load_state_dict({k: torch.tensor(v) for k, v in pretrained_state(name).items()})
-        return network.to(self.device, memory_format=self.network_format).eval()
-
     def put(self, array: np.ndarray, name: str) -> torch.Tensor:
         """Copy an array into memory of PyTorch's own alignment."""
         return torch.tensor(array, device=self.device)
+
+    def constant(self, weight: torch.Tensor) -> torch.Tensor:
+        """Leave a weight as it is: eager mode packs none."""
+        return weight
+
+    def bind(self, layer: Layer, parameters: dict[str, Any]) -> Callable[..., Any]:
+        """Give a layer's function. It adds and activates in place, as torchvision's models do."""
+        function = _JOINTS.get(layer.op) or getattr(torch.nn.functional, layer.op)
+        call = partial(function, **parameters, **layer.options)
+        activate = _IN_PLACE[layer.activation]
+        if layer.residual:
+            return lambda x, residual: activate(call(x).add_(residual))
+        return lambda *inputs: activate(call(*inputs))
 
     def track(self, array: torch.Tensor) -> torch.Tensor:
         """Make a leaf that needs a gradient."""
@@ -66,8 +81,6 @@ class PyTorch:
 class ChannelsLast(PyTorch):
     """The same, with every tensor already converted to channels-last."""
 
-    network_format = torch.channels_last
-
     def prepare(self, workload: Workload, mode: str) -> Step | None:
         """Give the call to time. torchvision's operators would only convert back."""
         if workload.is_detection or len(workload.input) not in _CHANNELS_LAST:
@@ -76,7 +89,9 @@ class ChannelsLast(PyTorch):
 
     def put(self, array: np.ndarray, name: str) -> torch.Tensor:
         """Copy an array, moving its channels last."""
-        return super().put(array, name).contiguous(memory_format=_CHANNELS_LAST[array.ndim])
+        memory_format = _CHANNELS_LAST.get(array.ndim, torch.contiguous_format)
+        # `contiguous` would leave a single channel's strides ambiguous, and the network C-ordered.
+        return super().put(array, name).clone(memory_format=memory_format)
 
 
 class Adapter(PyTorch):

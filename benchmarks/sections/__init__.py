@@ -1,11 +1,12 @@
 """The parts of the benchmark. Each takes the run and gives its tables."""
 
-from benchmarks.sections import layers, own, peers
+from benchmarks.sections import layers, networks, own, peers
 
 SECTIONS = {
+    "networks": networks.networks,
     "layers": layers.layers,
+    "channels-last": layers.channels_last,
     "cliffs": layers.cliffs,
-    "networks": peers.networks,
     "overhead": peers.overhead,
     "float64": peers.float64,
     "threads": own.threads,

@@ -1,6 +1,7 @@
 """Single layers against every peer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks import targets
 from benchmarks.contenders import ADAPTER, OURS, PEERS
@@ -21,26 +22,29 @@ def layers(run: Run) -> Iterator[Table]:
         yield _adapter(adapted)
     if (table := _penalty_without_peers(rows)).rows:
         yield table
-    if not any(row.fastest_peer for row in rows):
-        return
-    yield tables.families("families", rows, with_targets=not run.arena.gpu)
-    yield tables.losses("losses", rows)
-    if run.chart:
-        from benchmarks import chart
+    yield from tables.summaries("", rows, with_targets=not run.arena.gpu)
+    if headline := [row for row in rows if row.workload in core and row.fastest_peer]:
+        yield tables.families("headline", headline, with_targets=False)
 
-        chart.draw(tables.speedups(rows)[1], run.chart)
-        yield tables.families(
-            "headline", [r for r in rows if r.workload in core], with_targets=False
-        )
+
+def channels_last(run: Run) -> Iterator[Table]:
+    """Time layers as a network runs them: channels-last in and out, with packed weights."""
+    workloads = [
+        replace(layer, family=f"channels_last_{layer.family}", memory_format="channels_last")
+        for layer in load("core")
+        if not layer.is_detection
+    ]
+    if rows := run.compare("channels-last", workloads, ("forward",)):
+        title = "Layers, channels-last in and out, with packed weights"
+        yield tables.times("channels-last", title, rows, run.rate)
+        yield from tables.summaries("channels-last-", rows, with_targets=not run.arena.gpu)
 
 
 def cliffs(run: Run) -> Iterator[Table]:
     """Time awkward layers of other networks, to show where a fast path ends."""
     rows = run.compare("cliffs", load("cliffs"), ("forward", "train"))
     yield from tables.times_by_mode("cliffs", "Other networks' layers", rows, None)
-    if any(row.fastest_peer for row in rows):
-        yield tables.families("cliffs-families", rows, with_targets=False)
-        yield tables.losses("cliffs-losses", rows)
+    yield from tables.summaries("cliffs-", rows, with_targets=False)
 
 
 def _adapter(rows: list[Row]) -> Table:

@@ -10,7 +10,7 @@ from benchmarks.contenders import PYTORCH
 from benchmarks.report import Table, milliseconds
 from benchmarks.run import Run
 from benchmarks.sections import tables
-from benchmarks.workloads import NETWORKS, Workload, load
+from benchmarks.workloads import load
 
 _TIME_IMPORT = """
 import time, numpy
@@ -18,18 +18,6 @@ start = time.perf_counter()
 import cupyops
 print(time.perf_counter() - start)
 """
-
-
-def networks(run: Run) -> Iterator[Table]:
-    """Time pretrained ResNets. PyTorch runs torchvision's; the others fold batch norm away."""
-    workloads = [
-        Workload(f"{name}-batch{batch}", "network", name, (batch, 3, 224, 224))
-        for name in NETWORKS
-        for batch in (1, 8)
-    ]
-    if rows := run.compare("networks", workloads):
-        title = f"Inference (target: {targets.NETWORK_AGAINST_PYTORCH}× vs PyTorch)"
-        yield tables.times("networks", title, rows)
 
 
 def overhead(run: Run) -> Iterator[Table]:

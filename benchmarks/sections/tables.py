@@ -9,7 +9,7 @@ from benchmarks.contenders import OURS, PEERS, PYTORCH
 from benchmarks.floor import Work
 from benchmarks.report import MISSING, Table, factor, figure, quotient
 from benchmarks.run import Row
-from benchmarks.workloads import MODES
+from benchmarks.workloads import MODES, Workload
 
 Means = dict[tuple[str, str], float]  # by family and mode
 
@@ -93,11 +93,26 @@ def losses(region: str, rows: list[Row]) -> Table:
     ratios = [(row.speedup(row.fastest_peer), row) for row in rows]
     lost = sorted((pair for pair in ratios if pair[0] and pair[0] < 1), key=lambda pair: pair[0])
     body = [
-        [row.workload.name, row.mode, row.fastest_peer, beside(ratio, targets.WORST_ROW)]
+        [row.workload.name, row.mode, row.fastest_peer, beside(ratio, _least(row.workload))]
         for ratio, row in lost
     ]
     header = ["Row", "Mode", "Fastest peer", "Its time / ours (target)"]
     return Table(region, "Rows that we lose", header, body, labels=3)
+
+
+def _least(workload: Workload) -> float:
+    exceptions = targets.WORST_ROW_OF
+    return exceptions.get(workload.name) or exceptions.get(workload.family) or targets.WORST_ROW
+
+
+def summaries(prefix: str, rows: list[Row], *, with_targets: bool) -> list[Table]:
+    """Give the families' means and the losses, if any peer ran."""
+    if not any(row.fastest_peer for row in rows):
+        return []
+    return [
+        families(f"{prefix}families", rows, with_targets=with_targets),
+        losses(f"{prefix}losses", rows),
+    ]
 
 
 def beside(ratio: float | None, target: float | None, *, ceiling: bool = False) -> str:

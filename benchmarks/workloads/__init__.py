@@ -1,15 +1,17 @@
-"""The layers that are timed. Each JSON file beside this one is a suite of them."""
+"""The layers and networks that are timed. Each JSON file beside this one is a suite of them."""
 
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from benchmarks.workloads.architectures import ARCHITECTURES
+from benchmarks.workloads.network import Network
 from cupyops.core.roles import DATA, Roles
 from cupyops.functions.operators import OPERATORS
 
 MODES = ("forward", "train", "penalty")
-NETWORKS = ("resnet18", "resnet50")
+MEMORY_FORMATS = ("contiguous", "channels_last")
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Workload:
     """One call of the operator or network `op`, with the keyword arguments `params`.
 
     `input` is the first operand's shape; for IoU and NMS, that of the image holding the boxes.
+    `only` narrows the modes. `memory_format` is the setting under which cupyops runs. A layer's
+    input then comes in that format too, and a channels-last layer's forward has a packed weight.
     """
 
     name: str
@@ -31,11 +35,25 @@ class Workload:
     boxes: int = 0
     classes: int = 0
     dtype: str = "float32"
+    only: tuple[str, ...] = MODES
+    memory_format: str = "contiguous"
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it is a whole network, rather than a layer."""
+        return self.op in ARCHITECTURES
+
+    def network(self) -> Network:
+        """List the layers of a whole network."""
+        params = dict(self.params)
+        network = Network(self.input, params.pop("norm", None))
+        ARCHITECTURES[self.op](network, **params)
+        return network
 
     @property
     def roles(self) -> Roles:
         """The role of each array that `op` takes."""
-        return {"input": DATA} if self.op in NETWORKS else OPERATORS[self.op].operands
+        return {"input": DATA} if self.is_network else OPERATORS[self.op].operands
 
     @property
     def differentiable(self) -> list[str]:
@@ -50,7 +68,7 @@ class Workload:
     @property
     def modes(self) -> tuple[str, ...]:
         """The modes in which it can run."""
-        return MODES if self.differentiable and self.op not in NETWORKS else ("forward",)
+        return self.only if self.differentiable else ("forward",)
 
     @property
     def is_detection(self) -> bool:
@@ -68,7 +86,11 @@ class Workload:
         if not self.differentiable:
             return replace(self, boxes=boxes)
         batch, channels, *size = self.input
-        shape = (min(batch, 2), channels, *(min(n, 16 if len(size) < 3 else 6) for n in size))
+        # A network halves its planes several times, and must leave some pixels to normalise.
+        plane, volume = (37, 17) if self.is_network else (16, 6)
+        if "normalized_shape" not in self.params:
+            size = [min(n, plane if len(size) < 3 else volume) for n in size]
+        shape = (min(batch, 2), channels, *size)
         return replace(self, input=shape, boxes=boxes)
 
     def tenfold(self, what: str) -> Self:

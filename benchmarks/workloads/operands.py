@@ -32,6 +32,9 @@ def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, n
     arrays = {"input": rng.standard_normal(workload.input, np.float32)}
     if workload.weight:
         arrays["weight"] = rng.standard_normal(workload.weight, np.float32)
+    if workload.family == "normalization":
+        shape = workload.params.get("normalized_shape", workload.input[1])
+        arrays |= {name: rng.standard_normal(shape, np.float32) for name in ("weight", "bias")}
     if workload.offset_groups:
         arrays |= _deformation(workload, rng)
     if workload.boxes:

@@ -1,0 +1,95 @@
+"""The benchmark's networks are what they are called, and give PyTorch's results, at small sizes."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+import torchvision
+
+from benchmarks.contenders import onnx_models
+from benchmarks.contenders.ours import Cupyops
+from benchmarks.contenders.pytorch import ChannelsLast, PyTorch
+from benchmarks.digest import digest, disagreement, network_disagreement
+from benchmarks.workloads import load
+from benchmarks.workloads.operands import operands
+from cupyops import get_num_threads
+
+NETWORKS = {workload.name: workload for workload in load("networks")}
+FROM_TORCHVISION = {w.op: w for w in NETWORKS.values() if w.op not in ("unet", "critic")}
+BETWEEN_LAYERS = [w for w in load("families") if w.family in ("activation", "normalization")]
+# These have every kind of layer in every mode, and few weights.
+SMALL_NETWORKS = [
+    *("resnet18", "mobilenet", "efficientnet", "odd-unet2d", "odd-unet3d"),
+    *("resnet18-train", "unet3d-train", "critic2d-penalty", "critic3d-penalty"),
+]
+
+
+@pytest.fixture
+def ours():
+    return Cupyops(gpu=False, threads=get_num_threads())
+
+
+@pytest.fixture(autouse=True)
+def _pytorch_keeps_its_settings():
+    with torch.backends.cudnn.flags(enabled=True):
+        yield
+
+
+def digests(contender, workload, mode):
+    return [digest(contender.to_numpy(result)) for result in contender.prepare(workload, mode)()]
+
+
+@pytest.mark.parametrize("name", FROM_TORCHVISION)
+def test_a_network_has_torchvisions_layers(name):
+    workload, expected = FROM_TORCHVISION[name], []
+
+    def record(module, inputs, y):
+        expected.append((tuple(module.weight.shape), tuple(y.shape)))
+
+    with torch.device("meta"):
+        model = torchvision.models.get_model(name).eval()
+        for module in model.modules():
+            if isinstance(module, torch.nn.Conv2d | torch.nn.Conv3d | torch.nn.Linear):
+                module.register_forward_hook(record)
+        model(torch.empty(workload.input))
+
+    products = [layer for layer in workload.network().layers if layer.is_product]
+    assert sorted((p.parameters["weight"].shape, p.shape) for p in products) == sorted(expected)
+
+
+@pytest.mark.parametrize("name", SMALL_NETWORKS)
+def test_a_network_gives_pytorchs_results(ours, name):
+    workload = NETWORKS[name].shrunk()
+    (mode,) = workload.modes
+    expected = digests(ChannelsLast(False, torch.get_num_threads()), workload, mode)
+    assert network_disagreement(digests(ours, workload, mode), expected, 1e-4) is None
+
+
+@pytest.mark.parametrize("workload", BETWEEN_LAYERS, ids=lambda workload: workload.name)
+def test_a_norm_or_an_activation_gives_pytorchs_results(ours, workload):
+    small = workload.shrunk()
+    expected = digests(PyTorch(False, torch.get_num_threads()), small, "train")
+    assert disagreement(digests(ours, small, "train"), expected, 1e-4) is None
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet", "efficientnet", "odd-unet2d"])
+def test_activations_neither_vanish_nor_blow_up(name):
+    workload, peer, sizes = NETWORKS[name], PyTorch(False, torch.get_num_threads()), []
+    network = workload.network()
+
+    def measured(layer, arrays):
+        call = peer.bind(layer, {key: torch.tensor(array) for key, array in arrays.items()})
+        return lambda *inputs: sizes.append((y := call(*inputs)).square().mean().sqrt()) or y
+
+    run = network.chain([measured(*drawn) for drawn in network.draw()])
+    run(torch.tensor(operands(workload)["input"]))
+    assert 0.1 < np.min(sizes) < np.max(sizes) < 20
+
+
+@pytest.mark.parametrize("name", ["efficientnet", "odd-unet2d"])
+def test_the_onnx_model_is_valid_and_has_the_networks_shape(name):
+    workload = NETWORKS[name]
+    model = onnx.load_from_string(onnx_models.build(workload).serialize())
+    (output,) = onnx.shape_inference.infer_shapes(model, True, strict_mode=True).graph.output
+    shape = tuple(axis.dim_value for axis in output.type.tensor_type.shape.dim)
+    assert shape == workload.network().layers[-1].shape
