@@ -64,7 +64,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"cannot fetch the weights of {args.model} from Hugging Face: {error}")
 
-    (probabilities,) = np.exp(cupyops.log_softmax(network(preprocess(photo))))
+    (probabilities,) = cupyops.softmax(network(preprocess(photo)))
     names = class_names()
     for index in np.argsort(-probabilities)[:5]:
         print(f"{probabilities[index]:6.1%}  {names.get(str(index), f'class {index}')}")

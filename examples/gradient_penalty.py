@@ -15,6 +15,7 @@ from cupyops import Variable
 PATCH = 16
 BATCH = 16
 WIDTH = 8
+ACTIVATION = ("leaky_relu", 0.2)
 NOISE = 0.3
 PENALTY_WEIGHT = 10
 LEARNING_RATE = 0.01
@@ -40,12 +41,12 @@ def initial_weights(rng: np.random.Generator) -> Weights:
 
 def critic(x: Variable | np.ndarray, w: Weights) -> Variable:
     """Score (BATCH, 3, PATCH, PATCH) patches: the higher, the more real."""
-    h = cupyops.leaky_relu(cupyops.conv2d(x, w["stem"], padding=1), 0.2)
+    h = cupyops.conv2d(x, w["stem"], padding=1, activation=ACTIVATION)
     offset = cupyops.conv2d(h, w["offset"])
     h = cupyops.deform_conv2d(h, offset, w["deformable"], padding=1)
     h, indices = cupyops.max_pool2d(h, 2, return_indices=True)
-    h = cupyops.conv2d(h, w["depthwise"], padding=1, groups=WIDTH)
-    h = cupyops.max_unpool2d(cupyops.leaky_relu(h, 0.2), indices, 2)
+    h = cupyops.conv2d(h, w["depthwise"], padding=1, groups=WIDTH, activation=ACTIVATION)
+    h = cupyops.max_unpool2d(h, indices, 2)
     whole_patches = np.float32([[i, 0, 0, PATCH - 1, PATCH - 1] for i in range(BATCH)])
     h = cupyops.roi_pool(h, whole_patches, 4)
     return cupyops.linear(h.reshape(BATCH, -1), w["score"])

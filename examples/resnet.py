@@ -1,4 +1,4 @@
-"""Pretrained ResNet-18 and ResNet-50, for inference, on cupyops and NumPy alone."""
+"""Pretrained ResNet-18 and ResNet-50, for inference, on NumPy or CuPy arrays."""
 
 from typing import NamedTuple
 
@@ -16,18 +16,24 @@ BATCH_NORM_EPSILON = 1e-5
 class Conv(NamedTuple):
     """A convolution with its batch normalisation folded in."""
 
-    weight: np.ndarray
+    weight: cupyops.PackedWeight
     bias: np.ndarray
     stride: int
 
-    @property
-    def padding(self) -> int:
-        """Half the kernel."""
-        return self.weight.shape[-1] // 2
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Convolve a batch of images."""
-        return cupyops.conv2d(x, self.weight, self.bias, self.stride, self.padding)
+    def __call__(
+        self, x: np.ndarray, activation: str | None = None, residual: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Convolve a batch of images, add the residual and activate, all in one pass."""
+        padding = self.weight.shape[-1] // 2
+        return cupyops.conv2d(
+            x,
+            self.weight,
+            self.bias,
+            self.stride,
+            padding,
+            activation=activation,
+            residual=residual,
+        )
 
 
 class Block(NamedTuple):
@@ -40,10 +46,8 @@ class Block(NamedTuple):
         """Add the convolutions' result to the shortcut's."""
         y = x
         for conv in self.convs[:-1]:
-            y = _relu_in_place(conv(y))
-        y = self.convs[-1](y)
-        y += self.shortcut(x) if self.shortcut else x
-        return _relu_in_place(y)
+            y = conv(y, "relu")
+        return self.convs[-1](y, "relu", residual=self.shortcut(x) if self.shortcut else x)
 
 
 class ResNet(NamedTuple):
@@ -51,16 +55,17 @@ class ResNet(NamedTuple):
 
     stem: Conv
     blocks: list[Block]
-    weight: np.ndarray
+    weight: cupyops.PackedWeight
     bias: np.ndarray
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Turn normalised float32 images, (N, 3, H, W), into (N, 1000) logits."""
-        # ReLU commutes with the maximum, and after pooling it has a quarter of the work.
-        x = _relu_in_place(cupyops.max_pool2d(self.stem(images), 3, stride=2, padding=1))
-        for block in self.blocks:
-            x = block(x)
-        return cupyops.linear(cupyops.adaptive_avg_pool2d(x, 1)[..., 0, 0], self.weight, self.bias)
+        with cupyops.using_config("memory_format", "channels_last"):
+            x = cupyops.max_pool2d(self.stem(images, "relu"), 3, stride=2, padding=1)
+            for block in self.blocks:
+                x = block(x)
+            features = cupyops.adaptive_avg_pool2d(x, 1)[..., 0, 0]
+        return cupyops.linear(features, self.weight, self.bias)
 
 
 def pretrained_state(name: str) -> State:
@@ -69,7 +74,7 @@ def pretrained_state(name: str) -> State:
 
 
 def from_state(state: State) -> ResNet:
-    """Build the network from weights under timm's and torchvision's names."""
+    """Build the network from weights under timm's and torchvision's names, on their device."""
     blocks = []
     for stage in range(1, 5):
         index = 0
@@ -77,7 +82,8 @@ def from_state(state: State) -> ResNet:
             stride = 2 if stage > 1 and index == 0 else 1
             blocks.append(_block(state, f"layer{stage}.{index}", stride))
             index += 1
-    return ResNet(_fold(state, "conv1", "bn1", 2), blocks, state["fc.weight"], state["fc.bias"])
+    stem = _fold(state, "conv1", "bn1", 2)
+    return ResNet(stem, blocks, cupyops.PackedWeight(state["fc.weight"]), state["fc.bias"])
 
 
 def _block(state: State, name: str, stride: int) -> Block:
@@ -92,10 +98,7 @@ def _block(state: State, name: str, stride: int) -> Block:
 
 
 def _fold(state: State, conv: str, norm: str, stride: int) -> Conv:
-    scale = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
-    weight = state[f"{conv}.weight"] * scale[:, None, None, None]
+    deviation = cupyops.sqrt(state[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
+    scale = state[f"{norm}.weight"] / deviation
+    weight = cupyops.PackedWeight(state[f"{conv}.weight"] * scale[:, None, None, None])
     return Conv(weight, state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * scale, stride)
-
-
-def _relu_in_place(x: np.ndarray) -> np.ndarray:
-    return x.clip(0, np.inf, out=x)  # NumPy vectorises this better than maximum(x, 0)

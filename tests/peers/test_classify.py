@@ -16,7 +16,7 @@ CATS = range(281, 286)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-def test_logits_match_pytorch_on_a_photograph(name, monkeypatch):
+def test_logits_match_pytorch_on_a_photograph(name, device, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     preprocess = runpy.run_path(str(EXAMPLES / "classify.py"))["preprocess"]
     images = preprocess(Image.fromarray(skimage.data.chelsea()))
@@ -26,7 +26,8 @@ def test_logits_match_pytorch_on_a_photograph(name, monkeypatch):
     with torch.inference_mode():
         expected = peer(torch.tensor(images)).numpy()
 
-    logits = resnet.from_state(state)(images)
+    network = resnet.from_state({key: device.put(value) for key, value in state.items()})
+    logits = device.get(network(device.put(images)))
 
     np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
     assert logits.argmax() in CATS
