@@ -49,9 +49,10 @@ def test_demo_checks_five_operators_on_both_samples_and_draws_them(run, tmp_path
         assert len(picture.getcolors()) > 200
 
 
-def test_demo_refuses_a_missing_folder_before_it_starts(run, tmp_path, capsys):
+@pytest.mark.parametrize("script", ["demo.py", "segment.py"])
+def test_a_missing_folder_is_refused_before_the_work_starts(run, script, tmp_path, capsys):
     with pytest.raises(SystemExit):
-        run("demo.py", tmp_path / "nowhere" / "demo.png")
+        run(script, tmp_path / "nowhere" / "picture.png")
     assert "expected a file in a folder that exists" in capsys.readouterr().err
 
 
@@ -60,6 +61,16 @@ def test_gradient_penalty_lowers_the_loss_and_the_penalty(run):
     first, *_, last = np.array(re.findall(r"loss +(\S+) +penalty (\S+)", output), float)
     assert last[0] < min(first[0], 0) - 1
     assert last[1] < first[1]
+
+
+def test_segment_beats_thresholds_on_the_held_out_half_and_draws_it(run, tmp_path):
+    output = run("segment.py", tmp_path / "segment.png", "--steps", 40)
+    scores = np.array(re.findall(r"^\w[\w ]+? +(\d\.\d+) +(\d\.\d+)$", output, re.MULTILINE), float)
+    thresholds, network = scores.T
+    assert len(network) == 3
+    assert network.mean() > max(thresholds.mean(), 0.7)
+    with Image.open(tmp_path / "segment.png") as picture:
+        assert len(picture.convert("RGB").getcolors(2**16)) > 100
 
 
 def test_classify_names_a_cat(run, cat):
