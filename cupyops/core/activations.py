@@ -1,4 +1,4 @@
-"""The functions of one element that kernels apply, alone or as a convolution's last step."""
+"""The activations that kernels apply, alone or as a convolution's last step."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -36,3 +36,10 @@ class Activation(NamedTuple):
 
 
 IDENTITY = Activation()
+
+
+class Classes(NamedTuple):
+    """The axis of a softmax, counted from the front, and whether to give its logarithm."""
+
+    axis: int
+    logarithm: bool

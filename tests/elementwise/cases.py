@@ -8,10 +8,14 @@ from tests.operators.seeded import normal
 SELECTING = ("concatenate", "broadcast_to")
 ANY_LEADING_AXES = stems_in("elementwise")
 
-_UNARY = ("relu", "leaky_relu", "sigmoid", "tanh", "softplus", "exp", "log", "sqrt", "log_softmax")
-# These only call NumPy or CuPy, and PyTorch has its own.
-_WITHOUT_KERNELS = (*_UNARY, "concatenate", "broadcast_to", "sum", "mean")
-NO_STRATEGY = NOT_SELF_CHECKED = NOT_IN_TORCH = NOT_ON_OPERATORS_PAGE = _WITHOUT_KERNELS
+_SMOOTH = ("silu", "gelu", "sigmoid", "tanh", "softplus", "exp")
+_KINKED = ("relu", "relu6", "hardsigmoid", "hardswish")
+_UNARY = (*_SMOOTH, *_KINKED, "leaky_relu", "elu", "log", "sqrt", "softmax", "log_softmax")
+_OF_SHAPES = ("concatenate", "broadcast_to", "sum", "mean")
+# These are no primitives.
+NOT_SELF_CHECKED = ("log", "sqrt", *_OF_SHAPES)
+# They have no geometry to draw, PyTorch has its own, and the autograd page describes them.
+NO_STRATEGY = NOT_IN_TORCH = NOT_ON_OPERATORS_PAGE = (*_UNARY, *_OF_SHAPES)
 
 TYPED_CALLS = ["concatenate([{}], axis=1)"]
 EXACT_TYPES = {
@@ -29,9 +33,13 @@ EXACT_TYPES = {
 def catalogue(batch):
     x = normal(batch, 3, 5)
     return [
-        *(Call(name, {"input": x}) for name in ("relu", "sigmoid", "tanh", "softplus", "exp")),
+        *(Call(name, {"input": x}) for name in _SMOOTH),
+        *(Call(name, {"input": 4 * x}) for name in _KINKED),
+        Call("gelu", {"input": x}, {"approximate": "tanh"}).labelled("tanh"),
+        Call("elu", {"input": x}, {"alpha": 0.7}),
         *(Call(name, {"input": np.abs(x) + 0.5}) for name in ("log", "sqrt")),
         Call("leaky_relu", {"input": x}, {"negative_slope": 0.2}),
+        Call("softmax", {"input": 2 * x}, {"axis": 1}),
         Call("log_softmax", {"input": x}, {"axis": 1}),
         Call("concatenate", {"inputs[0]": x, "inputs[1]": normal(batch, 2, 5)}, {"axis": 1}),
         Call("broadcast_to", {"input": normal(batch, 1, 5)}, {"shape": (batch, 3, 5)}),

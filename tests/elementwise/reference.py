@@ -1,5 +1,7 @@
 """Activations, joining, broadcasting and reductions, by their formulas."""
 
+import math
+
 import numpy as np
 
 
@@ -9,6 +11,32 @@ def relu(input):
 
 def leaky_relu(input, negative_slope=0.01):
     return np.maximum(input, negative_slope * input)
+
+
+def relu6(input):
+    return np.minimum(np.maximum(input, 0), 6)
+
+
+def elu(input, alpha=1.0):
+    return np.where(input > 0, input, alpha * np.expm1(np.minimum(input, 0)))
+
+
+def silu(input):
+    return input * sigmoid(input)
+
+
+def gelu(input, approximate="none"):
+    if approximate == "tanh":
+        return input * (1 + np.tanh(np.sqrt(2 / np.pi) * (input + 0.044715 * input**3))) / 2
+    return input * np.vectorize(math.erfc, [float])(-input / np.sqrt(2)) / 2
+
+
+def hardsigmoid(input):
+    return relu6(input + 3) / 6
+
+
+def hardswish(input):
+    return input * hardsigmoid(input)
 
 
 def sigmoid(input):
@@ -33,6 +61,10 @@ def log(input):
 
 def sqrt(input):
     return np.sqrt(input)
+
+
+def softmax(input, axis=-1):
+    return np.exp(input) / np.exp(input).sum(axis, keepdims=True)
 
 
 def log_softmax(input, axis=-1):

@@ -1,5 +1,7 @@
 """The elementwise functions at their extremes. The operator catalogue covers ordinary values."""
 
+import weakref
+
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -16,6 +18,12 @@ EXTREMES = [-inf, -BIG, 0, BIG, inf]
 ACTIVATIONS = {
     "relu": ([0, 0, 0, BIG, inf], [0, 0, 0, 1, 1]),
     "leaky_relu": ([-inf, -BIG / 100, 0, BIG, inf], [0.01, 0.01, 0.01, 1, 1]),
+    "relu6": ([0, 0, 0, 6, 6], [0, 0, 0, 0, 0]),
+    "elu": ([-1, -1, 0, BIG, inf], [0, 0, 1, 1, 1]),
+    "silu": ([0, 0, 0, BIG, inf], [0, 0, 0.5, 1, 1]),
+    "gelu": ([0, 0, 0, BIG, inf], [0, 0, 0.5, 1, 1]),
+    "hardswish": ([0, 0, 0, BIG, inf], [0, 0, 0.5, 1, 1]),
+    "hardsigmoid": ([0, 0, 0.5, 1, 1], [0, 0, 1 / 6, 0, 0]),
     "sigmoid": ([0, 0, 0.5, 1, 1], [0, 0, 0.25, 0, 0]),
     "tanh": ([-1, -1, 0, 1, 1], [0, 0, 1, 0, 0]),
     "softplus": ([0, 0, np.log(2), BIG, inf], [0, 0, 0.5, 1, 1]),
@@ -33,7 +41,7 @@ def test_extremes(device, name, dtype):
     values, slopes = ACTIVATIONS[name]
     assert y.dtype == dtype
     assert_allclose(device.get(y), [*values, nan], rtol=1e-3)
-    assert_allclose(device.get(grad([y], [x])[0])[:-1], slopes, rtol=1e-3)
+    assert_allclose(device.get(grad([y], [x])[0]), [*slopes, nan], rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -48,10 +56,43 @@ def test_small_results_keep_their_precision(device, function):
     assert_allclose(device.get(function(device.put(np.float32(-50)))), np.exp(-50), rtol=1e-5)
 
 
-def test_relu_stops_gradients_that_are_not_finite(device):
-    x = Variable(device.put([-1.0, -1.0, 1.0]))
-    (gx,) = grad([cupyops.relu(x)], [x], [device.put([inf, nan, -inf])])
+@pytest.mark.parametrize("name", ["relu", "relu6", "hardsigmoid", "hardswish"])
+def test_a_flat_part_stops_gradients_that_are_not_finite(device, name):
+    x = Variable(device.put([-4.0, -4.0, 1.0]))
+    (gx,) = grad([getattr(cupyops, name)(x)], [x], [device.put([inf, nan, -inf])])
     assert_array_equal(device.get(gx), [0, 0, -inf])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("function", "kinks", "slopes"),
+    [
+        (cupyops.relu6, [0, 6], [0, 0]),
+        (cupyops.hardsigmoid, [-3, 3], [0, 0]),
+        (cupyops.hardswish, [-3, 3], [0, 1]),
+        (lambda x: cupyops.elu(x, 2), [0], [2]),
+    ],
+)
+def test_slopes_at_the_kinks_are_pytorchs(device, function, kinks, slopes, dtype):
+    x = Variable(device.put(np.array(kinks, dtype)))
+    assert_array_equal(device.get(grad([function(x)], [x])[0]), slopes)
+
+
+@pytest.mark.parametrize("name", ["relu", "relu6", "leaky_relu", "softmax", "log_softmax"])
+def test_the_input_is_let_go_if_the_output_will_do(name):
+    x = Variable(np.linspace(-1, 1, 4)) * 2
+    array = weakref.ref(x.array)
+    y = getattr(cupyops, name)(x)
+    del x
+    assert y.requires_grad
+    assert array() is None
+
+
+def test_exp_overflows_and_underflows_gradually():
+    for dtype, points in ("float32", [88.7, 88.8, -100]), ("float64", [709.7, 709.8, -740]):
+        x, info = np.array(points, dtype), np.finfo(dtype)
+        with np.errstate(over="ignore"):
+            assert_allclose(cupyops.exp(x), np.exp(x), 4 * info.eps, info.smallest_subnormal)
 
 
 @pytest.mark.parametrize("slope", [-0.5, 0, 3])
@@ -98,6 +139,11 @@ def test_concatenate_mixes_arrays_variables_and_dtypes(device):
         (lambda x: cupyops.relu(x.astype(int)), TypeError, "relu: expected input .* got int64"),
         (lambda x: cupyops.exp(1.0), TypeError, "exp: expected input .* got float"),
         (lambda x: cupyops.leaky_relu(x, inf), ValueError, "negative_slope .* got inf"),
+        (lambda x: cupyops.elu(x, nan), ValueError, "elu: expected alpha .* got nan"),
+        (lambda x: cupyops.elu(x.astype("f2"), 1e5), ValueError, "alpha to be finite in float16"),
+        (lambda x: cupyops.gelu(x, "erf"), ValueError, "gelu: expected approximate .* got 'erf'"),
+        (lambda x: cupyops.gelu(x, True), TypeError, "'none' or 'tanh', got True"),
+        (lambda x: cupyops.softmax(x, (0, 1)), TypeError, "softmax: expected axis to be an int"),
         (lambda x: cupyops.log_softmax(x, 2), ValueError, "log_softmax: expected axis .* got 2"),
         (lambda x: cupyops.concatenate(x), TypeError, "list or tuple, got numpy.ndarray"),
         (lambda x: cupyops.concatenate([]), ValueError, "at least one"),
