@@ -9,7 +9,7 @@ ISA := $(BIN)/python -c 'from cupyops.cpu.simd import isa; print
 FAMILY_TESTS := $(patsubst %/reference.py,%,$(wildcard tests/*/reference.py))
 # The tests whose outcome depends on how the CPU kernels were compiled.
 KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
-    $(filter-out tests/elementwise,$(FAMILY_TESTS)) \
+    $(FAMILY_TESTS) \
     $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes boundary) tests/autograd/test_large_arrays.py \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
     $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums)

@@ -67,7 +67,7 @@ def random_layers(rng: np.random.Generator, for_winograd: bool) -> Iterator[Corr
 
 
 def seconds(
-    layer: Correlation, plans: Sequence["Plan"], for_weight_grad: bool = False
+    layer: Correlation, plans: Sequence[Plan], for_weight_grad: bool = False
 ) -> list[float]:
     """Give each plan's best processor time, packing included. They take turns."""
     planes = layer.batch, layer.groups
@@ -75,7 +75,7 @@ def seconds(
     y = np.ones((*planes, layer.filters, *(axis.target_size for axis in layer.axes)), np.float32)
     w = np.ones((layer.groups * layer.filters, layer.channels, layer.kernel_size), np.float32)
 
-    def once(plan: "Plan") -> None:
+    def once(plan: Plan) -> None:
         if for_weight_grad:
             plan.weight_grad(x, y, w)
         else:

@@ -17,7 +17,7 @@ _TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5, np.float16: 2e-3}
 
 
 def cases() -> Iterator[Case]:
-    """Give the cases of every family that has them. One with no kernels of its own needs none."""
+    """Give the cases of every family that has them."""
     for family in sorted({operator.family for operator in OPERATORS.values()}):
         if util.find_spec(module := f"cupyops.functions.{family}.known_answers"):
             yield from import_module(module).cases()

@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
 from cupyops.cpu.boxes import *
 from cupyops.cpu.convolution import *
 from cupyops.cpu.deformable import *
+from cupyops.cpu.elementwise import *
 from cupyops.cpu.normalization import *
 from cupyops.cpu.pooling import *
 from cupyops.cpu.runtime.buffers import empty as empty

@@ -8,5 +8,6 @@ from cupy import empty as empty
 from cupyops.cuda.boxes import *
 from cupyops.cuda.convolution import *
 from cupyops.cuda.deformable import *
+from cupyops.cuda.elementwise import *
 from cupyops.cuda.normalization import *
 from cupyops.cuda.pooling import *

@@ -136,6 +136,18 @@ def leaky_relu(device, x, *, alpha=0.01):
     return call(device, "leaky_relu", input=x, negative_slope=alpha)
 
 
+def elu(device, x, *, alpha=1.0):
+    return call(device, "elu", input=x, alpha=alpha)
+
+
+def gelu(device, x, *, approximate=b"none"):
+    return call(device, "gelu", input=x, approximate=approximate.decode())
+
+
+def softmax(device, x, *, axis=-1):
+    return call(device, "softmax", input=x, axis=axis)
+
+
 def log_softmax(device, x, *, axis=-1):
     return call(device, "log_softmax", input=x, axis=axis)
 
@@ -152,6 +164,8 @@ OPERATORS = {
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "DeformConv": deform_conv,
+    "Elu": elu,
+    "Gelu": gelu,
     "GlobalAveragePool": global_pool("avg"),
     "GlobalMaxPool": global_pool("max"),
     "LeakyRelu": leaky_relu,
@@ -160,9 +174,10 @@ OPERATORS = {
     "MaxUnpool": max_unpool,
     "NonMaxSuppression": non_max_suppression,
     "RoiAlign": roi_align,
+    "Softmax": softmax,
     **{
         op: elementwise(op.lower())
-        for op in ("Exp", "Log", "Relu", "Sigmoid", "Softplus", "Sqrt", "Tanh")
+        for op in ("Exp", "HardSwish", "Log", "Relu", "Sigmoid", "Softplus", "Sqrt", "Tanh")
     },
 }
 

@@ -6,6 +6,7 @@
 #include "boxes/loops.hpp"
 #include "convolution/loops.hpp"
 #include "deformable/loops.hpp"
+#include "elementwise/loops.hpp"
 #include "normalization/loops.hpp"
 #include "pooling/loops.hpp"
 
@@ -34,7 +35,7 @@ PyMODINIT_FUNC JOIN(PyInit_, INSTRUCTION_SET)() {
   const bool complete = module && ADD_TABLES(Loops) && ADD_TABLES(PoolingLoops) &&
                         ADD_TABLES(ConvolutionLoops) && ADD_TABLES(DeformableLoops) &&
                         ADD_TABLES(BoxLoops) && ADD_TABLES(NormalizationLoops) &&
-                        ADD_TABLES(ArrayLoops);
+                        ADD_TABLES(ArrayLoops) && ADD_TABLES(ElementwiseLoops);
   if (!complete) Py_CLEAR(module);
   return module;
 }

@@ -12,6 +12,7 @@ from cupyops.functions.convolution.epilogue import (
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
+from cupyops.functions.elementwise.primitives import Activate
 from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -255,7 +256,5 @@ def _convolve(
     elif can_fuse(last := parse_activation(function, activation), operands):
         y = call(kind(Convolution(convolution.window, convolution.groups, last)), *operands)
     else:
-        from cupyops.functions.elementwise.primitives import Activate
-
         y = call(Activate(last), call(kind(convolution), *operands))
     return y if batched else as_item(y)

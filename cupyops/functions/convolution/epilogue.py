@@ -8,6 +8,7 @@ from cupyops.core.activations import IDENTITY, Activation, Kind
 from cupyops.core.arguments import Real, real
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Shape
+from cupyops.functions.elementwise.primitives import ActivationGrad
 from cupyops.functions.operands import is_recorded
 
 ActivationName: TypeAlias = (
@@ -72,6 +73,4 @@ def before_activation(activation: Activation, at: Pullback) -> Any:
     (upstream,) = at.upstream
     if activation.kind is Kind.IDENTITY:
         return upstream
-    from cupyops.functions.elementwise.primitives import ActivationGrad
-
     return at.apply(ActivationGrad(activation), at.kept_results[0], upstream)[0]

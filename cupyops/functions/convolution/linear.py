@@ -13,6 +13,7 @@ from cupyops.functions.convolution.epilogue import (
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Linear
+from cupyops.functions.elementwise.primitives import Activate
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -70,8 +71,6 @@ def linear(
     if can_fuse(last, operands):
         y = call(Linear(last), *operands)
     else:
-        from cupyops.functions.elementwise.primitives import Activate
-
         y = call(Activate(last), call(Linear(IDENTITY), *operands))
     return y if x.ndim == 2 else cast(V, y.reshape(shape))
 

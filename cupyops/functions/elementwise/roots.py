@@ -1,6 +1,6 @@
 """The node of `sqrt`, which runs on NumPy's and CuPy's own routine."""
 
-from cupyops.autograd import FunctionNode, Gradients, Variable, call
+from cupyops.autograd import FunctionNode, Gradients, Variable, call, routines
 from cupyops.autograd.shapes import cast, is_narrow, quietly, widened
 from cupyops.core.arrays import Array, namespace
 
@@ -13,7 +13,7 @@ class Sqrt(FunctionNode):
         """Keep the output, unless rounding it to float16 loses what the derivative needs."""
         (x,) = inputs
         (self.retain_inputs if is_narrow(x) else self.retain_outputs)((0,))
-        return (namespace(x).sqrt(x),)
+        return (routines.in_order(namespace(x).sqrt, x),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Divide by twice the output."""
