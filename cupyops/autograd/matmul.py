@@ -6,9 +6,9 @@ from typing import Any
 from cupyops.autograd.arithmetic import Binary, check_broadcast, retain_factors
 from cupyops.autograd.node import call
 from cupyops.autograd.primitive import Primitive, Results, Shaped
-from cupyops.autograd.shapes import Reshape, quietly, reshape, transpose, widened
+from cupyops.autograd.shapes import Reshape, reshape, transpose, widened
 from cupyops.autograd.variable import Variable, unwrap
-from cupyops.core.arrays import Array, namespace, native_dtype
+from cupyops.core.arrays import Array, namespace
 from cupyops.core.dtypes import check_floats
 from cupyops.core.roles import DATA, roles
 
@@ -49,22 +49,6 @@ class MatMul(Binary):
         return MatMul().apply((other, gy) if index else (gy, other))[0]
 
 
-class Affine(MatMul):
-    """(M, K) times (K, N), plus a bias of shape (N,)."""
-
-    @quietly
-    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Round float16 only once the bias is in."""
-        rows, matrix, bias = inputs
-        (y,) = super().forward((widened(rows), widened(matrix)))
-        y += bias
-        return (y.astype(native_dtype(rows), copy=False),)
-
-    def partial(self, index: int, gy: Variable) -> Variable:
-        """Pass the gradient on to the bias."""
-        return gy if index == 2 else super().partial(index, gy)
-
-
 def matmul(a: Any, b: Any) -> Variable:
     """Give ``a @ b``, by NumPy's rules."""
     left, right = unwrap("a @ b", a=a, b=b)
@@ -77,15 +61,17 @@ def matmul(a: Any, b: Any) -> Variable:
     # A vector is a matrix of one row on the left, or of one column on the right.
     rows = a if left.ndim > 1 else reshape(a, (1, left.size))
     columns = b if right.ndim > 1 else reshape(b, (right.size, 1))
-    y: Variable = multiply_rows(rows, columns) if right.ndim <= 2 else call(MatMul(), rows, columns)
+    y: Variable = (
+        _multiply_rows(rows, columns) if right.ndim <= 2 else call(MatMul(), rows, columns)
+    )
     shape = y.shape[:-2] + left.shape[-2:-1] + right.shape[1:][-1:]
     return y if y.shape == shape else reshape(y, shape)
 
 
-def multiply_rows(rows: Any, matrix: Any, bias: Any = None) -> Any:
+def _multiply_rows(rows: Any, matrix: Any) -> Any:
     """Multiply (..., K) by (K, N) as one product, so that the matrix's gradient is one too."""
     if rows.ndim == 2:
-        return call(MatMul(), rows, matrix) if bias is None else call(Affine(), rows, matrix, bias)
+        return call(MatMul(), rows, matrix)
     *leading, depth = rows.shape
-    y = multiply_rows(call(Reshape((math.prod(leading), depth)), rows), matrix, bias)
+    y = _multiply_rows(call(Reshape((math.prod(leading), depth)), rows), matrix)
     return call(Reshape((*leading, matrix.shape[1])), y)

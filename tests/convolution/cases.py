@@ -33,7 +33,9 @@ def catalogue(batch):
             yield builders.conv((batch, 17, *bins), 18, (3,) * rank, False, padding=1).labelled(
                 "dense"
             )
-    yield builders.with_epilogue(builders.conv((batch, 3, 5), 4, (2,)), "leaky_relu").labelled("epilogue")
+    yield builders.with_epilogue(builders.conv((batch, 3, 5), 4, (2,)), "leaky_relu").labelled(
+        "epilogue"
+    )
     yield Call("linear", {"input": normal(batch, 3, 5), "weight": normal(4, 5), "bias": normal(4)})
 
 

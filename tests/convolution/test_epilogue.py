@@ -41,7 +41,9 @@ METHODS = {
 }
 
 
-@pytest.mark.parametrize("activation", [*ACTIVATIONS, ("leaky_relu", 0.3), ("leaky_relu", -2)], ids=str)
+@pytest.mark.parametrize(
+    "activation", [*ACTIVATIONS, ("leaky_relu", 0.3), ("leaky_relu", -2)], ids=str
+)
 @pytest.mark.parametrize("call", SMALL, ids=str)
 def test_values_and_derivatives(device, call, activation):
     call = with_epilogue(call, activation)
@@ -55,7 +57,12 @@ def test_values_and_derivatives(device, call, activation):
 @pytest.mark.parametrize("kind", [Formatted, ChannelsLast])
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_in_every_layout(cpu, name, kind, memory_format):
-    for activation, residual in ("relu6", True), ("silu", True), ("leaky_relu", False), (None, True):
+    for activation, residual in (
+        ("relu6", True),
+        ("silu", True),
+        ("leaky_relu", False),
+        (None, True),
+    ):
         call = kind.like(with_epilogue(METHODS[name], activation, residual), memory_format)
         for dtype in ("float32", "float64"):
             assert_matches_reference(call.astype(dtype), cpu)

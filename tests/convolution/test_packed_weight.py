@@ -52,7 +52,9 @@ def assert_stands_for_its_array(call, device, weight):
 @pytest.mark.parametrize("call", WEIGHTED, ids=str)
 def test_every_operator_with_a_weight(device, call, dtype):
     call = call.astype(dtype)
-    assert_stands_for_its_array(call, device, cupyops.PackedWeight(device.put(call.inputs["weight"])))
+    assert_stands_for_its_array(
+        call, device, cupyops.PackedWeight(device.put(call.inputs["weight"]))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -76,7 +78,9 @@ def random_use(rng, array):
 
     def use(weight):
         with cupyops.using_config("memory_format", memory_format):
-            return (cupyops.conv_transpose2d if transposed else cupyops.conv2d)(x, weight, **options)
+            return (cupyops.conv_transpose2d if transposed else cupyops.conv2d)(
+                x, weight, **options
+            )
 
     return use
 
@@ -129,7 +133,9 @@ def test_its_array_cannot_be_changed():
         weight.array = np.zeros((3, 2))
 
 
-@pytest.mark.parametrize("clone", [lambda w: pickle.loads(pickle.dumps(w)), copy.deepcopy, copy.copy])
+@pytest.mark.parametrize(
+    "clone", [lambda w: pickle.loads(pickle.dumps(w)), copy.deepcopy, copy.copy]
+)
 def test_it_pickles_as_its_array(clone):
     x, weight = normal(1, 32, 12, 12), cupyops.PackedWeight(normal(32, 32, 3, 3))
     y = cupyops.conv2d(x, weight)

@@ -142,7 +142,8 @@ def _goes_in_slabs(plan: Plan, layouts: Layouts, x: Array, y: Array, w: Array) -
         return False
     converted = zip((x, y), plan.layouts, layouts, strict=True)
     return x.dtype.char in NARROW or any(
-        wanted != held and _has_channels_last(array) is not None for array, wanted, held in converted
+        wanted != held and _has_channels_last(array) is not None
+        for array, wanted, held in converted
     )
 
 

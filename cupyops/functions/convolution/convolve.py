@@ -257,4 +257,6 @@ def _convolve(
         y = call(kind(Convolution(convolution.window, convolution.groups, last)), *operands)
     else:
         y = call(Activate(last), call(kind(convolution), *operands))
-    return y if batched else as_item(y)
+    if not batched:
+        y = as_item(y)
+    return y

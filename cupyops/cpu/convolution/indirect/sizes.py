@@ -4,11 +4,12 @@ import itertools
 import math
 from typing import NamedTuple, TypeAlias
 
+from cupyops.core.geometry import Triple
 from cupyops.cpu.convolution.correlation import Correlation
 from cupyops.cpu.convolution.tiling import split
 
 # Where a tap's pixel lies from the output's place times the stride, and its place in a filter.
-Tap: TypeAlias = tuple[tuple[int, ...], int]
+Tap: TypeAlias = tuple[Triple, int]
 
 CACHED_WEIGHTS = 64 * 1024  # elements that stay in the second-level cache from block to block
 _TERMS = 576  # taps times channels that are summed in registers
