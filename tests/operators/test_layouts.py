@@ -1,6 +1,7 @@
 """Any array that a user has gives the same bits as a clean copy of it.
 
-The exception is a product by cuBLAS, which may sum in another order for another layout.
+The exceptions are sums. Channels-last arrays have kernels of their own, and cuBLAS may sum in
+another order for another layout, so those are held to the error bound.
 """
 
 from unittest import mock
@@ -11,8 +12,9 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from tests.operators.calls import Call
-from tests.operators.catalogue import CATALOGUE, SPATIAL, takes_integers
+from tests.operators.catalogue import CATALOGUE, SELECTING, SPATIAL, takes_integers
 from tests.operators.checks import assert_close
+from tests.operators.formats import is_dense_in
 from tests.operators.layouts import layouts
 from tests.operators.seeded import normal
 
@@ -36,16 +38,23 @@ def outcome(call, device, arrays):
     return [device.get(result) for result in results]
 
 
+def is_only_channels_last(array):
+    return is_dense_in("channels_last", array) and not is_dense_in("contiguous", array)
+
+
 def assert_layouts_do_not_matter(call, device, arrays, variants):
     """Each of `variants` holds, by name, stand-ins for some of the arrays."""
     clean = {key: device.put(array) for key, array in arrays.items()}
     with mock.patch.object(device.xp, "matmul", wraps=device.xp.matmul) as matmul:
         expected = outcome(call, device, clean)
     through_cublas = device.name == "cuda" and matmul.called
+    selections = len(expected) - len(call.inputs) if call.stem in SELECTING else 0
     for changes in variants:
-        for actual, wanted in zip(outcome(call, device, clean | changes), expected, strict=True):
+        reordered = through_cublas or any(map(is_only_channels_last, changes.values()))
+        pairs = zip(outcome(call, device, clean | changes), expected, strict=True)
+        for number, (actual, wanted) in enumerate(pairs):
             what = f"other {list(changes)}"
-            if through_cublas:
+            if reordered and number >= selections and wanted.dtype.kind == "f":
                 assert actual.dtype == wanted.dtype, what
                 assert_close(actual, wanted, what=what)
             else:

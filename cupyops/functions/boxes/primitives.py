@@ -11,8 +11,10 @@ from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.autograd.selection import ScatterAdd
+from cupyops.core.arrays import Array
 from cupyops.core.dtypes import BOOL, geometry_dtype, index_dtype
 from cupyops.core.geometry import BoxGrid, Selection, Shape, input_shape, output_shape
+from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import BOXES, DATA, Role, roles
 
 
@@ -23,6 +25,9 @@ class BinPooling(Primitive[BoxGrid]):
 
     def results(self, x: Shaped, boxes: Shaped) -> Results:
         return [(self.bins_shape(x, boxes), x.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
 
     def bins_shape(self, x: Shaped, boxes: Shaped) -> Shape:
         """Give the shape of every result."""
@@ -70,6 +75,9 @@ class RoiAverageTranspose(Primitive[BoxGrid]):
     def results(self, gy: Shaped, boxes: Shaped) -> Results:
         grid = self.options
         return [((grid.batch, gy.shape[1] * _planes(grid), *input_shape(grid)), gy.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(RoiAverage(self.options), at.upstream[0], at.operands[1])

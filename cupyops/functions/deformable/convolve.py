@@ -11,6 +11,7 @@ from cupyops.functions.convolution.checks import (
     check_ranks,
     conv_geometry,
 )
+from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.deformable.primitives import DeformConv
 from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
@@ -21,7 +22,7 @@ from cupyops.functions.signatures import Plain, V
 def deform_conv2d(
     input: V | Plain,
     offset: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
@@ -40,7 +41,7 @@ def deform_conv2d(
         Floating-point. The other operands share its dtype.
     offset : array or Variable, shape (N, G * kH * kW * 2, H_out, W_out)
         In pixels. Channels run (offset group, tap, axis), with the axes as ``(dy, dx)``.
-    weight : array or Variable, shape (M, C / groups, kH, kW)
+    weight : array, Variable or PackedWeight, shape (M, C / groups, kH, kW)
     bias : array or Variable, shape (M,), optional
     stride, padding, dilation
         As in `conv2d`.
@@ -68,7 +69,7 @@ def deform_conv2d(
 def deform_conv3d(
     input: V | Plain,
     offset: V | Plain,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None = None,
     stride: Size = 1,
     padding: Padding = 0,
@@ -98,10 +99,11 @@ def _deform_conv(
     input: V | Plain,
     offset: V | Plain,
     mask: V | Plain | None,
-    weight: V | Plain,
+    weight: V | Plain | PackedWeight,
     bias: V | Plain | None,
     *sizes: object,
 ) -> V:
+    weight = unpacked(weight)
     operands = input, offset, mask, weight, bias
     x, p, m, w, b = checked_arrays(function, DeformConv.operands, *operands)
     shapes = (

@@ -10,7 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Result, Results, Shaped
-from cupyops.core.geometry import Deformation, output_shape
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Deformation, Shape, output_shape
+from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
 from cupyops.functions.convolution.primitives import bias_gradient
 
@@ -27,6 +29,9 @@ class DeformConv(Primitive[Deformation]):
 
     def results(self, x: Shaped, offset: Shaped, mask: Any, w: Shaped, bias: Any) -> Results:
         return [((x.shape[0], w.shape[0], *output_shape(self.options.window)), x.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.window.rank)
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         return () if wanted == (BIAS,) else SAMPLED
@@ -50,6 +55,9 @@ class DeformConvGrads(Primitive[Deformation]):
     def results(self, *operands: Shaped) -> Sequence[Result | None]:
         wanted, dtype = self.options.wanted, operands[X].dtype
         return [(operands[index].shape, dtype) if index in wanted else None for index in SAMPLED]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return None if index == WEIGHT else formatted(shape, self.options.window.rank)
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         return (*SAMPLED, GY)

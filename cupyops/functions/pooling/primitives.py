@@ -5,15 +5,18 @@ from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.autograd.selection import Gather, ScatterAdd
+from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT32, INT64, index_dtype, working_dtype
 from cupyops.core.geometry import (
     AdaptiveWindow,
     Average,
     Selection,
+    Shape,
     Window,
     input_shape,
     pooled_shape,
 )
+from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, INDICES, REAL_DATA, roles
 
 
@@ -25,6 +28,9 @@ class MaxPool(Primitive[Window | AdaptiveWindow]):
 
     def results(self, x: Shaped) -> Results:
         return [(pooled_shape(x.shape, self.options), x.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
 
 
 class MaxPoolArgmax(Primitive[Window | AdaptiveWindow]):
@@ -40,6 +46,9 @@ class MaxPoolArgmax(Primitive[Window | AdaptiveWindow]):
         narrow = working_dtype(x.dtype) is FLOAT32
         return [(shape, x.dtype), (shape, index_dtype(self.options.input) if narrow else INT64)]
 
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
+
     def derivative(self, at: Pullback) -> Sequence[Any]:
         selection = Selection(at.operands[0].shape, self.options.rank, self.options)
         return at.apply(ScatterAdd(selection), at.upstream[0], at.kept_results[0], None)
@@ -54,6 +63,9 @@ class AvgPool(Primitive[Average]):
     def results(self, x: Shaped) -> Results:
         return [(pooled_shape(x.shape, self.options.window), x.dtype)]
 
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.window.rank)
+
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(AvgPoolTranspose(self.options), at.upstream[0])
 
@@ -67,6 +79,9 @@ class AvgPoolTranspose(Primitive[Average]):
     def results(self, gy: Shaped) -> Results:
         window = self.options.window
         return [(gy.shape[: -window.rank] + input_shape(window), gy.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.window.rank)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(AvgPool(self.options), at.upstream[0])
@@ -84,6 +99,9 @@ class Unpool(Primitive[Selection]):
     def results(self, x: Shaped, indices: Shaped) -> Results:
         return [(self.options.source, x.dtype)]
 
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
+
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(Gather(self.options), at.upstream[0], at.operands[1], None)
 
@@ -96,3 +114,6 @@ class LastWriters(Primitive[Selection]):
 
     def results(self, indices: Shaped) -> Results:
         return [(indices.shape, INT64)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
