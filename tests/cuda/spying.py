@@ -70,5 +70,6 @@ def cupy_routines():
 
 
 def _copy(source, target):
-    in_order = memory_order(source) == memory_order(target)
-    return Routine("copy" if in_order else "strided copy", source.size)
+    if memory_order(source) != memory_order(target):
+        return Routine("strided copy", source.size)
+    return Routine("copy" if source.dtype == target.dtype else "conversion", source.size)

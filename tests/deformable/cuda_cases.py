@@ -19,6 +19,7 @@ def many_planes(batch, channels):
 
 def channels_last():
     return {
-        "deformable": deform_conv((2, 6, 4, 5), 4, (2, 2), groups=2, offset_groups=3),
+        "deformable": deform_conv((2, 6, 4, 6), 5, (2, 2), offset_groups=3),
+        "deformable groups": deform_conv((2, 6, 4, 5), 4, (2, 2), groups=2),
         "deformable, vectors": deform_conv((2, 8, 3, 3, 4), 3, (2, 1, 2), mask=False),
     }

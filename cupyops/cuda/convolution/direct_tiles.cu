@@ -17,13 +17,16 @@ struct alignas(sizeof(T) * CHANNELS) Weights {
 template <int HEIGHT, int WIDTH, class Visit>
 __device__ __forceinline__ void read_patch(Plane<const T> plane, Index z, const Divisor& height,
                                            const Divisor& width, Index y, Index x, Visit visit) {
-  const long long corner = (static_cast<long long>(z) * height.value + y) * width.value + x;
-  Plane<const T> row{plane.first + corner * plane.step, plane.step};
+  // Offsets take half the registers of pointers. Those of elements outside may wrap round.
+  const unsigned step = plane.step, to_next_row = (width.value - WIDTH) * step;
+  unsigned at = ((unsigned(z) * height.value + y) * width.value + x) * step;
 #pragma unroll
-  for (int j = 0; j < HEIGHT; ++j, row.first += width.value * row.step) {
+  for (int j = 0; j < HEIGHT; ++j, at += to_next_row) {
+    // One comparison for each element, with a bound of zero in a row that is outside.
+    const unsigned bound = within(y + j, height) ? width.value : 0;
 #pragma unroll
-    for (int k = 0; k < WIDTH; ++k) {
-      visit(j, k, within(y + j, height) && within(x + k, width) ? widened(row[k]) : 0);
+    for (int k = 0; k < WIDTH; ++k, at += step) {
+      visit(j, k, unsigned(x + k) < bound ? widened(plane.first[at]) : 0);
     }
   }
 }
@@ -64,21 +67,25 @@ __device__ __forceinline__ void convolve_tiles(const T* __restrict__ source, con
            z += layers.step, tz += layers.tap_step) {
         const Weights* filter =
             reinterpret_cast<const Weights*>(w) + (pair + tz * K * K * packing.tap);
-        Real weights[K * K][CHANNELS];
+        // No two columns share a load, so taking a wide patch's in turn only saves registers.
+#pragma unroll(K > 3 ? 1 : PATCH_WIDTH)
+        for (int k = 0; k < PATCH_WIDTH; ++k) {
+          const int first_tx = TRANSPOSED ? (HALO - k) * S : k;
+          Real weights[COLUMNS][K][CHANNELS];
+          for_each_cell<1, COLUMNS, K>([&](int, int c, int ty) {
+            const Weights loaded = filter[(ty * K + min(first_tx + c, K - 1)) * packing.tap];
 #pragma unroll
-        for (int tap = 0; tap < K * K; ++tap) {
-          const Weights loaded = filter[tap * packing.tap];
-#pragma unroll
-          for (int f = 0; f < CHANNELS; ++f) weights[tap][f] = widened(loaded.of[f]);
-        }
-        const auto use = [&](int j, int k, Real element) {
-          for_each_cell<CHANNELS, ROWS, COLUMNS>([&](int f, int r, int c) {
-            const int ty = TRANSPOSED ? r - (j - HALO) * S : j - r * S;
-            const int tx = TRANSPOSED ? c - (k - HALO) * S : k;
-            if (ty >= 0 && ty < K && tx < K) sums[f][r][c] += element * weights[ty * K + tx][f];
+            for (int f = 0; f < CHANNELS; ++f) weights[c][ty][f] = widened(loaded.of[f]);
           });
-        };
-        read_patch<PATCH_HEIGHT, PATCH_WIDTH>(plane, z, height, width, y, x, use);
+          const auto use = [&](int j, int, Real element) {
+            for_each_cell<CHANNELS, ROWS, COLUMNS>([&](int f, int r, int c) {
+              const int ty = TRANSPOSED ? r - (j - HALO) * S : j - r * S;
+              const bool meets = ty >= 0 && ty < K && (c == 0 || first_tx + c < K);
+              if (meets) sums[f][r][c] += element * weights[c][ty][f];
+            });
+          };
+          read_patch<PATCH_HEIGHT, 1>(plane, z, height, width, y, x + k, use);
+        }
       }
     }
 
