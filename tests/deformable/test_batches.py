@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
+import cupyops
 from tests.deformable import builders
 from tests.operators.checks import assert_close, assert_derivative_is_right, gradients
 
@@ -27,3 +29,17 @@ def test_each_item_of_a_deformable_batch_is_as_if_alone(device, rank, batch):
         assert_close(y[item], y_alone[0])
         for key in alone:
             assert_close(grads[key][item], grads_alone[key][0], what=key)
+
+
+@pytest.mark.parametrize("image", [np.s_[:], 0], ids=["batched", "unbatched"])
+def test_a_packed_weight_stands_for_the_weight(device, image):
+    arrays = builders.deform_conv((2, 4, 5, 6), 3, (2, 2)).put(device)
+    arrays |= {key: arrays[key][image] for key in ("input", "offset", "mask")}
+    x = cupyops.Variable(arrays.pop("input"))
+    outcomes = []
+    for weight in arrays["weight"], cupyops.PackedWeight(arrays["weight"]):
+        y = cupyops.deform_conv2d(x, **arrays | {"weight": weight})
+        with cupyops.using_config("deterministic", True):
+            outcomes.append([y, *cupyops.grad([y], [x])])
+    for plain, packed in zip(*outcomes, strict=True):
+        assert_array_equal(device.get(packed), device.get(plain), strict=True)

@@ -144,9 +144,9 @@ def _deformation(
         raise ValueError(channel_mismatch(function, rank, input, expected, fits))
     stride, padding, dilation = sizes
     groups = channels // weight[1]
-    window, _ = conv_geometry(
+    window = conv_geometry(
         function, rank, input, weight, bias, stride, padding, dilation, groups
-    )
+    ).window
     _check_extent(function, window)
     _check_samples(function, window, input, offset, mask)
     return Deformation(window)
