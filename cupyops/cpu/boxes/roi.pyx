@@ -1,8 +1,10 @@
 """ROI pooling and ROI align, with vectors across channels.
 
 Each task copies the part of the image that its boxes cover to channels-last, for one block of
-channels, and works on that.
+channels, and works on that. So either layout is read and written in place.
 """
+
+import numpy as np
 
 from cupyops.cpu.boxes import planewise
 
@@ -14,6 +16,7 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
 from cupyops.cpu.runtime.boundary cimport (
+    LONGEST_SCATTER,
     advanced,
     data,
     is_double,
@@ -23,18 +26,21 @@ from cupyops.cpu.runtime.boundary cimport (
     stage_as,
     store,
 )
-from cupyops.cpu.runtime.channels_last cimport (
-    Region,
-    block_width,
-    clear,
-    load_pixels,
-    pixels_in,
-    store_pixels,
-)
+from cupyops.cpu.runtime.channels_last cimport Region, block_width, clear, pixels_in
 from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
+from cupyops.cpu.runtime.feature_maps cimport (
+    Pitches,
+    add_block,
+    load_map,
+    pitches_of,
+    position,
+    read_block,
+    stage_map,
+    write_block,
+)
 from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
-from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, doubles, floats, real
+from cupyops.cpu.simd.loops cimport Ahead, Bins, Index, Loops, Span, doubles, floats, real
 
 cnp.import_array()
 
@@ -64,7 +70,12 @@ def roi_average_transpose(gy, boxes, grid, gx):
     cdef BinTable table = BinTable(boxes, grid)
     # A position-sensitive plane has one bin of each box.
     cdef Index terms = table.images.most if grid.position_sensitive else table.most_terms()
-    cdef ndarray bins = load_to_add(gy, terms), images = stage_as(gx, PyArray_TYPE(bins))
+    cdef ndarray bins, images
+    if grid.position_sensitive or terms > LONGEST_SCATTER:
+        bins = load_to_add(gy, terms)
+        images = stage_as(gx, PyArray_TYPE(bins))
+    else:
+        bins, images = load_map(gy), stage_map(gx)
     if grid.position_sensitive:
         planewise.spread(table, bins, images)
     elif is_double(images):
@@ -76,32 +87,41 @@ def roi_average_transpose(gy, boxes, grid, gx):
 
 cdef void _pool_boxes(x, boxes, grid, ndarray y, ndarray argmax) except *:
     cdef BinTable table = BinTable(boxes, grid)
-    cdef ndarray images = load(x), bins = stage(y)
-    # The loops keep an index in a lane like its value's.
-    cdef ndarray indices = stage_as(argmax, cnp.NPY_INT64) if is_double(images) else stage(argmax)
+    cdef ndarray bins, indices = None
     if grid.position_sensitive:
-        planewise.average(table, images, bins)
-    elif is_double(images):
-        _run(doubles, CropPooling(table, images, bins, indices, False))
-    elif indices is None or PyArray_TYPE(indices) == cnp.NPY_INT32:
-        _run(floats, CropPooling(table, images, bins, indices, False))
+        bins = stage(y)
+        planewise.average(table, load(x), bins)
+    elif is_double(y):
+        # The loops keep an index in a lane like its value's.
+        bins = stage_map(y)
+        indices = None if argmax is None else np.empty_like(bins, np.int64)
+        _run(doubles, CropPooling(table, load_map(x), bins, indices, False))
+    elif argmax is None or PyArray_TYPE(argmax) == cnp.NPY_INT32:
+        bins, indices = stage_map(y), stage_map(argmax)
+        _run(floats, CropPooling(table, load_map(x), bins, indices, False))
     else:
-        planewise.search(table, images, bins, indices)
+        bins, indices = stage(y), stage(argmax)
+        planewise.search(table, load(x), bins, indices)
     store(bins, y)
     store(indices, argmax)
 
 
 @cython.final
 cdef class CropPooling:
-    """Moves values from the `images` to the `bins`, or back if `backward`."""
+    """Moves values from the `images` to the `bins`, or back if `backward`.
+
+    Each may be in either layout, and `argmax` is in that of the bins.
+    """
 
     cdef BinTable table
     cdef Team team
     cdef bint backward
     cdef Index channels
+    cdef tuple arrays  # which keep the pointers valid
     cdef void* images
     cdef void* bins
     cdef void* argmax
+    cdef Pitches in_images, in_bins
     cdef void* weights
     cdef const Index* order
     cdef vector[Span] blocks
@@ -111,7 +131,9 @@ cdef class CropPooling:
 
     def __init__(self, BinTable table, ndarray images, ndarray bins, ndarray argmax, bint backward):
         self.table, self.backward, self.channels = table, backward, images.shape[1]
+        self.arrays = images, bins, argmax
         self.images, self.bins, self.argmax = data(images), data(bins), data(argmax)
+        self.in_images, self.in_bins = pitches_of(images), pitches_of(bins)
         self.order = table.images.order
         self.team = team_for(4 * PyArray_SIZE(bins) + backward * PyArray_SIZE(images), images)
 
@@ -199,40 +221,75 @@ cdef void _pool_crop(const Loops[real]* simd, CropPooling call, Index task) noex
     cdef real* pixels = <real*>mine(call.pixels)
     cdef real* values = <real*>mine(call.bin_values)
     cdef real* indices = <real*>mine(call.bin_indices) if call.argmax else NULL
-    cdef Index first = (crop.image * call.channels + block.start) * volume(call.table.size)
-    if pixels_in(crop.region):
-        load_pixels(simd, <real*>call.images + first, call.table.size, block.count, crop.region,
-                    pixels, block.count)
+    _copy_crop(simd, call, crop, block, pixels, False)
 
-    cdef Index i, count = volume(call.table.count)
+    cdef Index i, first, count = volume(call.table.count)
     cdef Bins bins
     for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
         bins = call.bins_of(call.order[i], crop.region)
-        first = (call.order[i] * call.channels + block.start) * count
-        bins.ahead[0] = <real*>call.bins + first
-        bins.ahead[1] = advanced(<real*>call.argmax, first)
+        first = position(call.in_bins, call.order[i], block.start, 0)
+        bins.ahead[0] = _prefetch_bins(call, <real*>call.bins + first, block.count)
+        bins.ahead[1] = _prefetch_bins(call, advanced(<real*>call.argmax, first), block.count)
         if call.table.weighted:
             simd.bin_averages(bins, block.count, call.table.pixels.data(), <real*>call.weights,
                               pixels, values)
         else:
             simd.bin_maxima(bins, block.count, pixels, values, indices)
-        simd.transpose(count, block.count, values, block.count, <real*>call.bins + first, count)
+        write_block(simd, values, block.count, block.count, count, <real*>call.bins + first,
+                    call.in_bins)
         if indices:
-            simd.transpose(count, block.count, indices, block.count, <real*>call.argmax + first,
-                           count)
+            write_block(simd, indices, block.count, block.count, count, <real*>call.argmax + first,
+                        call.in_bins)
+
+
+cdef void* _prefetch_bins(CropPooling call, real* first, Index channels) noexcept nogil:
+    """Give a block of a box's bins to the loops to fetch, if it is one run. Otherwise, fetch it."""
+    if first == NULL or call.in_bins.pixel == 1 or channels == call.channels:
+        return first
+    cdef Ahead ahead
+    ahead.restart(1)
+    add_block(&ahead, first, call.in_bins, channels, volume(call.table.count))
+    ahead.fetch(1)
+    return NULL
+
+
+cdef void _copy_crop(
+    const Loops[real]* simd, CropPooling call, Crop crop, Span block, real* pixels, bint back
+) noexcept nogil:
+    """Copy a block of a crop from its image to `pixels`, or back."""
+    cdef const Index* size = call.table.size
+    cdef Region region = crop.region
+    cdef Index z, y, pixel, rows = region.y.count, count = region.x.count
+    cdef real* image
+    if pixels_in(region) == 0:
+        return
+    if count == size[2]:  # whole rows are one run
+        rows, count = 1, rows * count
+    for z in range(region.z.start, region.z.start + region.z.count):
+        for y in range(region.y.start, region.y.start + rows):
+            pixel = (z * size[1] + y) * size[2] + region.x.start
+            image = <real*>call.images + position(call.in_images, crop.image, block.start, pixel)
+            if back:
+                write_block(simd, pixels, block.count, block.count, count, image, call.in_images)
+            else:
+                read_block(simd, image, call.in_images, block.count, count, pixels, block.count)
+            pixels += count * block.count
 
 
 cdef void _spread_image(const Loops[real]* simd, CropPooling call, Index task) noexcept nogil:
     cdef Span block = call.blocks[take_digit(&task, call.blocks.size())]
-    cdef const Index* size = call.table.size
-    cdef real* gx = <real*>call.images + (task * call.channels + block.start) * volume(size)
+    cdef real* gx = <real*>call.images + position(call.in_images, task, block.start, 0)
     cdef real* pixels = <real*>mine(call.pixels)
     cdef real* values = <real*>mine(call.bin_values)
     cdef Index i, j, count = volume(call.table.count)
-    cdef real* gy = <real*>call.bins + block.start * count
+    cdef real* gy = <real*>call.bins + position(call.in_bins, 0, block.start, 0)
     cdef Bins bins
     cdef Crop crop
-    clear(gx, block.count * volume(size))
+    if call.in_images.pixel == 1:
+        clear(gx, block.count * volume(call.table.size))
+    else:
+        for i in range(volume(call.table.size)):
+            clear(gx + i * call.channels, block.count)
     for j in range(call.first_crop[task], call.first_crop[task + 1]):
         crop = call.crops[j]
         if pixels_in(crop.region) == 0:
@@ -240,13 +297,14 @@ cdef void _spread_image(const Loops[real]* simd, CropPooling call, Index task) n
         if j == call.first_crop[task]:
             clear(pixels, pixels_in(crop.region) * block.count)
         else:
-            load_pixels(simd, gx, size, block.count, crop.region, pixels, block.count)
+            _copy_crop(simd, call, crop, block, pixels, False)
         for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
-            simd.transpose(block.count, count, gy + call.order[i] * call.channels * count, count,
-                           values, block.count)
+            read_block(simd, gy + call.order[i] * call.in_bins.image, call.in_bins, block.count,
+                       count, values, block.count)
             bins = call.bins_of(call.order[i], crop.region)
             if i + 1 < crop.boxes.start + crop.boxes.count:
-                bins.ahead[0] = gy + call.order[i + 1] * call.channels * count
+                bins.ahead[0] = _prefetch_bins(call, gy + call.order[i + 1] * call.in_bins.image,
+                                               block.count)
             simd.spread_bins(bins, block.count, call.table.pixels.data(), <real*>call.weights,
                              values, pixels)
-        store_pixels(simd, pixels, block.count, block.count, crop.region, gx, size)
+        _copy_crop(simd, call, crop, block, pixels, True)

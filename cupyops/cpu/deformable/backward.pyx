@@ -29,13 +29,22 @@ from cupyops.cpu.runtime.boundary cimport (
     data,
     empty,
     is_double,
-    load,
     load_as,
     stage,
     store,
 )
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
+from cupyops.cpu.runtime.feature_maps cimport (
+    Pitches,
+    add_block,
+    load_map,
+    pitches_of,
+    position,
+    read_block,
+    stage_map,
+    write_block,
+)
 from cupyops.cpu.runtime.partials cimport ENOUGH_TASKS, add_up, chunk_count, partials_for
 from cupyops.cpu.runtime.team cimport Scratch, mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, Steps, real
@@ -54,6 +63,7 @@ cdef struct Scatter:
     void* goffset
     void* gmask
     Scratch pixels
+    Pitches gx_pitches
 
 
 def grads(x, offset, mask, w, gy, deformation, *results):
@@ -66,12 +76,14 @@ def grads(x, offset, mask, w, gy, deformation, *results):
     # The scatter's tasks are whole blocks, so a lone block is better as two.
     width = WIDEST_BLOCK if len(x) * x.shape[1] > WIDEST_BLOCK else WIDEST_BLOCK // 2
     cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, width)
-    cdef ndarray gx, goffset, gmask, gw
-    gx, goffset, gmask, gw = staged = [stage(result) for result in results]
+    cdef ndarray gx, goffset, gmask, gw, upstream = load_map(gy)
+    sampler.output_pitches = pitches_of(upstream)
+    staged = [stage_map(results[0]), *[stage(result) for result in results[1:]]]
+    gx, goffset, gmask, gw = staged
     if is_double(x):
-        _all_grads(doubles, sampler, load(gy), gx, goffset, gmask, gw)
+        _all_grads(doubles, sampler, upstream, gx, goffset, gmask, gw)
     else:
-        _all_grads(floats, sampler, load(gy), gx, goffset, gmask, gw)
+        _all_grads(floats, sampler, upstream, gx, goffset, gmask, gw)
         for image in () if gx is None else crowded_images(sampler):
             _grad_in_float64(x, offset, mask, w, gy, deformation, slice(image, image + 1), gx)
     for values, result in zip(staged, results):
@@ -118,6 +130,7 @@ cdef void _sample_grads(
         shares, first_block.data(), sampler.team.steps(sampler.filters, 1, sampler.weight_pitch),
         weight_rows(simd, sampler), data(gy), data(gx), data(offset_sums), data(mask_sums),
         sampler.team.scratch((sampler.plane + 1) * widest * (gx is not None)),
+        pitches_of(sampler.x if gx is None else gx),
     )
     cdef int threads = min(sampler.team.threads, owners * shares)
     for i in prange(owners * shares, nogil=True, num_threads=threads, schedule="dynamic"):
@@ -152,8 +165,9 @@ cdef void _scatter_share(
             sampler.find_tile(image * sampler.tiles_per_image() + number, &tile)
             _scatter_tile(simd, sampler, scatter, &tile, block, share, pixels)
         if pixels:
-            gx = <real*>scatter.gx + (image * sampler.channels + block.channel) * sampler.plane
-            simd.transpose(sampler.plane, block.width, pixels, block.width, gx, sampler.plane)
+            gx = <real*>scatter.gx + position(scatter.gx_pitches, image, block.channel, 0)
+            write_block(simd, pixels, block.width, block.width, sampler.plane, gx,
+                        scatter.gx_pitches)
 
 
 cdef void _scatter_tile(
@@ -185,13 +199,14 @@ cdef real* _load_outputs(
     const DeformableLoops[real]* simd, Sampler sampler, real* gy, Tile* tile, Block block,
     Ahead* ahead,
 ) noexcept nogil:
-    """Copy a tile of gy to channels-last. In place, its planes could all share one cache set."""
+    """Copy a tile of gy. In place, its planes or its pixels could all share one cache set."""
     cdef real* outputs = <real*>mine(sampler.tile_outputs)
     cdef Index count = tile.pixels.count, left = sampler.pixels - tile.pixels.start - count
+    cdef Pitches pitches = sampler.output_pitches
     gy += sampler.in_outputs(tile, block)
-    simd.transpose(sampler.filters, count, gy, sampler.pixels, outputs, sampler.filter_pitch)
+    read_block(simd, gy, pitches, sampler.filters, count, outputs, sampler.filter_pitch)
     ahead.restart(count * sampler.filters * sampler.taps * block.width)
-    ahead.add(gy + count, min(count, left), sampler.filters, sampler.pixels)
+    add_block(ahead, gy + count * pitches.pixel, pitches, sampler.filters, min(count, left))
     return outputs
 
 

@@ -13,8 +13,9 @@ from cupyops.cpu.deformable.sampler cimport (
     sample_tile,
     weight_rows,
 )
-from cupyops.cpu.runtime.boundary cimport data, is_double, load, stage, store
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, store
 from cupyops.cpu.runtime.channels_last cimport clear
+from cupyops.cpu.runtime.feature_maps cimport add_block, pitches_of, stage_map, write_block
 from cupyops.cpu.runtime.team cimport mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Steps, real
 
@@ -23,7 +24,8 @@ import_array()
 
 def convolve(x, offset, mask, w, bias, deformation, y):
     cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, WIDEST_BLOCK)
-    cdef ndarray values = stage(y)
+    cdef ndarray values = stage_map(y)
+    sampler.output_pitches = pitches_of(values)
     if is_double(values):
         _convolve(doubles, sampler, load(bias), values)
     else:
@@ -73,8 +75,8 @@ cdef void _convolve_tile(
         last = (block.channel + block.width) % sampler.group_channels == 0
         if last:
             ahead.restart(tile.pixels.count * sampler.filters * sampler.taps * block.width)
-            ahead.add(y + sampler.in_outputs(&tile, block), tile.pixels.count, sampler.filters,
-                      sampler.pixels)
+            add_block(&ahead, y + sampler.in_outputs(&tile, block), sampler.output_pitches,
+                      sampler.filters, tile.pixels.count)
         simd.product(tile.pixels.count, sampler.filters,
                      Steps(steps.at, sampler.taps * block.width),
                      sample_tile(simd, sampler, &tile, block), sampler.sample_pitch,
@@ -85,5 +87,5 @@ cdef void _convolve_tile(
         for j in range(tile.pixels.count if bias else 0):
             for m in range(sampler.filters):
                 outputs[j * pitch + m] += bias[block.group * sampler.filters + m]
-        simd.transpose(tile.pixels.count, sampler.filters, outputs, pitch,
-                       y + sampler.in_outputs(&tile, block), sampler.pixels)
+        write_block(simd, outputs, pitch, sampler.filters, tile.pixels.count,
+                    y + sampler.in_outputs(&tile, block), sampler.output_pitches)

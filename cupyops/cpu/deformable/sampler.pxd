@@ -4,6 +4,7 @@ from numpy cimport ndarray
 
 from cupyops.cpu.deformable.loops cimport DeformableLoops, Tap
 from cupyops.cpu.runtime.counting cimport ceil_div
+from cupyops.cpu.runtime.feature_maps cimport Pitches, position
 from cupyops.cpu.runtime.team cimport Scratch, Team
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
@@ -29,6 +30,7 @@ cdef class Sampler:
     cdef void* offsets
     cdef void* masks
     cdef void* images  # the input, channels-last, once `copy_images` has run
+    cdef Pitches output_pitches  # of y or gy, which the caller sets
     cdef Team team
     cdef Index rank, batch, channels, groups, offset_groups
     cdef Index group_channels, filters  # in one group
@@ -61,8 +63,8 @@ cdef class Sampler:
         return (image * self.channels + block.channel) * (self.plane + 1)
 
     cdef inline Index in_outputs(self, Tile* tile, Block block) noexcept nogil:
-        cdef Index group = tile.image * self.groups + block.group
-        return group * self.filters * self.pixels + tile.pixels.start
+        return position(self.output_pitches, tile.image, block.group * self.filters,
+                        tile.pixels.start)
 
 
 cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *

@@ -1,7 +1,7 @@
 """The operands, geometry and layouts that forward and backward share.
 
-Channels go in blocks, each within one group and one offset group. The input is copied to
-channels-last, a block at a time. A tile of samples has a row per output pixel, and in it a block's
+Channels go in blocks, each within one group and one offset group. The input, in either layout,
+is copied to channels-last blocks. A tile of samples has a row per output pixel, and in it a block's
 channels for each tap in turn. The weights are reordered to match.
 """
 
@@ -12,6 +12,7 @@ from numpy cimport import_array
 from cupyops.cpu.runtime.boundary cimport advanced, data, load
 from cupyops.cpu.runtime.channels_last cimport block_width, clear
 from cupyops.cpu.runtime.counting cimport skewed, take_block, take_digit, volume
+from cupyops.cpu.runtime.feature_maps cimport load_map, pitches_of, read_block
 from cupyops.cpu.runtime.team cimport mine, team_for
 
 import_array()
@@ -24,7 +25,7 @@ cdef enum:
 cdef class Sampler:
     def __init__(self, x, offset, mask, w, deformation, Index widest):
         window = deformation.window
-        self.x, self.offset, self.mask, self.w = load(x), load(offset), load(mask), load(w)
+        self.x, self.offset, self.mask, self.w = load_map(x), load(offset), load(mask), load(w)
         self.offsets, self.masks = data(self.offset), data(self.mask)
         self.rank, self.size, self.outputs = window.rank, window.input, window.output
         self.kernel, self.stride = window.kernel, window.stride
@@ -83,14 +84,15 @@ cdef class Sampler:
 cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *:
     sampler.images = sampler.team.shared(sampler.batch * sampler.channels * (sampler.plane + 1))
     cdef real* x = <real*>data(sampler.x)
+    cdef Pitches pitches = pitches_of(sampler.x)
     cdef Index task, tasks = sampler.batch * sampler.blocks.size()
     tasks *= ceil_div(sampler.plane + 1, COPY_BLOCK)
     for task in prange(tasks, nogil=True, num_threads=sampler.team.threads):
-        _copy_block(simd, sampler, x, task)
+        _copy_block(simd, sampler, x, pitches, task)
 
 
 cdef void _copy_block(
-    const DeformableLoops[real]* simd, Sampler sampler, real* x, Index task
+    const DeformableLoops[real]* simd, Sampler sampler, real* x, Pitches pitches, Index task
 ) noexcept nogil:
     cdef Span pixels = take_block(&task, COPY_BLOCK, sampler.plane + 1)
     cdef Block block = sampler.blocks[take_digit(&task, sampler.blocks.size())]
@@ -98,9 +100,8 @@ cdef void _copy_block(
     if pixels.start + pixels.count > sampler.plane:
         clear(image + sampler.plane * block.width, block.width)
         pixels.count -= 1
-    x += (task * sampler.channels + block.channel) * sampler.plane
-    simd.transpose(block.width, pixels.count, x + pixels.start, sampler.plane,
-                   image + pixels.start * block.width, block.width)
+    read_block(simd, x + position(pitches, task, block.channel, pixels.start), pitches, block.width,
+               pixels.count, image + pixels.start * block.width, block.width)
 
 
 cdef real* weight_rows(const DeformableLoops[real]* simd, Sampler sampler) except NULL:

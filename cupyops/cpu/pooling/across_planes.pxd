@@ -5,4 +5,6 @@ from cupyops.cpu.pooling.loops cimport Reduction
 
 
 cdef bint suits(Reduction reduction, const Axis* axes, ndarray x) noexcept
-cdef void pool(Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *
+cdef void pool(
+    Reduction reduction, const Axis* axes, double divisor, ndarray x, ndarray y, ndarray argmax
+) except *

@@ -22,6 +22,7 @@ cdef struct PlanePooling:
     Index planes, inputs, outputs
     const Index* pixels  # with `ones`, these make a weighted sum a plain one; NULL for a maximum
     void* ones
+    double divisor
     void* x
     void* y
     void* argmax
@@ -43,7 +44,7 @@ cdef bint suits(Reduction reduction, const Axis* axes, ndarray x) noexcept:
 
 
 cdef void pool(
-    Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax
+    Reduction reduction, const Axis* axes, double divisor, ndarray x, ndarray y, ndarray argmax
 ) except *:
     """Pool the planes of a dense `x` into `y`, and `argmax` if the reduction has one."""
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
@@ -59,6 +60,7 @@ cdef void pool(
         call.bins.count[axis], call.bins.spans[axis] = axes[axis].outputs, spans
         call.bins.pitch[axis] = call.bins.image_pitch[axis] = call.inputs
         call.inputs, call.outputs = call.inputs * axes[axis].size, call.outputs * axes[axis].outputs
+    call.divisor = divisor
     call.planes = PyArray_SIZE(x) // call.inputs
     call.x, call.y, call.argmax = data(x), data(y), data(argmax)
     call.input_block = team.scratch(call.inputs * PLANES)
@@ -87,13 +89,16 @@ cdef void _pool_block(const Loops[real]* simd, PlanePooling* call, Span planes) 
     cdef real* x = <real*>mine(call.input_block)
     cdef real* y = <real*>mine(call.output_block)
     cdef real* indices = <real*>mine(call.index_block) if call.argmax else NULL
-    cdef Index width, out
+    cdef real divisor = <real>call.divisor
+    cdef Index i, width, out
     while planes.count:
         width, out = block_width(planes.count, PLANES), planes.start * call.outputs
         simd.transpose(width, call.inputs, <real*>call.x + planes.start * call.inputs, call.inputs,
                        x, width)
         if call.pixels:
             simd.bin_averages(call.bins, width, call.pixels, <real*>call.ones, x, y)
+            for i in range(call.outputs * width if divisor != 1 else 0):
+                y[i] /= divisor
         else:
             simd.bin_maxima(call.bins, width, x, y, indices)
         simd.transpose(call.outputs, width, y, width, <real*>call.y + out, call.outputs)

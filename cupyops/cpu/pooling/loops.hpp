@@ -1,6 +1,7 @@
 // The table of vector loops for pooling.
 #pragma once
 
+#include "pixels.hpp"
 #include "reducing.hpp"
 #include "simd/loops.hpp"
 
@@ -10,6 +11,7 @@ template <class T>
 struct PoolingLoops : Loops<T> {
   LOOP(pool_columns);
   LOOP(pool_rows);
+  LOOP(pool_pixels);
 };
 
 }  // namespace cupyops

@@ -1,6 +1,7 @@
 """Max pooling."""
 
 from cupyops.core.dtypes import TRAITS
+from cupyops.cpu.pooling.slabs import by_windows
 
 cimport numpy as cnp
 from cython.parallel cimport prange
@@ -16,16 +17,19 @@ from libc.stdint cimport (
 )
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
+from cupyops.cpu.pooling cimport pixelwise
 from cupyops.cpu.pooling.axes cimport Axis, reach, read_axes, window_at
 from cupyops.cpu.pooling.loops cimport Reduction
 from cupyops.cpu.pooling.separable cimport (
     LONGEST_FLOAT32_WINDOW,
     LONGEST_TILE,
+    is_large_float16,
     join_whole_axes,
     pool,
 )
-from cupyops.cpu.runtime.boundary cimport data, is_double, load, stage, stage_as, store
+from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_as, stage, stage_as, store
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block, take_digit, volume
+from cupyops.cpu.runtime.feature_maps cimport by_pixel, is_channels_last
 from cupyops.cpu.runtime.search cimport argmax_in, number
 from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Index, Span
@@ -43,6 +47,34 @@ def max_pool(x, window, y):
 cpdef max_pool_argmax(x, window, y, argmax):
     cdef Axis axes[3]
     read_axes(window, axes)
+    if is_channels_last(x, window.rank) and _suits_pixels(axes, x, argmax):
+        _pool_pixels(axes, by_pixel(x), by_pixel(y), by_pixel(argmax))
+    elif is_large_float16(x):
+        for part, planes, maxima, indices in by_windows(window, x, y, argmax):
+            read_axes(part, axes)
+            _pool_planes(axes, planes, maxima, indices)
+    else:
+        _pool_planes(axes, x, y, argmax)
+
+
+cdef inline Reduction _reduction(ndarray argmax) noexcept:
+    return Reduction.Maximum if argmax is None else Reduction.Argmax
+
+
+cdef bint _suits_pixels(const Axis* axes, ndarray x, ndarray argmax) noexcept:
+    cdef bint fits_lanes = argmax is None or is_double(x) or PyArray_TYPE(argmax) == cnp.NPY_INT32
+    return cnp.PyArray_ISFLOAT(x) and fits_lanes and pixelwise.suits(axes)
+
+
+cdef void _pool_pixels(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
+    cdef int dtype = PyArray_TYPE(x)
+    cdef ndarray maxima = stage_as(y, dtype), indices = stage(argmax)
+    pixelwise.pool(_reduction(argmax), axes, NULL, load_as(x, dtype), None, maxima, indices)
+    store(maxima, y)
+    store(indices, argmax)
+
+
+cdef void _pool_planes(Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
     cdef ndarray planes = load(x), maxima = stage(y), indices
     cdef bint vectorised = cnp.PyArray_ISFLOAT(planes)
     if vectorised:
@@ -50,8 +82,7 @@ cpdef max_pool_argmax(x, window, y, argmax):
         vectorised = is_double(planes) or _fits_float32_lanes(axes, argmax)
     if vectorised:
         indices = stage(argmax)
-        pool(Reduction.Maximum if argmax is None else Reduction.Argmax, axes, planes, maxima,
-             indices)
+        pool(_reduction(argmax), axes, 1, planes, maxima, indices)
     else:
         indices = stage_as(argmax, cnp.NPY_INT64)
         _search(axes, planes, maxima, indices)

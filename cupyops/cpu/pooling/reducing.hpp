@@ -66,7 +66,7 @@ INLINE void with_reduction(Reduction reduction, Body body) {
 template <class T, Reduction Kind>
 struct ColumnPooling {
   static constexpr int lanes = kLanes<T>;
-  static constexpr Index kLongestSum = 64 * lanes;
+  static constexpr Index kShortSum = 16 * lanes, kLongestSum = 64 * lanes;
   Windows windows;
   Index width;
   const T* from;
@@ -208,11 +208,35 @@ struct ColumnPooling {
            sum_along(in, {span.start + half, span.count - half});
   }
 
+  // The sums of `along`, for a vector of rows at once. Short rows would spend their time looping.
+  INLINE Vector<T> sum_rows(const T* in, Span span) const {
+    const Index last = span.start + span.count - lanes, lead = max(lanes * pitch, kLead<T>);
+    Vector<T> sums[lanes];
+    UNROLL for (int i = 0; i < lanes; ++i) sums[i] = load(in + i * pitch + span.start);
+    Index j = span.start + lanes;
+    for (; j < last; j += lanes) {
+      UNROLL for (int i = 0; i < lanes; ++i) {
+        prefetch(in, i * pitch + j + lead);
+        sums[i] += load(in + i * pitch + j);
+      }
+    }
+    const Integers<T> fresh = iota<T>() >= Integer<T>(j - last);
+    UNROLL for (int i = 0; i < lanes; ++i) {
+      prefetch(in, i * pitch + last + lead);
+      sums[i] += keep<T>(fresh, load(in + i * pitch + last));
+    }
+    return sum_each<T, lanes>(sums);
+  }
+
   void reduce_long(Index rows) const {
     for (Index row = 0; row < rows; row += lanes) {
       const Index height = min(lanes, rows - row);
       for (Index j = 0; j < windows.count; ++j) {
         const Span span = windows.spans[j];
+        if (Kind == Reduction::Sum && height == lanes && span.count <= kShortSum) {
+          write_down({sum_rows(from + row * pitch, span)}, row, height, j);
+          continue;
+        }
         Vector<T> sums[lanes];
         for (Index i = height; i < lanes; ++i) sums[i] = Vector<T>{};
         for (Index i = 0; i < height; ++i) {
@@ -314,7 +338,7 @@ void pool_columns(Reduction reduction, const Windows& windows, Index rows, Index
 // Pools `count` rows into one. The compiler unrolls the loop where `count` is a constant.
 template <class T, Reduction Kind>
 INLINE void pool_into_row(Index count, Index width, const T* from, const T* from_index, Index first,
-                          Index step, T* to, T* to_index, Index out) {
+                          Index step, T divisor, T* to, T* to_index, Index out) {
   const auto pool_at = [&](Index j) INLINED {
     const auto index = [&](Index at) INLINED {
       return Kind == Reduction::Argmax ? (Integers<T>)load(from_index + at) : Integers<T>{};
@@ -323,6 +347,7 @@ INLINE void pool_into_row(Index count, Index width, const T* from, const T* from
     Pool<T, Kind> pool;
     if (count > 0) pool = {load(from + at), index(at)};
     for (Index i = 1; i < count; ++i) at += step, pool.add(load(from + at), index(at));
+    if (Kind == Reduction::Sum && divisor != 1) pool.value /= divisor;
     return pool;
   };
   if (width < kLanes<T>) return pool_at(0).write(to, to_index, out, width);
@@ -331,17 +356,18 @@ INLINE void pool_into_row(Index count, Index width, const T* from, const T* from
   pool_at(last).write(to, to_index, out + last);
 }
 
-// Pools whole rows together. `from` is readable up to a whole vector.
+// Pools whole rows together, and divides a sum. `from` is readable up to a whole vector.
 template <class T>
 void pool_rows(Reduction reduction, const Windows& windows, Index width, const T* from,
-               const T* from_index, Index from_pitch, T* to, T* to_index, Index to_pitch) {
+               const T* from_index, Index from_pitch, T divisor, T* to, T* to_index,
+               Index to_pitch) {
   const Span* spans = windows.spans;
   const Index outputs = windows.count, step = windows.dilation * from_pitch;
   with_reduction(reduction, [&](auto kind) INLINED {
     for (Index i = 0; i < outputs; ++i) {
       const auto pool = [&](Index count) INLINED {
         pool_into_row<T, kind>(count, width, from, from_index, spans[i].start * from_pitch, step,
-                               to, to_index, i * to_pitch);
+                               divisor, to, to_index, i * to_pitch);
       };
       const Index count = spans[i].count;
       count >= 1 && count <= 5 ? with_constant<5>(count, pool) : pool(count);

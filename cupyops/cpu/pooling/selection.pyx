@@ -1,13 +1,22 @@
-"""Reading and writing through stored indices. Every index is checked before it is used."""
+"""Reading and writing through stored indices. Every index is checked before it is used.
+
+The array that the indices point into decides the layout. If it is channels-last, `pixel_selection`
+does the work.
+"""
 
 import math
 
+from cupyops.cpu.pooling.slabs import by_planes
+
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
 
+from cupyops.cpu.pooling cimport pixel_selection
+from cupyops.cpu.pooling.indices cimport index_at, inside, total, word
+from cupyops.cpu.pooling.separable cimport is_large_float16
 from cupyops.cpu.runtime.boundary cimport (
     LONGEST_SCATTER,
     data,
@@ -21,21 +30,12 @@ from cupyops.cpu.runtime.boundary cimport (
     store,
 )
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block
+from cupyops.cpu.runtime.feature_maps cimport by_pixel, is_channels_last, load_map
 from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 cnp.import_array()
-
-ctypedef fused word:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-
-ctypedef fused total:
-    float
-    double
 
 cdef enum:
     # Channels that go through an image's boxes together, so that each box is one long read.
@@ -64,21 +64,18 @@ cdef class Layout:
             self.images = ImageOrder(boxes, source[0])
 
 
-cdef inline Index _index_at(const void* indices, bint narrow, Index i) noexcept nogil:
-    """The compiler lifts the choice of width out of the loops that call this."""
-    return (<const int32_t*>indices)[i] if narrow else (<const int64_t*>indices)[i]
-
-
-cdef inline bint _inside(Index i, Index size) noexcept nogil:
-    return <size_t>i < <size_t>size
-
-
 def gather(x, indices, boxes, selection, y):
-    _move(Layout(indices, boxes, selection), x, y, False)
+    if is_channels_last(x, selection.rank):
+        pixel_selection.gather(by_pixel(x), by_pixel(indices), boxes, by_pixel(y))
+    else:
+        _move(Layout(indices, boxes, selection), x, y, False)
 
 
 def unpool(x, indices, selection, y):
-    _move(Layout(indices, None, selection), x, y, True)
+    if is_channels_last(y, selection.rank):
+        pixel_selection.unpool(by_pixel(x), by_pixel(indices), by_pixel(y))
+    else:
+        _move(Layout(indices, None, selection), x, y, True)
 
 
 cdef void _move(Layout layout, ndarray given, ndarray result, bint outward) except *:
@@ -117,8 +114,8 @@ cdef void _read_plane(Layout layout, Index first, word* x, word* y) noexcept nog
     cdef bint narrow = layout.narrow
     cdef Index j, at, size = layout.size
     for j in range(layout.picks):
-        at = _index_at(indices, narrow, first + j)
-        y[j] = x[at] if _inside(at, size) else 0
+        at = index_at(indices, narrow, first + j)
+        y[j] = x[at] if inside(at, size) else 0
 
 
 cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept nogil:
@@ -127,15 +124,30 @@ cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept no
     cdef Index j, at, size = layout.size
     memset(y, 0, size * sizeof(word))
     for j in range(layout.picks):
-        at = _index_at(indices, narrow, first + j)
-        if _inside(at, size):
+        at = index_at(indices, narrow, first + j)
+        if inside(at, size):
             y[at] = x[j]
 
 
 def scatter_add(gy, indices, boxes, selection, gx):
-    cdef Layout layout = Layout(indices, boxes, selection)
-    window = selection.window
-    cdef Index count = layout.picks // layout.size if window is None else _most_windows(window)
+    source, rank, window = selection
+    cdef Index count
+    if window is None:
+        count = math.prod(indices.shape[-rank:]) // math.prod(source[-rank:])
+    else:
+        count = _most_windows(window)
+    if is_channels_last(gx, rank):
+        pixel_selection.scatter_add(by_pixel(gy), by_pixel(indices), boxes, window, count,
+                                    by_pixel(gx))
+    elif boxes is None and is_large_float16(gx):
+        for terms, picks, sums in by_planes(rank, gy, indices, gx):
+            _scatter_planes(Layout(picks, None, selection._replace(source=sums.shape)), terms,
+                            count, sums)
+    else:
+        _scatter_planes(Layout(indices, boxes, selection), gy, count, gx)
+
+
+cdef void _scatter_planes(Layout layout, ndarray gy, Index count, ndarray gx) except *:
     cdef ndarray terms = load_to_add(gy, count), sums = stage_as(gx, PyArray_TYPE(terms))
     if is_double(terms):
         _scatter(layout, <double*>data(terms), <double*>data(sums))
@@ -213,12 +225,16 @@ cdef inline void _add_plane(Layout layout, Index first, real* gy, total* gx) noe
     cdef bint narrow = layout.narrow
     cdef Index j, at, size = layout.size
     for j in range(first, first + layout.picks):
-        at = _index_at(indices, narrow, j)
-        if _inside(at, size):
+        at = index_at(indices, narrow, j)
+        if inside(at, size):
             gx[at] += <total>gy[j]
 
 
 def last_writers(indices, selection, winners):
+    if is_channels_last(winners, selection.rank):
+        size = math.prod(selection.source[2:])
+        pixel_selection.last_writers(by_pixel(indices), size, by_pixel(winners))
+        return
     cdef ndarray found = stage(winners)
     _find_last_writers(Layout(indices, None, selection), <int64_t*>data(found))
     store(found, winners)
@@ -235,18 +251,18 @@ cdef void _mark_last_writers(Layout layout, Index first, char* seen, int64_t* ou
     cdef Index j, at
     memset(seen, 0, layout.size)
     for j in range(first + layout.picks - 1, first - 1, -1):
-        at = _index_at(layout.at, layout.narrow, j)
+        at = index_at(layout.at, layout.narrow, j)
         out[j] = -1
-        if _inside(at, layout.size) and not seen[at]:
+        if inside(at, layout.size) and not seen[at]:
             out[j], seen[at] = at, True
 
 
 def find_bad_index(given, Index size):
-    cdef ndarray indices = load(given)
+    cdef ndarray indices = load_map(given) if given.ndim > 2 else load(given)
     cdef const void* values = data(indices)
     cdef bint narrow = PyArray_ITEMSIZE(indices) == 4
     cdef Index j, bad = 0, count = PyArray_SIZE(indices)
     cdef int threads = team_for(count, indices).threads
     for j in prange(count, nogil=True, num_threads=threads):
-        bad += <size_t>_index_at(values, narrow, j) + 1 > <size_t>size  # -1 wraps round to 0
+        bad += <size_t>index_at(values, narrow, j) + 1 > <size_t>size  # -1 wraps round to 0
     return int(((indices < -1) | (indices >= size)).argmax()) if bad else None

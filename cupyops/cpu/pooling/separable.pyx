@@ -23,6 +23,7 @@ cdef Axis UNPOOLED = Axis(SLIDING, 1, 1, 1, 1, 1, 0)
 cdef struct TilePooling:
     Reduction reduction
     Axis axes[3]
+    double divisor  # of each sum
     Index tile[3]
     Index tiles[3]
     Index planes, planes_per_task
@@ -58,15 +59,15 @@ cdef bint _is_unpooled(const Axis* axis) noexcept:
 
 
 cdef void pool(
-    Reduction reduction, const Axis* axes, ndarray x, ndarray y, ndarray argmax
+    Reduction reduction, const Axis* axes, double divisor, ndarray x, ndarray y, ndarray argmax
 ) except *:
     """Pool the planes of a dense, non-empty `x` into `y`, and `argmax` if the reduction has one."""
     if across_planes.suits(reduction, axes, x):
-        across_planes.pool(reduction, axes, x, y, argmax)
+        across_planes.pool(reduction, axes, divisor, x, y, argmax)
         return
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
     cdef TilePooling call
-    call.reduction, call.bounds = reduction, bounds_of(x)
+    call.reduction, call.divisor, call.bounds = reduction, divisor, bounds_of(x)
     call.x, call.y, call.argmax = data(x), data(y), data(argmax)
     call.axes[0], call.axes[1], call.axes[2] = axes[0], axes[1], axes[2]
     call.planes = PyArray_SIZE(x) // (axes[0].size * axes[1].size * axes[2].size)
@@ -186,7 +187,8 @@ cdef void _pool_tile(
                           row * call.index_pitch + tile.inputs[2].start, call.index_pitch,
                           rows, row_indices, call.row_pitch)
         simd.pool_rows(call.reduction, tile.windows[1], area if call.joins_rows else width, rows,
-                       row_indices, call.row_pitch, slices + z * area, slice_indices + z * area,
+                       row_indices, call.row_pitch, <real>(1 if call.pools_depth else call.divisor),
+                       slices + z * area, slice_indices + z * area,
                        width if call.pools_depth else y_pitch)
     if not call.pools_depth:
         return
@@ -194,5 +196,5 @@ cdef void _pool_tile(
         height, width = 1, area
     for row in range(height):
         simd.pool_rows(call.reduction, tile.windows[0], width,
-                       slices + row * width, slice_indices + row * width, area,
+                       slices + row * width, slice_indices + row * width, area, <real>call.divisor,
                        y + row * y_pitch, argmax + row * y_pitch, y_slice)
