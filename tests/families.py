@@ -20,7 +20,8 @@ cpu_cases
 cuda_cases
     Calls for the kernels and variants that the catalogue misses: `tiled()`, `other_kernels()`, and
     `other_dtypes()` for integers. `many_planes(batch, channels)` and `many_boxes(count)` outgrow
-    a grid, and `crowded()` scatters many terms to one place.
+    a grid, and `crowded()` scatters many terms to one place. `channels_last()` names a call for
+    each way in which the kernels take that layout.
 """
 
 import importlib
