@@ -25,7 +25,7 @@ def by_planes(rank: int, *arrays: Array | None) -> Iterator[list[Array | None]]:
 def by_windows(
     window: Window | AdaptiveWindow, x: Array, y: Array, argmax: Array | None = None
 ) -> Iterator[tuple[Any, ...]]:
-    """Give each slab's window, x, y and argmax. Only sliding windows with no indices cut a plane."""
+    """Give each slab's window, x, y and argmax. Indices and adaptive windows need whole planes."""
     rank = window.rank
     for planes, pooled, indices in by_planes(rank, x, y, argmax):
         assert planes is not None
