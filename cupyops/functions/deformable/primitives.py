@@ -11,10 +11,11 @@ from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Result, Results, Shaped
 from cupyops.core.arrays import Array
-from cupyops.core.geometry import Deformation, Shape, output_shape
+from cupyops.core.geometry import Average, Deformation, Shape, Window, adaptive_window, output_shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
 from cupyops.functions.convolution.primitives import bias_gradient
+from cupyops.functions.pooling.primitives import AvgPool
 
 # Both take (x, offset, mask, w) first. The fifth operand is the bias of one, and gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)
@@ -87,8 +88,14 @@ class DeformConvGrads(Primitive[Deformation]):
             replaced = _replace(at.operands, MASK, step if mask is None else mask * step)
             gradients = _term(at, Deformation(window, axes | {axis}), replaced, targets)
             if MASK in targets:
-                gradients[MASK] = gradients[MASK] * step
+                gradients[MASK] = gradients[MASK] * _in_format(at, window, step)
             yield gradients
+
+
+def _in_format(at: Pullback, window: Window, values: Any) -> Any:
+    """Copy an output-sized map to the memory format, so that a product with it has that order."""
+    size = output_shape(window)
+    return at.apply(AvgPool(Average(adaptive_window(size, size))), values)[0]
 
 
 def _term(at: Pullback, how: Deformation, operands: list[Any], targets: set[int]) -> list[Any]:
