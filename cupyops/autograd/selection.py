@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
-from cupyops.core.geometry import Selection
+from cupyops.core.arrays import Array
+from cupyops.core.geometry import Selection, Shape
+from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import BOXES, DATA, INDICES, roles
 
 
@@ -19,6 +21,9 @@ class Gather(Primitive[Selection]):
 
     def results(self, x: Shaped, indices: Shaped, boxes: Shaped | None) -> Results:
         return [(indices.shape, x.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(ScatterAdd(self.options), at.upstream[0], *at.operands[1:])
@@ -32,6 +37,9 @@ class ScatterAdd(Primitive[Selection]):
 
     def results(self, gy: Shaped, indices: Shaped, boxes: Shaped | None) -> Results:
         return [(self.options.source, gy.dtype)]
+
+    def order(self, index: int, shape: Shape, operands: Sequence[Array]) -> Order:
+        return formatted(shape, self.options.rank)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(Gather(self.options), at.upstream[0], *at.operands[1:])
