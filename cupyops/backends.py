@@ -7,6 +7,7 @@ from numpy import ndarray
 from cupyops import cpu
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Shape
+from cupyops.core.layouts import Order
 
 
 class Backend(Protocol):
@@ -18,8 +19,8 @@ class Backend(Protocol):
     or box axis may be empty, and some result is not.
     """
 
-    def empty(self, shape: Shape, dtype: Any, /) -> Array:
-        """Allocate a C-ordered array, on the current device."""
+    def empty(self, shape: Shape, dtype: Any, order: Order = None, /) -> Array:
+        """Allocate a dense array whose axes lie in `order`, on the current device."""
 
     def find_bad_index(self, indices: Array, size: int) -> int | None:
         """Give the flat position of the first index (int32 or int64) outside ``[-1, size)``."""

@@ -12,7 +12,7 @@ from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import DType
 from cupyops.core.geometry import Shape
-from cupyops.core.layouts import Order, empty_in
+from cupyops.core.layouts import Order
 from cupyops.core.roles import Roles
 
 Options = TypeVar("Options")
@@ -99,7 +99,7 @@ class Primitive(FunctionNode, Generic[Options]):
             else:
                 shape, dtype = result
                 order = self.order(len(results), shape, inputs)
-                results += (empty_in(order, backend.empty, shape, dtype.type),)
+                results += (backend.empty(shape, dtype.type, order),)
                 has_work |= 0 not in shape
         if has_work:
             getattr(backend, self.kernel)(*inputs, self.options, *results)

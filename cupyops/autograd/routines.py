@@ -15,7 +15,7 @@ from cupyops.core.dtypes import CHARS, DType
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, channels_last_order, is_channels_last, memory_order
 from cupyops.cpu import arrays as loops
-from cupyops.cpu.runtime.buffers import empty_in_order
+from cupyops.cpu.runtime.buffers import empty
 from cupyops.cpu.runtime.copying import copy
 
 # With fewer elements, NumPy is done before our loops have been chosen.
@@ -59,7 +59,7 @@ def converted(x: Array, dtype: DType) -> Array:
     order = memory_order(x)
     if not (is_large(x) and dtype.char in _FLOATS and dtype.isnative):
         return x.astype(dtype, order="C" if order is None else "K")
-    y = empty_in_order(x.shape, dtype, order)
+    y = empty(x.shape, dtype, order)
     copy(x, y)
     return y
 
@@ -71,7 +71,7 @@ def join(pieces: Sequence[Array], axis: int) -> Array:
     if not any(map(is_large, pieces)) or any(x.dtype.char not in _FLOATS for x in pieces):
         return _restored(namespace(first).concatenate(stored, axis=along), order)
     length = sum(x.shape[axis] for x in pieces)
-    y = empty_in_order(_resized(first.shape, axis, length), np.result_type(*pieces), order)
+    y = empty(_resized(first.shape, axis, length), np.result_type(*pieces), order)
     loops.join(stored, along, _stored(y, order))
     return y
 
@@ -85,7 +85,7 @@ def cut(x: Array, axis: int, lengths: Sequence[int], wanted: Sequence[int]) -> l
     views = {i: x[(*leading, slice(edges[i], edges[i + 1]))] for i in wanted}
     if is_large(x) and 0 not in x.strides and not all(map(is_dense, views.values())):
         order = leading_order([x])
-        copies = {i: empty_in_order(view.shape, x.dtype, order) for i, view in views.items()}
+        copies = {i: empty(view.shape, x.dtype, order) for i, view in views.items()}
         if len(copies) == len(lengths):
             stored = [_stored(copies[i], order) for i in range(len(lengths))]
             loops.cut(_stored(x, order), _stored_axis(axis, order), stored)
@@ -139,7 +139,7 @@ def _combined(operation: Callable[..., Array], a: Array, b: Array, scale: float)
     else:
         shape = _broadcast_shapes(shape, b.shape)
         order = leading_order(x for x in (a, b) if x.shape == shape)
-    y = empty_in_order(shape, np.promote_types(a.dtype, b.dtype), order)
+    y = empty(shape, np.promote_types(a.dtype, b.dtype), order)
     loops.combine(operation, a, b, scale, y)
     return y
 

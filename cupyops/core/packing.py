@@ -6,7 +6,7 @@ a backward pass, which holds only the array.
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 from cupyops.core.arrays import Array
@@ -16,27 +16,25 @@ MOST_FORMS = 4
 
 
 class Forms:
-    """The most recently used forms of one array, for any number of threads."""
+    """The latest forms of one array, for any number of threads."""
 
-    def __init__(self, array: Array) -> None:
-        self._array = array
+    def __init__(self) -> None:
         self._forms: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._forms)
 
-    def get(self, name: Hashable, pack: Callable[[Array], Any]) -> Any:
-        """Give the form of this name, after packing it if need be."""
-        form = self._forms.get(name)
-        if form is None:
-            form = pack(self._array)
+    def find(self, name: Hashable) -> Any:
+        """Give the form of this name, or None."""
+        return self._forms.get(name)
+
+    def keep(self, name: Hashable, form: Any) -> None:
+        """Add a form, in place of the oldest if there are too many."""
         with self._lock:
-            self._forms.pop(name, None)
             self._forms[name] = form
             if len(self._forms) > MOST_FORMS:
                 del self._forms[next(iter(self._forms))]
-        return form
 
 
 _CONSTANTS: dict[int, Forms] = {}
@@ -44,8 +42,9 @@ _CONSTANTS: dict[int, Forms] = {}
 
 def declare_constant(array: Array, owner: object) -> None:
     """Promise that an array will not change, so that its forms are kept while `owner` lives."""
-    _CONSTANTS[id(array)] = Forms(array)
-    weakref.finalize(owner, _CONSTANTS.pop, id(array))
+    _CONSTANTS[id(array)] = Forms()
+    # The finalizer holds the array, so that no other can take its identity meanwhile.
+    weakref.finalize(owner, lambda: _CONSTANTS.pop(id(array)))
 
 
 def forms_of(array: Array) -> Forms | None:

@@ -73,7 +73,12 @@ def tile_edges():
 def _channels_last_edges():
     for n in around(6, 24, 48, 192, 216):  # register tiles, and blocks of outputs
         yield conv((1, 9, n), 17, (2,), padding=((0, 1),))
-        yield conv((1, 17, n), 17, (3,), padding=1, groups=17)
+        yield conv((1, 17, n), 17, (4,), padding=1, groups=17)
+    for taps in (3, 5, 7):  # sliding tiles, their edges, and the outputs in a task
+        for n in around(4, 8, 14, 112):
+            yield conv((1, 17, 2, n), 17, (2, taps), padding=(1, taps // 2), groups=17)
+            yield conv((1, 16, 2 * n), 16, (taps,), stride=2, padding=((taps + 1, 0),), groups=16)
+    yield conv((2, 18, 5, 6, 23), 18, (3, 2, 3), dilation=(2, 3, 1), groups=18)
     yield conv((1, 350, 7, 31), 330, (1, 1))  # weights that fill the largest block
     for n in around(8, 16, 32, 64):  # vectors and panels, across filters and across groups
         yield conv((2, 11, 5, 7), n, (2, 3), stride=2, padding=1)

@@ -3,7 +3,7 @@
 import operator
 
 from cupyops.core.layouts import memory_order
-from cupyops.cpu.runtime.buffers import empty_in_order
+from cupyops.cpu.runtime.buffers import empty
 
 cimport numpy as cnp
 from cython.parallel cimport prange
@@ -62,7 +62,7 @@ cdef ndarray _readable(ndarray operand, Index inner_stride, ndarray y):
     if alike and follows and cnp.PyArray_ISBEHAVED_RO(operand):
         return operand
     shape = (1,) * (y.ndim - operand.ndim) + (<object>operand).shape
-    values = empty_in_order(shape, y.dtype, memory_order(y))
+    values = empty(shape, y.dtype, memory_order(y))
     copy(operand.reshape(shape), values)
     return values
 

@@ -5,6 +5,7 @@
 #include "epilogue.hpp"
 #include "indirect/narrow.hpp"
 #include "indirect/panels.hpp"
+#include "indirect/sliding.hpp"
 #include "simd/loops.hpp"
 #include "stencil.hpp"
 #include "winograd/magnitudes.hpp"
@@ -22,6 +23,7 @@ struct ConvolutionLoops : Loops<T> {
   LOOP(panel_dots);
   LOOP(narrow_product);
   LOOP(narrow_dots);
+  LOOP(sliding_product);
   LOOP(add_magnitudes);
   LOOP(largest_magnitudes);
   LOOP(largest_in_rows);

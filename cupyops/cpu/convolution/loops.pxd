@@ -35,6 +35,12 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
         bool accumulate
         Epilogue[T] last
 
+    struct Slide:
+        Index outputs, taps, stride
+        Span columns
+        Steps rows
+        Index channels, tap_pitch
+
     struct Pixels:
         Index origin, pixel_pitch, row_pitch
         Span rows, columns
@@ -55,6 +61,7 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
         void panel_dots(const Windows&, Span, Index, Index, const T*, T*)
         void narrow_product(const Windows&, Index, Index, const T*, Index, const Epilogue[T]&, T*)
         void narrow_dots(const Windows&, Index, Index, const T*, T*, Index)
+        void sliding_product(const Slide&, const T*, const T*, const Epilogue[T]&, T*)
         void add_magnitudes(Index, Index, const T*, Index, T*)
         void largest_magnitudes(Index, Index, const T*, Index, T*)
         void largest_in_rows(Index, Index, const T*, Index, T*)

@@ -106,7 +106,7 @@ def _channels_last_plan(correlation: Correlation, lanes: int, kept: bool) -> Exa
         return None
     if channels == filters < lanes <= groups * filters and filters.bit_count() == 1:
         return indirect.NarrowPlan(correlation._replace(layouts=PIXELS))
-    if groups > 1 and 2 * filters <= lanes:
+    if 2 * filters <= lanes and groups * correlation.kernel_size > 1:
         return None
     input_last, output_last = correlation.layouts
     if (

@@ -45,12 +45,7 @@ cdef enum:
 cdef object handler = PyCapsule_New(&caching_handler, "mem_handler", NULL)
 
 
-def empty(shape, dtype, /):
-    """Allocate a C-ordered array of numbers."""
-    return _empty(tuple(shape), dtype, None)
-
-
-def empty_in_order(shape, dtype, order, /):
+def empty(shape, dtype, order=None, /):
     """Allocate a dense array of numbers whose axes lie in `order`."""
     return _empty(tuple(shape), dtype, order)
 
@@ -64,7 +59,7 @@ cdef ndarray _empty(tuple shape, dtype, tuple order):
     for axis in range(ndim):
         sizes[axis] = shape[axis]
         axes[axis] = axis if order is None else order[axis]
-    return new_array(ndim, sizes, cnp.dtype(dtype).num, axes)
+    return new_array(ndim, sizes, (<cnp.dtype>cnp.dtype(dtype)).type_num, axes)
 
 
 cdef ndarray new_array(int ndim, const npy_intp* shape, int dtype, const int* order):

@@ -84,6 +84,12 @@ constexpr Index next_piece(Index left, Index most) {
   return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
 }
 
+// Sets bit i for each i below Size that lies in the span.
+template <int Size>
+constexpr unsigned bits_within(Span span) {
+  return (1u << min(max(span.start + span.count, 0), Size)) - (1u << min(max(span.start, 0), Size));
+}
+
 // Calls `body` with the run-time `value`, which lies in [1, Most], as a compile-time constant.
 template <int Most, class Body>
 INLINE void with_constant(Index value, Body body) {
@@ -117,11 +123,11 @@ INLINE V in_register(V v) {
   return v;
 }
 
-// Keeps the compiler from giving each pointer of an unrolled walk a register of its own.
-template <class T>
-INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+// Keeps the compiler from giving each pointer or offset of an unrolled walk a register of its own.
+template <class Place>
+INLINE Place opaque(Place place) {
+  asm("" : "+r"(place));
+  return place;
 }
 
 // Copies fewer than 2 * Piece elements with no call and no loop.

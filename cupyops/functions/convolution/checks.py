@@ -88,7 +88,6 @@ def conv_geometry(
     return Convolution(window, count)
 
 
-@cached(trusted=5)
 def transposed_geometry(
     function: str,
     rank: int,

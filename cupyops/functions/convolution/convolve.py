@@ -1,8 +1,9 @@
 """Grouped convolution and its transpose."""
 
 from cupyops.autograd import call
-from cupyops.core.arguments import Int, Padding, Size
-from cupyops.core.geometry import Convolution
+from cupyops.core.activations import IDENTITY
+from cupyops.core.arguments import Int, Padding, Size, cached
+from cupyops.core.geometry import Convolution, Shape
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.epilogue import (
     ActivationName,
@@ -243,20 +244,36 @@ def _convolve(
 ) -> V:
     operands = input, unpacked(weight), bias, residual
     x, w, b, r = checked_arrays(function, Conv.operands, *operands)
-    kind, describe = (ConvInputGrad, transposed_geometry) if transposed else (Conv, conv_geometry)
-    convolution = describe(function, rank, x.shape, w.shape, None if b is None else b.shape, *sizes)
+    kind = ConvInputGrad if transposed else Conv
+    shapes = x.shape, w.shape, None if b is None else b.shape
+    convolution = _describe(function, rank, transposed, *shapes, activation, *sizes)
     if r is not None:
         check_residual(function, r, x.shape[: -rank - 1] + kind.item_shape(convolution, w.shape))
     batched = x.ndim == rank + 2
     if not batched:
         operands = as_batch(input), *operands[1:3], as_batch(residual)
     y: V
-    if activation is None:
+    if activation is None or can_fuse(convolution.activation, operands):
         y = call(kind(convolution), *operands)
-    elif can_fuse(last := parse_activation(function, activation), operands):
-        y = call(kind(Convolution(convolution.window, convolution.groups, last)), *operands)
     else:
-        y = call(Activate(last), call(kind(convolution), *operands))
+        sums = call(kind(convolution._replace(activation=IDENTITY)), *operands)
+        y = call(Activate(convolution.activation), sums)
     if not batched:
         y = as_item(y)
     return y
+
+
+@cached(trusted=6)
+def _describe(
+    function: str,
+    rank: int,
+    transposed: bool,
+    input: Shape,
+    weight: Shape,
+    bias: Shape | None,
+    activation: object,
+    *sizes: object,
+) -> Convolution:
+    geometry = transposed_geometry if transposed else conv_geometry
+    window, groups, _ = geometry(function, rank, input, weight, bias, *sizes)
+    return Convolution(window, groups, parse_activation(function, activation))

@@ -16,6 +16,7 @@ ActivationName: TypeAlias = (
     | tuple[Literal["leaky_relu"], Real]
 )
 
+_SLOPE_IN_RESULT = frozenset({Kind.IDENTITY, Kind.RELU, Kind.RELU6, Kind.LEAKY_RELU})
 _BY_NAME = {
     "relu": Activation(Kind.RELU),
     "relu6": Activation(Kind.RELU6),
@@ -57,15 +58,7 @@ def check_residual(function: str, residual: Array, result: Shape) -> None:
 def can_fuse(activation: Activation, operands: Sequence[object]) -> bool:
     """Say whether backward can do without the activation's input, which a kernel never stores."""
     kind, slope = activation
-    # These have the sign of their input, and their slopes follow from that.
-    if kind in (Kind.IDENTITY, Kind.RELU, Kind.RELU6) or (kind is Kind.LEAKY_RELU and slope > 0):
-        return True
-    return not any(map(is_recorded, operands))
-
-
-def kept_for(activation: Activation) -> tuple[int, ...]:
-    """Give the positions of the results that `before_activation` needs."""
-    return () if activation.kind is Kind.IDENTITY else (0,)
+    return (kind in _SLOPE_IN_RESULT and slope >= 0) or not any(map(is_recorded, operands))
 
 
 def before_activation(activation: Activation, at: Pullback) -> Any:

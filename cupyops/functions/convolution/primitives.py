@@ -9,7 +9,7 @@ from cupyops.core.arrays import Array
 from cupyops.core.geometry import Convolution, Shape, input_shape, kernel_shape, output_shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
-from cupyops.functions.convolution.epilogue import before_activation, kept_for
+from cupyops.functions.convolution.epilogue import before_activation
 
 BIAS, RESIDUAL = 2, 3
 
@@ -22,9 +22,14 @@ class Bilinear(Primitive[Options]):
 
     operands = roles(input=DATA, weight=DATA, bias=OPTIONAL_DATA, residual=OPTIONAL_DATA)
 
-    def __init__(self, options: Options, activation: Activation) -> None:
-        self.options, self.activation = options, activation
-        self.kept_results = kept_for(activation)
+    @property
+    def activation(self) -> Activation:
+        """The activation that the options hold."""
+        raise NotImplementedError
+
+    @property
+    def kept_results(self) -> tuple[int, ...]:  # type: ignore[override]
+        return () if self.activation == IDENTITY else (0,)
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         return [1 - index for index in wanted if index < BIAS]
@@ -47,8 +52,9 @@ class Bilinear(Primitive[Options]):
 class Windowed(Bilinear[Convolution]):
     """A product through a window."""
 
-    def __init__(self, options: Convolution) -> None:
-        super().__init__(options, options.activation)
+    @property
+    def activation(self) -> Activation:
+        return self.options.activation
 
     @property
     def plain(self) -> Convolution:
@@ -120,8 +126,9 @@ class Linear(Bilinear[Activation]):
 
     kernel = "linear"
 
-    def __init__(self, options: Activation) -> None:
-        super().__init__(options, options)
+    @property
+    def activation(self) -> Activation:
+        return self.options
 
     def results(self, x: Shaped, w: Shaped, *_: Shaped | None) -> Results:
         return [((x.shape[0], w.shape[0]), x.dtype)]

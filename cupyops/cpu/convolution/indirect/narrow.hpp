@@ -41,9 +41,10 @@ __attribute__((noinline)) void narrow_tiles(const Windows& windows, Index first,
     Vector<T> sum[kNarrowRows * Vectors];
     UNROLL for (Vector<T>& v : sum) v = Vector<T>{};
     for (const Step *tap = windows.taps.at, *end = tap + windows.taps.count; tap != end; ++tap) {
+      const void* const* source = opaque(windows.sources + first + tap->left);
       const T *x[kNarrowRows], *w = weights + tap->right * Width * pitch + column;
       UNROLL for (int i = 0; i < kNarrowRows; ++i) {
-        x[i] = opaque(source_of<T>(windows, *tap, first + i, column));
+        x[i] = opaque(static_cast<const T*>(source[i]) + column);
       }
       for_each_member<Width>([&](int k, auto spread) INLINED {
         UNROLL for (int j = 0; j < Vectors; ++j) {
@@ -87,7 +88,8 @@ __attribute__((noinline)) void narrow_dots_tile(const Windows& windows, Index co
     Vector<T> sum[Width * Vectors];
     UNROLL for (Vector<T>& v : sum) v = Vector<T>{};
     for (Index p = 0; p < windows.outputs; ++p) {
-      const T *x = source_of<T>(windows, *tap, p, column), *g = gy + windows.targets[p] + column;
+      const T* x = static_cast<const T*>(windows.sources[tap->left + p]) + column;
+      const T* g = gy + windows.targets[p] + column;
       UNROLL for (int j = 0; j < Vectors; ++j) {
         const Vector<T> inputs = load(x + j * lanes), upstream = load(g + j * lanes);
         for_each_member<Width>([&](int k, auto spread)

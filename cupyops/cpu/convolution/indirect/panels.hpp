@@ -3,6 +3,8 @@
 // A tap in the padding points to a pixel of zeros, so no window is ever copied.
 #pragma once
 
+#include <initializer_list>
+
 #include "convolution/epilogue.hpp"
 #include "simd/product.hpp"
 #include "simd/vector.hpp"
@@ -23,11 +25,6 @@ struct Upcoming {
   const void* first;
   Index bytes;
 };
-
-template <class T>
-INLINE const T* source_of(const Windows& windows, const Step& tap, Index output, Index channel) {
-  return static_cast<const T*>(windows.sources[tap.left + output]) + channel;
-}
 
 // Stores a register tile whose rows are whole vectors. An activation that is no rectifier is left.
 template <class T, int Rows, int Vectors>
@@ -79,60 +76,80 @@ __attribute__((noinline)) void store_ragged(Index rows, const T* sums, Index pit
   }
 }
 
+// A fetch for each pair of terms, at the same pace through all the tiles of a product.
+struct Fetcher {
+  std::uintptr_t next;
+  Index step;
+};
+
 template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void panel_tile(const Windows& windows, Index first,
-                                          const PanelProduct<T>& product, std::uintptr_t upcoming,
-                                          Index upcoming_step) {
+__attribute__((noinline)) void panel_tiles(const Windows& windows, Span outputs,
+                                           const PanelProduct<T>& given, Fetcher& fetcher) {
   constexpr int lanes = kLanes<T>, width = Vectors * lanes;
-  const Index* targets = windows.targets + first;
-  const Index channels = product.channels.count;
-  Vector<T> sum[Rows * Vectors];
-  UNROLL for (Vector<T>& v : sum) v = Vector<T>{};
-  UNROLL for (int i = 0; i < Rows; ++i) prefetch(product.y, targets[i], width);
-  if (const T* residual = product.last.residual) {
-    UNROLL for (int i = 0; i < Rows; ++i) prefetch(residual, targets[i], width);
-  }
-  for (const Step *tap = windows.taps.at, *end = tap + windows.taps.count; tap != end; ++tap) {
-    // Counting up to zero saves a comparison.
-    const T* row_end[Rows];
-    UNROLL for (int i = 0; i < Rows; ++i) {
-      row_end[i] =
-          opaque(source_of<T>(windows, *tap, first + i, product.channels.start + channels));
+  const PanelProduct<T> product = given;
+  const Index channels = product.channels.count, channel_end = product.channels.start + channels;
+  const Step *taps = windows.taps.at, *end = taps + windows.taps.count;
+  const void* const* sources = windows.sources + outputs.start;
+  const Index *targets = windows.targets + outputs.start, *stop = targets + outputs.count;
+  auto [upcoming, step] = fetcher;
+  for (; targets != stop; targets += Rows, sources += Rows) {
+    Vector<T> sum[Rows * Vectors];
+    UNROLL for (Vector<T>& v : sum) v = Vector<T>{};
+    UNROLL for (int i = 0; i < Rows; ++i) prefetch(product.y, targets[i], width);
+    if (const T* residual = product.last.residual) {
+      UNROLL for (int i = 0; i < Rows; ++i) prefetch(residual, targets[i], width);
     }
-    const T* w = product.weights + tap->right * channels * width;
-    Index c = -channels;
-    do {
-      __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
-      Vector<T> weight[Vectors];
-      UNROLL for (int j = 0; j < Vectors; ++j) weight[j] = load(w + j * lanes);
+    for (const Step* tap = taps; tap != end; ++tap) {
+      // Counting up to zero saves a comparison.
+      const void* const* source = opaque(sources + tap->left);
+      const T* row_end[Rows];
       UNROLL for (int i = 0; i < Rows; ++i) {
-        const Vector<T> x = splat(row_end[i][c]);
-        UNROLL for (int j = 0; j < Vectors; ++j) sum[i * Vectors + j] += x * weight[j];
+        row_end[i] = opaque(static_cast<const T*>(source[i]) + channel_end);
       }
-      w += width, upcoming += upcoming_step;
-    } while (++c);
-  }
-  if (product.filters < width) {
-    T sums[Rows * width];
-    UNROLL for (int i = 0; i < Rows * Vectors; ++i) store(sums + i * lanes, sum[i]);
-    return store_ragged(Rows, sums, width, targets, product);
-  }
-  if (product.accumulate) {
-    UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
-      sum[i] += load(product.y + targets[i / Vectors] + i % Vectors * lanes);
+      const T* w = product.weights + tap->right * channels * width;
+      Index c = -channels;
+      const auto add_term = [&](int k) INLINED {
+        Vector<T> weight[Vectors];
+        UNROLL for (int j = 0; j < Vectors; ++j) weight[j] = load(w + k * width + j * lanes);
+        UNROLL for (int i = 0; i < Rows; ++i) {
+          const Vector<T> x = splat(row_end[i][c + k]);
+          UNROLL for (int j = 0; j < Vectors; ++j) sum[i * Vectors + j] += x * weight[j];
+        }
+      };
+      if (c & 1) add_term(0), ++c, w += width;
+      for (; c; c += 2, w += 2 * width, upcoming += step) {
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+        add_term(0), add_term(1);
+      }
     }
+    if (product.filters < width) {
+      T sums[Rows * width];
+      UNROLL for (int i = 0; i < Rows * Vectors; ++i) store(sums + i * lanes, sum[i]);
+      store_ragged(Rows, sums, width, targets, given);
+      continue;
+    }
+    if (product.accumulate) {
+      UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
+        sum[i] += load(product.y + targets[i / Vectors] + i % Vectors * lanes);
+      }
+    }
+    store_tile<T, Rows, Vectors>(sum, targets, 0, product.last, product.y);
   }
-  store_tile<T, Rows, Vectors>(sum, targets, 0, product.last, product.y);
+  fetcher.next = upcoming;
 }
 
-// Calls `body` with each register tile of a panel: its first row, and its size as constants.
+// Cuts a panel's rows into register tiles of two heights, which differ by one. Calls `body` with
+// the rows of each height, and the tiles' size as constants.
 template <class T, class Body>
-INLINE void for_each_tile(Index rows, Index columns, Body body) {
+INLINE void for_each_height(Index rows, Index columns, Body body) {
   with_constant<tile_vectors(6)>(ceil_div(columns, kLanes<T>), [&](auto vectors) INLINED {
     constexpr int tallest = tile_rows(vectors);
-    for (Index i = 0, height; i < rows; i += height) {
-      height = next_piece(rows - i, tallest);
-      with_constant<tallest>(height, [&](auto height) INLINED { body(i, height, vectors); });
+    const Index tiles = max(ceil_div(rows, tallest), 1), low = rows / tiles;
+    const Index in_tall = rows % tiles * (low + 1);
+    for (const Span part : {Span{0, in_tall}, Span{in_tall, rows - in_tall}}) {
+      if (part.count == 0) continue;
+      with_constant<tallest>(low + (part.start < in_tall),
+                             [&](auto height) INLINED { body(part, height, vectors); });
     }
   });
 }
@@ -141,14 +158,16 @@ INLINE void for_each_tile(Index rows, Index columns, Body body) {
 // weights[tap][channel][m], added to y if `accumulate`, and then put through `last`.
 template <class T>
 void panel_product(const Windows& windows, const PanelProduct<T>& product, Upcoming upcoming) {
-  const Index terms = max(windows.taps.count * product.channels.count, 1);
-  const Index tiles = ceil_div(windows.outputs, tile_rows(ceil_div(product.filters, kLanes<T>)));
-  const Index step = min(ceil_div(upcoming.bytes, max(tiles, 1) * terms), 64);
-  auto next = reinterpret_cast<std::uintptr_t>(upcoming.first);
-  for_each_tile<T>(windows.outputs, product.filters, [&](Index i, auto rows, auto vectors) INLINED {
-    panel_tile<T, rows, vectors>(windows, i, product, next, step);
-    next += step * terms;
-  });
+  Fetcher fetcher = {reinterpret_cast<std::uintptr_t>(upcoming.first), 0};
+  if (upcoming.bytes) {
+    const Index tiles = ceil_div(windows.outputs, tile_rows(ceil_div(product.filters, kLanes<T>)));
+    const Index fetches = tiles * windows.taps.count * (product.channels.count / 2);
+    fetcher.step = min(ceil_div(upcoming.bytes, max(fetches, 1)), 64);
+  }
+  for_each_height<T>(windows.outputs, product.filters,
+                     [&](Span outputs, auto rows, auto vectors) INLINED {
+                       panel_tiles<T, rows, vectors>(windows, outputs, product, fetcher);
+                     });
 }
 
 template <class T, int Rows, int Vectors>
@@ -180,9 +199,11 @@ __attribute__((noinline)) void panel_dots_tile(const Windows& windows, Index cha
 template <class T>
 void panel_dots(const Windows& windows, Span channels, Index filters, Index kernel_size,
                 const T* gy, T* sums) {
-  for_each_tile<T>(channels.count, filters, [&](Index i, auto rows, auto vectors) INLINED {
+  for_each_height<T>(channels.count, filters, [&](Span part, auto rows, auto vectors) INLINED {
     const Index pitch = kernel_size * vectors * kLanes<T>;
-    panel_dots_tile<T, rows, vectors>(windows, channels.start + i, gy, sums + i * pitch, pitch);
+    for (Index i = part.start; i < part.start + part.count; i += rows) {
+      panel_dots_tile<T, rows, vectors>(windows, channels.start + i, gy, sums + i * pitch, pitch);
+    }
   });
 }
 

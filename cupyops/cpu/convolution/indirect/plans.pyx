@@ -8,7 +8,7 @@ from numpy cimport PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.convolution.dimensions cimport Dimensions, read_dimensions, work_of
 from cupyops.cpu.convolution.images cimport Target, target_of
-from cupyops.cpu.convolution.indirect cimport narrow, panels
+from cupyops.cpu.convolution.indirect cimport narrow, panels, sliding
 from cupyops.cpu.convolution.indirect.windows cimport (
     PhaseTaps,
     Tables,
@@ -121,11 +121,13 @@ cdef class NarrowPlan(_Plan):
     """Vectors lie across the groups, which have as many filters as channels: a power of two."""
 
     cdef Index outputs, summed_outputs
+    cdef bint slides
 
     def __init__(self, correlation):
         super().__init__(correlation)
         self.outputs = sizes.narrow_outputs(correlation, for_weight_grad=False)
         self.summed_outputs = sizes.narrow_outputs(correlation, for_weight_grad=True)
+        self.slides = sizes.can_slide(correlation)
         self.form = ("rows", *correlation.filter_form)
 
     def pack(self, ndarray w):
@@ -140,8 +142,10 @@ cdef class NarrowPlan(_Plan):
     def run(self, ndarray x, ndarray packed, ndarray bias, ndarray residual, activation, ndarray y):
         """Write this correlation's outputs into `y`."""
         cdef Team team = team_for(4 * work_of(&self.dims), x)
-        cdef narrow.Narrow call = self.call(self.outputs, x, team)
         cdef Target target = target_of(bias, residual, activation, y)
+        if self.slides:
+            return self.slide(x, packed, target, team)
+        cdef narrow.Narrow call = self.call(self.outputs, x, team)
         if is_double(x):
             narrow.correlate(doubles, &call, <double*>data(packed), &target, team.threads)
         else:
@@ -162,6 +166,15 @@ cdef class NarrowPlan(_Plan):
             narrow.sum_weights(floats, &call, <float*>data(gy), sums, chunks,
                                <float*>data(partials), team.threads)
         add_up(partials, gw)
+
+    cdef slide(self, ndarray x, ndarray packed, Target target, Team team):
+        cdef Index rows = self.taps.size() // self.dims.axes[2].taps
+        cdef sliding.Sliding call = sliding.Sliding(&self.dims, self.taps.data(), rows, data(x),
+                                                    data(packed), target)
+        if is_double(x):
+            sliding.correlate(doubles, &call, team)
+        else:
+            sliding.correlate(floats, &call, team)
 
     cdef Index packed_size(self) noexcept:
         return self.dims.kernel_size * self.dims.channels * narrow.row_pitch(&self.dims)

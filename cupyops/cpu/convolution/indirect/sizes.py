@@ -13,7 +13,7 @@ Tap: TypeAlias = tuple[Triple, int]
 
 CACHED_WEIGHTS = 64 * 1024  # elements that stay in the second-level cache from block to block
 _TERMS = 576  # taps times channels that are summed in registers
-_MOST_CHANNELS = 256
+_FEWEST_CHANNELS, _MOST_CHANNELS = 32, 256
 _ROWS = 24  # a multiple of this fills the register tiles
 _FEWEST_OUTPUTS, _MOST_OUTPUTS = 48, 216  # in a block
 _SUMMED_OUTPUTS = 192  # and in a block of the weight gradient
@@ -48,7 +48,7 @@ def phase_taps(correlation: Correlation) -> list[tuple[tuple[int, ...], list[Tap
 def for_panels(correlation: Correlation) -> Blocks:
     """Take more outputs the more weights there are, since each block reads all the weights."""
     most = min(max(correlation.weights // 512, _FEWEST_OUTPUTS), _MOST_OUTPUTS)
-    channels = min(_TERMS // correlation.most_taps, _MOST_CHANNELS)
+    channels = min(max(_TERMS // correlation.most_taps, _FEWEST_CHANNELS), _MOST_CHANNELS)
     return Blocks(split(correlation.outputs, most, 6), split(correlation.channels, channels, 16))
 
 
@@ -62,9 +62,16 @@ def for_panel_sums(correlation: Correlation, panel: int) -> Blocks:
     return Blocks(split(correlation.outputs, _SUMMED_OUTPUTS), channels, panels * panel, groups)
 
 
+def can_slide(correlation: Correlation) -> bool:
+    """Say whether the layer is depthwise, and sliding.hpp has its rows' windows."""
+    x = correlation.axes[2]
+    usual = x.taps in (3, 5, 7) and x.stride <= 2 and x.dilation == 1 and x.outputs >= 4
+    return usual and correlation.filters == correlation.phases == 1
+
+
 def narrow_outputs(correlation: Correlation, for_weight_grad: bool) -> int:
     """Take few enough outputs that every thread has some."""
     most = 2 * _ROWS if for_weight_grad else _MOST_OUTPUTS
     return split(
-        correlation.outputs, min(max(correlation.outputs // _ENOUGH_BLOCKS, _ROWS), most), 6
+        correlation.outputs, min(max(correlation.outputs // _ENOUGH_BLOCKS, _ROWS // 2), most), 6
     )

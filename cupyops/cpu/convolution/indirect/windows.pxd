@@ -29,7 +29,8 @@ cdef struct Tables:
     const char* x
     const void* zeros
     Index pixel_bytes
-    Scratch sources, targets, steps
+    Scratch space  # for a thread's targets, then its steps, then its sources
+    Index most_taps
 
 
 cdef inline void read_taps(list phase_taps, vector[PhaseTaps]* phases, vector[Tap]* taps) except *:
@@ -57,18 +58,18 @@ cdef inline Tables tables_for(
     tables.dims, tables.taps, tables.x = dims, taps, <const char*>x
     tables.pitch, tables.pixel_bytes = round_up(outputs, NARROW_ROWS), planes * itemsize
     tables.zeros = memset(team.shared(planes), 0, planes * itemsize)
-    tables.sources = team.scratch(most_taps * tables.pitch * sizeof(void*) // itemsize)
-    tables.targets = team.scratch(tables.pitch * sizeof(Index) // itemsize)
-    tables.steps = team.scratch(most_taps * sizeof(Step) // itemsize)
+    cdef Index for_taps = most_taps * (sizeof(Step) + tables.pitch * sizeof(void*))
+    tables.space = team.scratch((tables.pitch * sizeof(Index) + for_taps) // itemsize)
+    tables.most_taps = most_taps
     return tables
 
 
 cdef inline Windows list_windows(Tables* tables, PhaseTaps* phase, Span outputs) noexcept nogil:
     """List one phase of some outputs. Taps that lie in the padding for them all are left out."""
     cdef Dimensions* dims = tables.dims
-    cdef const void** sources = <const void**>mine(tables.sources)
-    cdef Index* targets = <Index*>mine(tables.targets)
-    cdef Step* steps = <Step*>mine(tables.steps)
+    cdef Index* targets = <Index*>mine(tables.space)
+    cdef Step* steps = <Step*>(targets + tables.pitch)
+    cdef const void** sources = <const void**>(steps + tables.most_taps)
     cdef const Tap* taps = tables.taps + phase.taps.start
     cdef Index at[3]
     cdef Index i, t, length, listed, count = 0, used = 0, image = outputs.start

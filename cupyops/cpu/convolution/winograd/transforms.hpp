@@ -64,12 +64,9 @@ struct Pixels {
 // they all do.
 template <int Size, class Body>
 INLINE void with_edges(const Pixels& pixels, Index tile, Body body) {
-  const auto bits = [](Index start, Index count) {
-    const Index first = min(max(start, 0), Size), last = min(max(start + count, 0), Size);
-    return (1u << last) - (1u << first);
-  };
-  const unsigned rows = bits(pixels.rows.start, pixels.rows.count);
-  const unsigned columns = bits(pixels.columns.start - 4 * tile, pixels.columns.count);
+  const unsigned rows = bits_within<Size>(pixels.rows);
+  const unsigned columns =
+      bits_within<Size>({pixels.columns.start - 4 * tile, pixels.columns.count});
   if ((rows & columns) == (1u << Size) - 1) return body([](int, int) INLINED { return true; });
   body([=](int i, int j) INLINED { return rows >> i & columns >> j & 1; });
 }
