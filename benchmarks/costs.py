@@ -80,7 +80,7 @@ def random_layers(rng: np.random.Generator, for_winograd: bool) -> Iterator[Corr
 def seconds(
     layer: Correlation, plans: Sequence[Plan], for_weight_grad: bool = False, kept: bool = False
 ) -> list[float]:
-    """Give each plan's best processor time, packing included unless it is `kept`. They take turns."""
+    """Give each plan's best processor time, with packing unless that is `kept`. They take turns."""
     planes = layer.batch, layer.groups
     x = np.ones((*planes, layer.channels, *(axis.size for axis in layer.axes)), np.float32)
     y = np.ones((*planes, layer.filters, *(axis.target_size for axis in layer.axes)), np.float32)

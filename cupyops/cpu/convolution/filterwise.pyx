@@ -124,7 +124,8 @@ cdef class Plan(TiledPlan):
 
     cdef inline Index in_packed(self, Block* block) noexcept nogil:
         cdef Index number = block.groups.start * self.panels + block.filters.start // self.panel
-        return number * self.packed_pitch + block.channels.start * self.dims.kernel_size * self.panel
+        cdef Index row = block.channels.start * self.dims.kernel_size
+        return number * self.packed_pitch + row * self.panel
 
     cdef void correlate_block(self, Forward* call, Block* block, Ahead* ahead) noexcept nogil:
         if call.is_double:

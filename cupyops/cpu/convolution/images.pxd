@@ -76,8 +76,8 @@ cdef inline void _load(
             source += region.x.start + columns.start
             target = (z * region.y.count + y) * region.x.count + columns.start
             clear(pixels + written * width, (target - written) * width)
-            simd.interleave(columns.count, channels, 1, image + source * pixel_pitch, pixel_pitch, 0,
-                            pixels + target * width, width)
+            simd.interleave(columns.count, channels, 1, image + source * pixel_pitch, pixel_pitch,
+                            0, pixels + target * width, width)
             written = target + columns.count
     clear(pixels + written * width, (pixels_in(region) - written) * width)
 

@@ -23,7 +23,13 @@ from numpy cimport (
     ndarray,
 )
 
-from cupyops.cpu.runtime.boundary cimport load, load_channels_last, stage, stage_channels_last, store
+from cupyops.cpu.runtime.boundary cimport (
+    load,
+    load_channels_last,
+    stage,
+    stage_channels_last,
+    store,
+)
 
 import_array()
 

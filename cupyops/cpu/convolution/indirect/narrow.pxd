@@ -61,7 +61,8 @@ cdef inline void _correlate_block(
     epilogue_at(target, 0, 0, &last)
     for i in range(call.phase_count):
         windows = list_windows(&call.tables, call.phases + i, outputs)
-        simd.narrow_product(windows, dims.filters, planes, w, row_pitch(dims), last, <real*>target.y)
+        simd.narrow_product(windows, dims.filters, planes, w, row_pitch(dims), last,
+                            <real*>target.y)
         activate_results(simd, &windows, Span(0, planes), target)
 
 

@@ -8,7 +8,13 @@ from cupyops.cpu.convolution.dimensions cimport Dimensions, in_weights
 from cupyops.cpu.convolution.images cimport Target, epilogue_at, without_addends
 from cupyops.cpu.convolution.indirect.windows cimport PhaseTaps, Tables, all_outputs, list_windows
 from cupyops.cpu.convolution.indirect.finishing cimport activate_results
-from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, PanelProduct, Upcoming, Windows
+from cupyops.cpu.convolution.loops cimport (
+    IDENTITY,
+    ConvolutionLoops,
+    PanelProduct,
+    Upcoming,
+    Windows,
+)
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport (
     block_of,
@@ -194,9 +200,7 @@ cdef inline void _sum_task(
     cdef Span channels = take_block(&task, call.channels, dims.channels)
     cdef Span groups = take_block(&task, call.groups, dims.groups)
     cdef Span blocks = share_of(task, call.chunks, ceil_div(all_outputs(dims), call.outputs))
-    cdef Index rows = channels.count * dims.kernel_size, planes = dims.groups * dims.filters
-    cdef Index block, group, panel, width
-    cdef real* gy = <real*>mine(call.panel)
+    cdef Index block, group, panel, first, rows = channels.count * dims.kernel_size
     cdef real* sums = <real*>mine(call.sums)
     cdef Span filters
     cdef Windows windows
@@ -209,19 +213,24 @@ cdef inline void _sum_task(
             for panel in range(ceil_div(share.count, simd.panel)):
                 filters = block_of(panel, simd.panel, share.count)
                 filters.start += share.start
-                width = round_up(filters.count, simd.lanes)
-                simd.interleave(
-                    windows.outputs, filters.count, 1,
-                    <const real*>call.gy + windows.targets[0] + group * dims.filters + filters.start,
-                    planes, 0, gy, width,
-                )
-                simd.panel_dots(windows, Span(group * dims.channels + channels.start, channels.count),
-                                filters.count, dims.kernel_size, gy, sums)
+                _add_panel(simd, call, &windows, group, channels, filters, sums)
                 if block == blocks.start + blocks.count - 1:
-                    simd.transpose(
-                        rows, filters.count, sums, width,
-                        <real*>call.partials
-                        + in_weights(dims, task * dims.groups + group, filters.start, channels.start),
-                        dims.filter_pitch,
-                    )
-                sums += rows * width
+                    first = in_weights(dims, task * dims.groups + group, filters.start,
+                                       channels.start)
+                    simd.transpose(rows, filters.count, sums, round_up(filters.count, simd.lanes),
+                                   <real*>call.partials + first, dims.filter_pitch)
+                sums += rows * round_up(filters.count, simd.lanes)
+
+
+cdef inline void _add_panel(
+    const ConvolutionLoops[real]* simd, WeightGrad* call, Windows* windows, Index group,
+    Span channels, Span filters, real* sums,
+) noexcept nogil:
+    """Copy the panel's upstream gradients side by side first, since every tap reads them."""
+    cdef Dimensions* dims = call.tables.dims
+    cdef const real* gy = <const real*>call.gy + windows.targets[0] + group * dims.filters
+    cdef real* panel = <real*>mine(call.panel)
+    simd.interleave(windows.outputs, filters.count, 1, gy + filters.start,
+                    dims.groups * dims.filters, 0, panel, round_up(filters.count, simd.lanes))
+    channels.start += group * dims.channels
+    simd.panel_dots(windows[0], channels, filters.count, dims.kernel_size, panel, sums)

@@ -132,7 +132,8 @@ cdef inline bint _list_sources(
     """List one tap of a piece of a row, and say whether any of it reads the input."""
     cdef const Axis* axes = tables.dims.axes
     cdef const void* zeros = tables.zeros
-    cdef Index i, z = at[0] * axes[0].stride + tap.shift[0], y = at[1] * axes[1].stride + tap.shift[1]
+    cdef Index i, z = at[0] * axes[0].stride + tap.shift[0]
+    cdef Index y = at[1] * axes[1].stride + tap.shift[1]
     cdef Index x = at[2] * axes[2].stride + tap.shift[2], step = axes[2].stride * tables.pixel_bytes
     cdef Span inside = Span(0, 0)
     if 0 <= z < axes[0].size and 0 <= y < axes[1].size:

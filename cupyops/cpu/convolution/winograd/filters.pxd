@@ -25,7 +25,7 @@ cdef struct Filters:
     Blocking* size
     TapOrder taps
     Form form
-    const void* values  # unless plain, blocks in the order of [group][panel][tap in depth][channels]
+    const void* values  # unless plain, blocks in the order [group][panel][tap in depth][channels]
 
 
 cdef struct FilterBlock:
@@ -91,7 +91,8 @@ cdef inline void _transpose(
     cdef const real* w = <const real*>filters.values
     w += in_weights(dims, block.group, block.filters.start, block.channels.start + part.start)
     w += order.first - order.first % 9 + block.tap * order.in_depth
-    cdef Index c, panel = filters.size.panel, together = part.count if dims.channel_pitch == 9 else 1
+    cdef Index c, panel = filters.size.panel
+    cdef Index together = part.count if dims.channel_pitch == 9 else 1
     for c in range(part.count // together):
         simd.transpose(block.filters.count, 9 * together, w + c * dims.channel_pitch,
                        dims.filter_pitch, taps + 9 * c * panel, panel)

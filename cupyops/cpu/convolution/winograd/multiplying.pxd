@@ -1,14 +1,20 @@
 # Winograd's method proper: transform, multiply at each of the 36 points, and transform back.
 #
 # Taps in depth count as further channels. Each task takes the same tiles of several slices, which
-# share their transformed inputs. It transforms them just before it uses them, so nothing larger than
-# the caches is ever built.
+# share their transformed inputs. It transforms them just before it uses them, so nothing larger
+# than the caches is ever built.
 
 from cython.parallel cimport prange
 
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions, in_source, in_target
 from cupyops.cpu.convolution.images cimport Target, epilogue_at, load_inputs, store_outputs
-from cupyops.cpu.convolution.loops cimport IDENTITY, ConvolutionLoops, Epilogue, Pixels, is_rectifier
+from cupyops.cpu.convolution.loops cimport (
+    IDENTITY,
+    ConvolutionLoops,
+    Epilogue,
+    Pixels,
+    is_rectifier,
+)
 from cupyops.cpu.convolution.winograd.blocking cimport POINTS, Blocking
 from cupyops.cpu.convolution.winograd.filters cimport (
     TRANSFORMED,
@@ -230,4 +236,5 @@ cdef inline Pixels _in_image(Region region, const Index* size, Index pitch) noex
 
 
 cdef inline Pixels _in_buffer(Region region, Index pitch) noexcept nogil:
-    return Pixels(0, pitch, region.x.count * pitch, Span(0, region.y.count), Span(0, region.x.count))
+    cdef Index columns = region.x.count
+    return Pixels(0, pitch, columns * pitch, Span(0, region.y.count), Span(0, columns))

@@ -106,8 +106,8 @@ cdef class Plan:
         if not packed.limits.spread:
             self.fallback.run(x, packed.filters, bias, residual, activation, y)
             return 1.0
-        cdef Operands operands = Operands(&self.dims, self.taps, self.tiles_y, self.tiles_x, data(x),
-                                          data(packed.weights),
+        cdef Operands operands = Operands(&self.dims, self.taps, self.tiles_y, self.tiles_x,
+                                          data(x), data(packed.weights),
                                           target_of(bias, residual, activation, y))
         cdef Filters filters = self.filters(self.filter_form, packed.filters)
         cdef Team team = team_for(PyArray_SIZE(y) * self.dims.channels / 4.0, x)
