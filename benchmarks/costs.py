@@ -32,13 +32,7 @@ if TYPE_CHECKING:
 
 LANES = lanes_of(np.empty(0, np.float32))
 EXACT_COSTS = ("COPY", "REDUCE", "PACK", "TRANSPOSE", "FETCH", "LONE_VECTOR")
-WINOGRAD_COSTS = (
-    "INPUT_TRANSFORM",
-    "OUTPUT_TRANSFORM",
-    "FILTER_TRANSFORM",
-    "PANEL_TRANSFORM",
-    "WINOGRAD_MARGIN",
-)
+WINOGRAD_COSTS = ("INPUT_TRANSFORM", "OUTPUT_TRANSFORM", "FILTER_TRANSFORM", "WINOGRAD_MARGIN")
 FEWEST_PRODUCTS, MOST_PRODUCTS = 1e6, 5e8  # multiply-adds in a layer
 SMALLEST_GAIN = 1e-3  # for which a constant is moved; less is noise
 
@@ -78,21 +72,19 @@ def random_layers(rng: np.random.Generator, for_winograd: bool) -> Iterator[Corr
 
 
 def seconds(
-    layer: Correlation, plans: Sequence[Plan], for_weight_grad: bool = False, kept: bool = False
+    layer: Correlation, plans: Sequence[Plan], for_weight_grad: bool = False
 ) -> list[float]:
-    """Give each plan's best processor time, with packing unless that is `kept`. They take turns."""
+    """Give each plan's best processor time, packing included. They take turns."""
     planes = layer.batch, layer.groups
     x = np.ones((*planes, layer.channels, *(axis.size for axis in layer.axes)), np.float32)
     y = np.ones((*planes, layer.filters, *(axis.target_size for axis in layer.axes)), np.float32)
     w = np.ones((layer.groups * layer.filters, layer.channels, layer.kernel_size), np.float32)
 
-    packed = {plan: plan.pack(w) for plan in plans if kept}
-
     def once(plan: Plan) -> None:
         if for_weight_grad:
             plan.weight_grad(x, y, w)
         else:
-            plan.run(x, packed[plan] if kept else plan.pack(w), None, None, IDENTITY, y)
+            plan.run(x, plan.pack(w), None, None, IDENTITY, y)
 
     timers = [timeit.Timer(functools.partial(once, p), timer=time.process_time) for p in plans]
     return np.min([[timer.timeit(1) for timer in timers] for _ in range(5)], axis=0).tolist()
@@ -112,13 +104,11 @@ def exact_contest(forward: Correlation, number: int) -> Contest:
     return Contest(seconds(layer, plans, for_weight_grad), prefers_filterwise)
 
 
-def winograd_contest(layer: Correlation, kept: bool) -> Contest:
-    """Set the exact plan against Winograd's. Weights that are `kept` go with channels last."""
-    layer = layer._replace(layouts=(kept, kept))
-    exact = methods.exact_plan(layer, LANES, for_weight_grad=False, kept=kept)
-    plans = exact, winograd.Plan(layer, LANES, exact, kept)
-    times = seconds(layer, plans, kept=kept)
-    return Contest(times, functools.partial(costs.winograd_pays, layer, kept))
+def winograd_contest(layer: Correlation) -> Contest:
+    """Set the exact plan against Winograd's."""
+    exact = methods.exact_plan(layer, LANES, for_weight_grad=False)
+    plans = exact, winograd.Plan(layer, LANES, exact)
+    return Contest(seconds(layer, plans), functools.partial(costs.winograd_pays, layer))
 
 
 def mean_loss(contests: Sequence[Contest], constants: Mapping[str, float]) -> float:
@@ -171,7 +161,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     fit(EXACT_COSTS, [exact_contest(next(layers), number) for number in range(count)])
     print("Exact or Winograd:")
     layers = random_layers(rng, for_winograd=True)
-    fit(WINOGRAD_COSTS, [winograd_contest(next(layers), n % 4 > 1) for n in range(count)])
+    fit(WINOGRAD_COSTS, [winograd_contest(next(layers)) for _ in range(count)])
     print("Winograd's time with other blocks:")
     paying = filter(costs.winograd_pays, layers)
     compare_blocks([next(paying) for _ in range(math.ceil(count / 10))])

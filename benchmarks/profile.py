@@ -29,8 +29,10 @@ from benchmarks.worker import peak_during
 from benchmarks.workloads import MEMORY_FORMATS, load
 from cupyops import cpu
 from cupyops.autograd.primitive import Primitive
+from cupyops.cpu.convolution import repeats
 
 # The places among a kernel's arguments of the array on the filters' side, and of the filters.
+_REPEATED = "conv, repeated"
 _PRODUCTS = {
     "conv": (-1, 1),
     "linear": (-1, 1),
@@ -80,6 +82,7 @@ class Recorder:
         nodes = _descendants(cupyops.FunctionNode)
         kernels = {node.kernel for node in nodes if hasattr(node, "kernel")}
         targets = [(cpu, kernel, kernel) for kernel in kernels if hasattr(cpu, kernel)]
+        targets += [(repeats, "run", _REPEATED)]
         targets += [
             (node, "forward", node.__name__)
             for node in nodes
@@ -123,7 +126,11 @@ def _describe(name: str, arguments: tuple[Any, ...], results: Any) -> tuple[str,
         if array.ndim > 1
     ]
     flops = 0
-    if name in _PRODUCTS:
+    if name == _REPEATED:  # which may be transposed
+        x, filters = arguments[:2]
+        sides = [side.size for side in (x, results) if side.shape[1] == len(filters)]
+        flops = 2 * min(sides) * math.prod(filters.shape[1:])
+    elif name in _PRODUCTS:
         filtered, filters = (arguments[place] for place in _PRODUCTS[name])
         flops = 2 * filtered.size * math.prod(filters.shape[1:])
     return " ".join(shapes), flops, sum(array.nbytes for array in arrays)

@@ -4,10 +4,12 @@ import functools
 from typing import NamedTuple
 from unittest import mock
 
+from cupyops import Variable
 from cupyops.autograd.primitive import Primitive
 from tests.devices import Device
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import derivative_values
+from tests.operators.seeded import normal
 
 
 class Use(NamedTuple):
@@ -47,6 +49,7 @@ def _all_uses(dtype):
         return forward(self, inputs)
 
     with mock.patch.object(Primitive, "forward", record):
+        Variable(normal(2, 3, 5).astype(dtype)) @ normal(2, 5, 4).astype(dtype)
         for call in CATALOGUE:
             call.astype(dtype).run(cpu)
             if call.inputs:

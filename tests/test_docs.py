@@ -67,4 +67,4 @@ def test_the_manual_lists_every_operator():
         if name not in elsewhere
     }
     autograd = (documents.ROOT / "docs" / "autograd.md").read_text("utf-8")
-    assert [name for name in elsewhere if f"`{name}`" not in autograd] == []
+    assert [name for name in elsewhere if not re.search(rf"`{name}[`(]", autograd)] == []

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from cupyops.autograd import Variable
 from cupyops.core.arrays import type_name
 from cupyops.core.roles import Roles
 from cupyops.functions.operators import OPERATORS
@@ -74,7 +75,9 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         named = dict(zip(keys, operands, strict=True))
         listed = {name: [named.pop(key) for key in items] for name, items in lists.items()}
         if not updated:
-            return operator(**named, **listed, **options)
+            y = operator(**named, **listed, **options)
+        # Backward reads a fused activation's result, which the user may change in place.
+        return y * 1 if options.get("activation") and isinstance(y, Variable) else y
         # Backward may call this again, and must not update anything a second time.
         copies = {name: named[name].copy() for name in updated}
         return operator(**named | copies, **listed, **options), *copies.values()

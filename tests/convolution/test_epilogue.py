@@ -87,6 +87,12 @@ def test_float16_is_rounded_once(device):
     assert (device.get(cupyops.conv1d(*operands, residual=residual)) == 30000).all()
 
 
+def test_float16_is_rounded_once_in_a_graph_too(device):
+    x, weight = (device.put(np.float16([[[value]]])) for value in (-300, 300))
+    y = cupyops.conv1d(cupyops.Variable(x), weight, activation=("leaky_relu", -0.01))
+    assert_array_equal(device.get(y), np.float16([[[900]]]), strict=True)
+
+
 def test_one_item_takes_a_residual_without_a_batch_axis(device):
     call = with_epilogue(conv((1, 4, 5, 6), 6, (2, 3)), "relu")
     item = call.having(**{key: call.inputs[key][0] for key in ("input", "residual")})

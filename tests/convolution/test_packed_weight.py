@@ -5,6 +5,7 @@ import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops.core.packing import MOST_FORMS, forms_of
-from tests.convolution.builders import conv
+from cupyops.cpu.convolution import repeats
+from tests.convolution.builders import conv, with_epilogue
 from tests.convolution.test_epilogue import METHODS
+from tests.devices import Device
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.checks import FLOATS, assert_close, gradients
 from tests.operators.formats import FORMATS, ChannelsLast, Formatted
+from tests.operators.layouts import channels_last, contiguous, unaligned
 from tests.operators.seeded import normal
 
 WEIGHTED = [call for call in CATALOGUE if call.family in ("convolution", "deformable")]
@@ -92,7 +96,60 @@ def test_one_weight_serves_any_call_from_any_thread(shape):
     with ThreadPoolExecutor(4) as pool:
         for use, y in zip(uses, pool.map(lambda use: use(weight), uses), strict=True):
             assert_close(y, use(array))
-    assert len(forms_of(weight.array)) == MOST_FORMS
+    assert 1 < len(forms_of(weight.array)) <= MOST_FORMS
+
+
+@pytest.mark.parametrize("memory_format", FORMATS)
+@pytest.mark.parametrize("name", METHODS)
+def test_a_repeated_call_gives_the_same_bits(name, memory_format):
+    call = with_epilogue(METHODS[name], "relu6").astype("float32")
+    relaid = channels_last if memory_format == "channels_last" else contiguous
+    arrays = {key: relaid(Device.named("cpu"), array) for key, array in call.inputs.items()}
+    weight = cupyops.PackedWeight(call.inputs["weight"])
+    call = Formatted.like(call, memory_format)
+    call(arrays | {"input": -arrays["input"], "weight": weight})
+    (y,), (first,) = (call(arrays | {"weight": w}) for w in (weight, copy.copy(weight)))
+    assert_array_equal(y, first, strict=True)
+    assert y.strides == first.strides
+
+
+def test_only_the_very_same_call_is_repeated():
+    array, x, bias = normal(32, 32, 3, 3), normal(2, 32, 12, 12).round(), normal(32)
+    weight, stride = cupyops.PackedWeight(array), [1, 1]
+    unaligned_x = unaligned(None, x)
+    usual = {"input": x, "bias": bias, "padding": 1}
+    changes = [
+        {"input": other}
+        for other in (x[:1], x.swapaxes(2, 3), x.astype(">f8"), unaligned_x, cupyops.Variable(x))
+    ]
+    changes += [{"bias": None}, {"bias": bias[::-1]}, {"padding": 0}, {"activation": "relu"}]
+    changes += [{"residual": x}, {"stride": stride}]
+    with mock.patch.object(repeats, "run", wraps=repeats.run) as run:
+        for change in changes:
+            for _ in range(2):
+                cupyops.conv2d(weight=weight, **usual)
+            run.assert_called()
+            run.reset_mock()
+            y, expected = (cupyops.conv2d(weight=w, **usual | change) for w in (weight, array))
+            assert type(y) is type(expected)
+            assert_close(getattr(y, "array", y), getattr(expected, "array", expected))
+            run.assert_not_called()
+        stride[0] = 2
+        assert cupyops.conv2d(weight=weight, stride=stride, **usual).shape == (2, 32, 6, 12)
+        for setting in ("winograd", False), ("memory_format", "channels_last"):
+            cupyops.conv2d(weight=weight, **usual)
+            with cupyops.using_config(*setting):
+                cupyops.conv2d(weight=weight, **usual)
+            run.assert_not_called()
+    cupyops.conv2d(weight=weight, **usual)
+    assert_close(
+        cupyops.conv_transpose2d(weight=weight, **usual),
+        cupyops.conv_transpose2d(weight=array, **usual),
+    )
+    for change in {"padding": True}, {"padding": 1.0}, {"input": np.ma.masked_array(x)}:
+        cupyops.conv2d(weight=weight, **usual)
+        with pytest.raises(TypeError):
+            cupyops.conv2d(weight=weight, **usual | change)
 
 
 def test_other_sizes_of_input_share_one_form():

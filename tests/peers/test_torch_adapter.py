@@ -84,6 +84,16 @@ def test_boxes_and_indices_changed_in_place_are_noticed():
             y.sum().backward()
 
 
+@pytest.mark.parametrize("activation", ["relu", "relu6", "leaky_relu", "silu"])
+def test_an_activated_result_may_be_changed_in_place(activation):
+    x, same = (torch.tensor([[[-1.0, 2.0]]], requires_grad=True) for _ in range(2))
+    y = ops.conv1d(x, torch.ones(1, 1, 1), activation=activation)
+    y += 5
+    y.sum().backward()
+    getattr(torch.nn.functional, activation)(same).sum().backward()
+    assert_close(x.grad, same.grad)
+
+
 def test_a_result_may_be_changed_in_place():
     function, inputs = on_tensors(DEFORM), leaves(DEFORM)
     assert_close(

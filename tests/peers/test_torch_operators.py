@@ -68,6 +68,8 @@ def from_torchvision():
 def peer(call, tensors):
     if call.name == "concatenate":
         return (torch.concatenate(list(tensors.values()), **call.options),)
+    if call.name == "hardsigmoid":  # whose own gradient has a float32 constant, and no derivative
+        return (torch.nn.functional.relu6(tensors["input"] + 3) / 6,)
     options = {{"axis": "dim", "shape": "size"}.get(k, k): v for k, v in call.options.items()}
     homes = (torchvision.ops, torch.nn.functional, torch)
     function = next(getattr(home, call.name) for home in homes if hasattr(home, call.name))

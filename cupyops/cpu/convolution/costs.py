@@ -23,7 +23,6 @@ WINOGRAD_BLOCKS = WinogradBlocks(tiles=64, slices=8, strip=16, channels=64, tran
 INPUT_TRANSFORM = 400  # of one channel of a tile
 OUTPUT_TRANSFORM = 400  # of one filter of a tile
 FILTER_TRANSFORM = 250  # of one channel of a filter
-PANEL_TRANSFORM = 100  # of the same, once it is packed
 WINOGRAD_MARGIN = 0.9  # the share of the direct multiply-adds below which it pays
 _POINTS = 36
 _CACHED_TRANSFORMS = 40_000  # weights whose transformed form, four times as large, stays in cache
@@ -40,15 +39,14 @@ FETCH = 1  # a weight where it lies, for each tile
 LONE_VECTOR = 1.25  # of filters, which has a load for each multiply-add
 
 
-def winograd_pays(correlation: Correlation, kept: bool = False) -> bool:
+def winograd_pays(correlation: Correlation) -> bool:
     """Say whether the channels and the tiles pay for the transforms."""
     if correlation.channels < _FEWEST_WINOGRAD_CHANNELS:
         return False
     tiles = _winograd_tiles(correlation)
     per_tile = _POINTS + INPUT_TRANSFORM / correlation.filters
     per_tile += OUTPUT_TRANSFORM / correlation.channels
-    per_task = PANEL_TRANSFORM if kept else FILTER_TRANSFORM
-    cost = tiles * per_tile + per_task * math.ceil(tiles / WINOGRAD_BLOCKS.tiles)
+    cost = tiles * per_tile + FILTER_TRANSFORM * math.ceil(tiles / WINOGRAD_BLOCKS.tiles)
     return cost < WINOGRAD_MARGIN * 9 * correlation.outputs
 
 

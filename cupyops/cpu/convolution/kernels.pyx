@@ -86,24 +86,31 @@ def linear(x, w, bias, residual, activation, y):
     store(values, y)
 
 
+cdef plan_for(bint transposes, ndarray x, ndarray w, options, ndarray y, bint kept):
+    window, groups, _ = options
+    planner = transpose_plan if transposes else forward_plan
+    return planner(window, groups, x.shape[0], (w.shape[0], w.shape[1]), lanes_of(x),
+                   _layouts_of(x, y), not config.winograd, kept)
+
+
 cdef _correlate(bint transposes, ndarray x, ndarray w, bias, residual, options, ndarray y):
     window, groups, activation = options
-    planner = transpose_plan if transposes else forward_plan
-    filters, lanes, layouts = (w.shape[0], w.shape[1]), lanes_of(x), _layouts_of(x, y)
-    forms, exact = forms_of(w), not config.winograd
-    plan = planner(window, groups, x.shape[0], filters, lanes, layouts, exact, forms is not None)
+    forms = forms_of(w)
+    plan = plan_for(transposes, x, w, options, y, forms is not None)
     if not _goes_in_slabs(plan, x, y, w):
         return _run(plan, x, w, forms, bias, residual, activation, y)
     if transposes:
         parts = slabs.by_inputs(window, x.shape[0], y.shape[1], x.shape[1])
     else:
         parts = slabs.by_outputs(window, x.shape[0], x.shape[1], y.shape[1])
+    planner = transpose_plan if transposes else forward_plan
+    how = (w.shape[0], w.shape[1]), lanes_of(x), _layouts_of(x, y), not config.winograd, True
     forms = Forms() if forms is None else forms
     for part, inputs, outputs in parts:
         read, written = (outputs, inputs) if transposes else (inputs, outputs)
-        plan = planner(part, groups, len(x[read]), filters, lanes, layouts, exact, True)
         added = None if residual is None else residual[written]
-        _run(plan, x[read], w, forms, bias, added, activation, y[written])
+        _run(planner(part, groups, len(x[read]), *how), x[read], w, forms, bias, added, activation,
+             y[written])
 
 
 cdef _run(plan, ndarray x, ndarray w, forms, bias, residual, activation, ndarray y):
@@ -153,5 +160,5 @@ cdef tuple _layouts_of(ndarray x, ndarray y):
 cdef Layout _layout_of(ndarray array) noexcept:
     if PyArray_IS_C_CONTIGUOUS(array):
         return PLANAR if 1 < array.shape[1] < PyArray_SIZE(array) // array.shape[0] else EITHER
-    cdef bint in_order = array.strides[2] >= array.strides[array.ndim - 1]
+    cdef bint in_order = array.strides[2] >= array.strides[array.ndim - 1] > 0
     return CHANNELS_LAST if in_order and array.strides[1] == PyArray_ITEMSIZE(array) else EITHER

@@ -82,7 +82,7 @@ def weight_grad_plan(
 
 def _fastest_plan(correlation: Correlation, lanes: int, exact: bool, kept: bool) -> Plan:
     plan = exact_plan(correlation, lanes, for_weight_grad=False, kept=kept)
-    if exact or not (winograd.allows(correlation) and costs.winograd_pays(correlation, kept)):
+    if exact or not (winograd.allows(correlation) and costs.winograd_pays(correlation)):
         return plan
     return winograd.Plan(correlation._replace(layouts=plan.layouts), lanes, plan, kept)
 
@@ -112,7 +112,7 @@ def _channels_last_plan(correlation: Correlation, lanes: int, kept: bool) -> Exa
     if (
         output_last
         and groups * channels < _FEW_CHANNELS
-        and (groups * channels == 1 or not input_last)
+        and (not input_last or correlation.kernel_size > 1)
     ):
         tiles = tiling.for_filterwise(correlation)
         if tiles.cells <= tiling.PATCH_BUDGET:

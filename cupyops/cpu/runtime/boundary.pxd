@@ -17,6 +17,7 @@ cdef ndarray load_to_add(ndarray operand, Index terms)
 cpdef ndarray stage(ndarray result)
 cpdef ndarray stage_channels_last(ndarray result)
 cdef ndarray stage_as(ndarray result, int dtype)
+cdef bint is_loaded(ndarray array, bint channels_last) noexcept
 cpdef store(ndarray values, ndarray result)
 cdef ndarray empty(tuple shape, int dtype)
 

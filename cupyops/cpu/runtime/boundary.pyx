@@ -66,14 +66,30 @@ cpdef ndarray stage_channels_last(ndarray result):
     """Like `stage`, but give (N, C, *spatial) densely with its channels innermost."""
     if result is None or result.ndim < 3:
         return stage(result)
-    cdef int dtype = working[<int>result.descr.type], axis
-    cdef int order[64]
-    for axis in range(result.ndim):
-        order[axis] = axis + 1
-    order[0], order[result.ndim - 1] = 0, 1
-    if PyArray_TYPE(result) == dtype and _is_dense(result, order):
+    if is_loaded(result, True):
         return result
-    return new_array(result.ndim, result.shape, dtype, order)
+    cdef int order[64]
+    _put_channels_last(result.ndim, order)
+    return new_array(result.ndim, result.shape, working[<int>result.descr.type], order)
+
+
+cdef bint is_loaded(ndarray array, bint channels_last) noexcept:
+    """Say whether the loops take an array as it is, in C order or as (N, C, *spatial)."""
+    if array is None:
+        return True
+    cdef int dtype = working[<int>array.descr.type]
+    cdef int order[64]
+    if not channels_last:
+        return _is_plain(array, dtype)
+    _put_channels_last(array.ndim, order)
+    return PyArray_TYPE(array) == dtype and _is_dense(array, order)
+
+
+cdef inline void _put_channels_last(int ndim, int* order) noexcept:
+    cdef int axis
+    for axis in range(ndim):
+        order[axis] = axis + 1
+    order[0], order[ndim - 1] = 0, 1
 
 
 cdef ndarray stage_as(ndarray result, int dtype):

@@ -1,19 +1,22 @@
 """Grouped convolution and its transpose."""
 
+from numpy import ndarray
+
 from cupyops.autograd import call
 from cupyops.core.activations import IDENTITY
 from cupyops.core.arguments import Int, Padding, Size, cached
 from cupyops.core.geometry import Convolution, Shape
+from cupyops.cpu.convolution import repeats
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.epilogue import (
     ActivationName,
     can_fuse,
     check_residual,
+    in_two_steps,
     parse_activation,
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
-from cupyops.functions.elementwise.primitives import Activate
 from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -242,6 +245,12 @@ def _convolve(
     activation: object,
     sizes: tuple[object, ...],
 ) -> V:
+    y: V
+    if isinstance(weight, PackedWeight):
+        last, arguments = weight._last_call, (function, activation, *sizes)
+        if last is not None and repeats.matches(last, arguments, input, bias, residual):
+            y = repeats.run(input, weight._array, bias, residual, last)
+            return y
     operands = input, unpacked(weight), bias, residual
     x, w, b, r = checked_arrays(function, Conv.operands, *operands)
     kind = ConvInputGrad if transposed else Conv
@@ -252,14 +261,16 @@ def _convolve(
     batched = x.ndim == rank + 2
     if not batched:
         operands = as_batch(input), *operands[1:3], as_batch(residual)
-    y: V
     if activation is None or can_fuse(convolution.activation, operands):
         y = call(kind(convolution), *operands)
     else:
-        sums = call(kind(convolution._replace(activation=IDENTITY)), *operands)
-        y = call(Activate(convolution.activation), sums)
+        y = in_two_steps(
+            kind(convolution._replace(activation=IDENTITY)), convolution.activation, operands
+        )
     if not batched:
         y = as_item(y)
+    elif isinstance(weight, PackedWeight) and type(y) is ndarray:
+        weight._last_call = repeats.prepare(arguments, transposed, convolution, x, w, b, r, y)
     return y
 
 

@@ -9,11 +9,11 @@ from cupyops.functions.convolution.epilogue import (
     ActivationName,
     can_fuse,
     check_residual,
+    in_two_steps,
     parse_activation,
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Linear
-from cupyops.functions.elementwise.primitives import Activate
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -71,7 +71,7 @@ def linear(
     if can_fuse(last, operands):
         y = call(Linear(last), *operands)
     else:
-        y = call(Activate(last), call(Linear(IDENTITY), *operands))
+        y = in_two_steps(Linear(IDENTITY), last, operands)
     return y if x.ndim == 2 else cast(V, y.reshape(shape))
 
 

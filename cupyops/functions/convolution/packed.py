@@ -9,6 +9,7 @@ from cupyops.core.arrays import Array, native_dtype, on_device
 from cupyops.core.dtypes import DType, check_floats
 from cupyops.core.geometry import Shape
 from cupyops.core.packing import declare_constant
+from cupyops.cpu.convolution.repeats import Repeat
 
 _Operand = TypeVar("_Operand")
 
@@ -31,7 +32,7 @@ class PackedWeight:
     array([[3., 5.]])
     """
 
-    __slots__ = ("__weakref__", "_array")
+    __slots__ = ("__weakref__", "_array", "_last_call")
 
     def __init__(self, weight: "Array | Variable | PackedWeight") -> None:
         (array,) = unwrap("PackedWeight", weight=unpacked(weight))
@@ -47,6 +48,7 @@ class PackedWeight:
             array.flags.writeable = False
             array = array.view()  # which, unlike an owner, cannot be made writeable again
         self._array = array
+        self._last_call: Repeat | None = None
         declare_constant(array, self)
 
     @property

@@ -14,7 +14,8 @@ def _standard(x: Array, axes: tuple[int, ...]) -> Array:
 
 def cases() -> Iterator[Case]:
     """Give one case or more for each operator."""
-    x, w, b = data(2, 6, 37), data(6), data(7)[1:]
+    # The check's upstream gradient is `data` too, and one that is the input itself would cancel.
+    x, w, b = data(2, 6, 37)[..., ::-1], data(6), data(7)[1:]
     affine = {"input": x, "weight": w, "bias": b}
     y = _standard(x, (0, 2)) * w[:, None] + b[:, None]
     yield Case("batch_norm", y, running_mean=None, running_var=None, training=True, **affine)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from cupyops.autograd.shapes import quietly
 from cupyops.core import arguments
 from cupyops.core.arrays import Array, on_device
@@ -37,13 +39,17 @@ def check_writable(function: str, pair: list[Array]) -> None:
             came = "a read-only array"
         elif array.strides == (0,) and array.size > 1:
             came = "a broadcast view"
-        elif name != NAMES[0] and array is pair[0]:
+        elif name != NAMES[0] and array.size and _starts_at(array) == _starts_at(pair[0]):
             came = f"the same array as {NAMES[0]}"
         else:
             continue
         raise ValueError(
             f"{function}: expected {name} to be an array that can be updated in place, got {came}"
         )
+
+
+def _starts_at(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 @quietly

@@ -14,7 +14,7 @@ Tap: TypeAlias = tuple[Triple, int]
 CACHED_WEIGHTS = 64 * 1024  # elements that stay in the second-level cache from block to block
 _TERMS = 576  # taps times channels that are summed in registers
 _FEWEST_CHANNELS, _MOST_CHANNELS = 32, 256
-_ROWS = 24  # a multiple of this fills the register tiles
+_TILE_ROWS = 6  # of the usual register tile
 _FEWEST_OUTPUTS, _MOST_OUTPUTS = 48, 216  # in a block
 _SUMMED_OUTPUTS = 192  # and in a block of the weight gradient
 _SUMS = 32 * 1024  # elements of the weight gradient in a task
@@ -49,7 +49,18 @@ def for_panels(correlation: Correlation) -> Blocks:
     """Take more outputs the more weights there are, since each block reads all the weights."""
     most = min(max(correlation.weights // 512, _FEWEST_OUTPUTS), _MOST_OUTPUTS)
     channels = min(max(_TERMS // correlation.most_taps, _FEWEST_CHANNELS), _MOST_CHANNELS)
-    return Blocks(split(correlation.outputs, most, 6), split(correlation.channels, channels, 16))
+    return Blocks(_paired(correlation.outputs, most), split(correlation.channels, channels, 16))
+
+
+def _paired(outputs: int, most: int) -> int:
+    """Size one block, or an even number of them.
+
+    Threads then share out the outputs rather than the filters, and find their own pixels in cache.
+    """
+    if outputs <= most:
+        return outputs
+    blocks = 2 * math.ceil(outputs / most / 2)
+    return math.ceil(outputs / blocks / _TILE_ROWS) * _TILE_ROWS
 
 
 def for_panel_sums(correlation: Correlation, panel: int) -> Blocks:
@@ -71,7 +82,6 @@ def can_slide(correlation: Correlation) -> bool:
 
 def narrow_outputs(correlation: Correlation, for_weight_grad: bool) -> int:
     """Take few enough outputs that every thread has some."""
-    most = 2 * _ROWS if for_weight_grad else _MOST_OUTPUTS
-    return split(
-        correlation.outputs, min(max(correlation.outputs // _ENOUGH_BLOCKS, _ROWS // 2), most), 6
-    )
+    most = _FEWEST_OUTPUTS if for_weight_grad else _MOST_OUTPUTS
+    even_share = max(correlation.outputs // _ENOUGH_BLOCKS, 2 * _TILE_ROWS)
+    return split(correlation.outputs, min(even_share, most), _TILE_ROWS)

@@ -34,6 +34,8 @@ __attribute__((noinline)) void sliding_tile(const Slide& slide, Index first, uns
       const T* w = weights + row->right + c;
       UNROLL for (int t = 0; t < Taps; ++t) weight[t] = load(w + t * tap_pitch);
       Index at = row->left + first * Stride * channels + c;
+      // The loads hop from pixel to pixel, which the processor cannot follow into the next tile.
+      prefetch(x, at - c + Outputs * Stride * (channels + next), Outputs * Stride * kLanes<T>);
       UNROLL for (int u = 0; u < (Outputs - 1) * Stride + Taps; ++u) {
         if (Whole || columns >> u & 1) {
           const Vector<T> v = in_register(load(x + at));

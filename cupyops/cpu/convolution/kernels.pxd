@@ -1,0 +1,4 @@
+from numpy cimport ndarray
+
+
+cdef plan_for(bint transposes, ndarray x, ndarray w, options, ndarray y, bint kept)
