@@ -67,11 +67,13 @@ def tile_edges():
     yield conv((70, 128, 8, 8), 3, (8, 8))  # more than one chunk of scattered windows
     yield conv((1, 1, 61, 61), 2, (40, 40), stride=4)  # a kernel too large to copy tap by tap
     yield conv((1, 2, 1100, 250), 2, (1, 2))  # more tiles than one chunk of the weight gradient
+    for n in around(16):  # phases that are woven channels-last
+        yield conv((2, n, 9, 11), 64, (2, 2), stride=2, padding=1)
     yield from map(ChannelsLast.like, _channels_last_edges())
 
 
 def _channels_last_edges():
-    for n in around(6, 24, 48, 192, 216):  # register tiles, and blocks of outputs
+    for n in around(6, 12, 48, 96, 216):  # register tiles, and blocks of outputs
         yield conv((1, 9, n), 17, (2,), padding=((0, 1),))
         yield conv((1, 17, n), 17, (4,), padding=1, groups=17)
     for taps in (3, 5, 7):  # sliding tiles, their edges, and the outputs in a task

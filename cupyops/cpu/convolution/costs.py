@@ -26,6 +26,8 @@ FILTER_TRANSFORM = 250  # of one channel of a filter
 WINOGRAD_MARGIN = 0.9  # the share of the direct multiply-adds below which it pays
 _POINTS = 36
 _CACHED_TRANSFORMS = 40_000  # weights whose transformed form, four times as large, stays in cache
+_FEWEST_TURNED_FILTERS = 16
+_TURNING = 64  # multiply-adds for each element that repay transposing it
 _FEWEST_TASKS = 8  # that repay transforming the filters ahead of one call
 _FEWEST_WINOGRAD_CHANNELS = 16
 
@@ -59,6 +61,14 @@ def transforms_ahead(correlation: Correlation, kept: bool) -> bool:
 def _winograd_tiles(correlation: Correlation) -> int:
     z, y, x = correlation.axes
     return correlation.batch * z.outputs * math.ceil(y.outputs / 4) * math.ceil(x.outputs / 4)
+
+
+def transposing_pays(correlation: Correlation) -> bool:
+    """Say whether to turn C-ordered arrays channels-last, where phases need no weaving."""
+    uses_of_input = correlation.filters * correlation.kernel_size
+    terms_of_result = correlation.channels * correlation.kernel_size // correlation.phases
+    wide = correlation.filters >= _FEWEST_TURNED_FILTERS
+    return correlation.phases > 1 and wide and min(uses_of_input, terms_of_result) >= _TURNING
 
 
 def of_direct(correlation: Correlation, tiles: Tiling, lanes: int, for_weight_grad: bool) -> float:

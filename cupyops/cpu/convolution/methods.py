@@ -92,7 +92,7 @@ def exact_plan(
 ) -> ExactPlan:
     """Plan the cheapest method that sums each window directly."""
     one_pixel = all(axis.size == axis.target_size == 1 for axis in correlation.axes)
-    if correlation.layouts != PLANES or (kept and one_pixel):
+    if correlation.layouts != PLANES or (kept and one_pixel) or costs.transposing_pays(correlation):
         plan = _channels_last_plan(correlation, lanes, kept)
         if plan is not None:
             return plan
@@ -109,11 +109,8 @@ def _channels_last_plan(correlation: Correlation, lanes: int, kept: bool) -> Exa
     if 2 * filters <= lanes and groups * correlation.kernel_size > 1:
         return None
     input_last, output_last = correlation.layouts
-    if (
-        output_last
-        and groups * channels < _FEW_CHANNELS
-        and (not input_last or correlation.kernel_size > 1)
-    ):
+    in_place = input_last and correlation.kernel_size == 1
+    if output_last and groups * channels < _FEW_CHANNELS and not in_place:
         tiles = tiling.for_filterwise(correlation)
         if tiles.cells <= tiling.PATCH_BUDGET:
             return filterwise.Plan(correlation._replace(layouts=(False, True)), tiles, lanes, kept)

@@ -7,6 +7,7 @@ composed of those two and arithmetic, in a form that cancels in no tail.
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from cupyops.autograd import Variable
 from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.core.activations import Activation, Classes, Kind
 from cupyops.core.arrays import Array
@@ -73,6 +74,12 @@ class ActivationGrad(_LikeFirstOperand[Activation]):
     def adds_terms(self) -> bool:  # type: ignore[override]
         """Whether there is a second derivative, which takes several steps."""
         return self.options.kind not in _PIECEWISE_LINEAR
+
+    def apply(self, inputs: Sequence[Variable | Array]) -> tuple[Variable, ...]:
+        """Keep an input with no second derivative out of the graph, or work would lead to it."""
+        x, upstream = inputs
+        constant = isinstance(x, Variable) and not self.adds_terms
+        return super().apply((x.array if constant else x, upstream))
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         return (0, 1) if 0 in wanted and self.adds_terms else (0,)

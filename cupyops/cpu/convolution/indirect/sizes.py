@@ -16,7 +16,7 @@ _TERMS = 576  # taps times channels that are summed in registers
 _FEWEST_CHANNELS, _MOST_CHANNELS = 32, 256
 _TILE_ROWS = 6  # of the usual register tile
 _FEWEST_OUTPUTS, _MOST_OUTPUTS = 48, 216  # in a block
-_SUMMED_OUTPUTS = 192  # and in a block of the weight gradient
+_SUMMED_OUTPUTS = 96  # and in a block of the weight gradient
 _SUMS = 32 * 1024  # elements of the weight gradient in a task
 _ENOUGH_BLOCKS = 16
 
