@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from cupyops.core.geometry import Triple
-from cupyops.cpu.convolution.correlation import Correlation
+from cupyops.cpu.convolution.correlation import Axis, Correlation
 from cupyops.cpu.convolution.tiling import split
 
 # Where a tap's pixel lies from the output's place times the stride, and its place in a filter.
@@ -16,8 +16,11 @@ _TERMS = 576  # taps times channels that are summed in registers
 _FEWEST_CHANNELS, _MOST_CHANNELS = 32, 256
 _TILE_ROWS = 6  # of the usual register tile
 _FEWEST_OUTPUTS, _MOST_OUTPUTS = 48, 216  # in a block
-_SUMMED_OUTPUTS = 96  # and in a block of the weight gradient
+_WEIGHTS_PER_OUTPUT = 512  # in a block, between those bounds
+_SUMMED_OUTPUTS = 96  # in a block of the weight gradient
 _SUMS = 32 * 1024  # elements of the weight gradient in a task
+_LINE = 16  # channels in a cache line
+_SUMMED_CHANNELS = 48  # whole lines and whole register tiles
 _ENOUGH_BLOCKS = 16
 
 
@@ -35,21 +38,22 @@ def phase_taps(correlation: Correlation) -> list[tuple[tuple[int, ...], list[Tap
     axes = correlation.axes
     phases = []
     for place in itertools.product(*(range(len(axis.phases)) for axis in axes)):
-        along = [
-            [(tap * axis.dilation + axis.shift, weight) for tap, weight in zip(*phase, strict=True)]
-            for axis, i in zip(axes, place, strict=True)
-            for phase in [axis.phases[i]]
-        ]
+        along = map(_taps_along, axes, place)
         taps = [((z[0], y[0], x[0]), z[1] + y[1] + x[1]) for z, y, x in itertools.product(*along)]
         phases.append((place, taps))
     return phases
 
 
+def _taps_along(axis: Axis, phase: int) -> list[tuple[int, int]]:
+    pairs = zip(*axis.phases[phase], strict=True)
+    return [(tap * axis.dilation + axis.shift, weight) for tap, weight in pairs]
+
+
 def for_panels(correlation: Correlation) -> Blocks:
     """Take more outputs the more weights there are, since each block reads all the weights."""
-    most = min(max(correlation.weights // 512, _FEWEST_OUTPUTS), _MOST_OUTPUTS)
+    most = min(max(correlation.weights // _WEIGHTS_PER_OUTPUT, _FEWEST_OUTPUTS), _MOST_OUTPUTS)
     channels = min(max(_TERMS // correlation.most_taps, _FEWEST_CHANNELS), _MOST_CHANNELS)
-    return Blocks(_paired(correlation.outputs, most), split(correlation.channels, channels, 16))
+    return Blocks(_paired(correlation.outputs, most), split(correlation.channels, channels, _LINE))
 
 
 def _paired(outputs: int, most: int) -> int:
@@ -66,7 +70,8 @@ def _paired(outputs: int, most: int) -> int:
 def for_panel_sums(correlation: Correlation, panel: int) -> Blocks:
     """Give a task as many weights as stay in cache while the outputs pass."""
     taps = correlation.kernel_size
-    channels = split(correlation.channels, min(max(_TERMS // taps, 48), 192), 48)
+    most = min(max(_TERMS // taps, _SUMMED_CHANNELS), 4 * _SUMMED_CHANNELS)
+    channels = split(correlation.channels, most, _SUMMED_CHANNELS)
     panels = split(math.ceil(correlation.filters / panel), _SUMS // (channels * taps * panel))
     whole = channels == correlation.channels and panels * panel >= correlation.filters
     groups = split(correlation.groups, _SUMS // (channels * taps * panels * panel)) if whole else 1
