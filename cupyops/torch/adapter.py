@@ -76,8 +76,8 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         listed = {name: [named.pop(key) for key in items] for name, items in lists.items()}
         if not updated:
             y = operator(**named, **listed, **options)
-        # Backward reads a fused activation's result, which the user may change in place.
-        return y * 1 if options.get("activation") and isinstance(y, Variable) else y
+            # Backward reads a fused activation's result, which the user may change in place.
+            return y * 1 if options.get("activation") and isinstance(y, Variable) else y
         # Backward may call this again, and must not update anything a second time.
         copies = {name: named[name].copy() for name in updated}
         return operator(**named | copies, **listed, **options), *copies.values()

@@ -41,7 +41,7 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
         Steps rows
         Index channels, tap_pitch
 
-    struct Pixels:
+    struct StripPixels:
         Index origin, pixel_pitch, row_pitch
         Span rows, columns
 
@@ -66,9 +66,9 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
         void largest_magnitudes(Index, Index, const T*, Index, T*)
         void largest_in_rows(Index, Index, const T*, Index, T*)
         void transform_filters(Index, const T*, Index, T*, Index)
-        void transform_inputs(Index, Index, const T*, const Pixels&, T*, Index, Index)
+        void transform_inputs(Index, Index, const T*, const StripPixels&, T*, Index, Index)
         void transform_outputs(Index, Index, const T*, Index, Index, const Epilogue[T]&, T*,
-                               const Pixels&)
+                               const StripPixels&)
 
 
 cdef const ConvolutionLoops[float]* floats

@@ -12,7 +12,7 @@ from cupyops.cpu.convolution.loops cimport (
     IDENTITY,
     ConvolutionLoops,
     Epilogue,
-    Pixels,
+    StripPixels,
     is_rectifier,
 )
 from cupyops.cpu.convolution.winograd.blocking cimport POINTS, Blocking
@@ -169,7 +169,7 @@ cdef inline void _transform_inputs(
     cdef Span channels, planes
     cdef Strip strip
     cdef Region region
-    cdef Pixels pixels
+    cdef StripPixels pixels
     for block in range(ceil_div(dims.channels, size.panel)):
         channels, done = block_of(block, size.panel, dims.channels), 0
         planes = Span(group * dims.channels + channels.start, channels.count)
@@ -211,7 +211,7 @@ cdef inline void _transform_outputs(
     cdef Index done = 0
     cdef Strip strip
     cdef Region region
-    cdef Pixels pixels
+    cdef StripPixels pixels
     while done < tiles.count:
         strip = _strip_at(call, tiles.start + done, tiles.count - done)
         region = Region(Span(z, 1), Span(strip.y, 4), Span(strip.x, 4 * strip.tiles))
@@ -228,13 +228,13 @@ cdef inline void _transform_outputs(
         done += strip.tiles
 
 
-cdef inline Pixels _in_image(Region region, const Index* size, Index pitch) noexcept nogil:
+cdef inline StripPixels _in_image(Region region, const Index* size, Index pitch) noexcept nogil:
     cdef Index first = (region.z.start * size[1] + region.y.start) * size[2] + region.x.start
-    return Pixels(first * pitch, pitch, size[2] * pitch,
+    return StripPixels(first * pitch, pitch, size[2] * pitch,
                   steps_inside(region.y.start, 1, region.y.count, size[1]),
                   steps_inside(region.x.start, 1, region.x.count, size[2]))
 
 
-cdef inline Pixels _in_buffer(Region region, Index pitch) noexcept nogil:
+cdef inline StripPixels _in_buffer(Region region, Index pitch) noexcept nogil:
     cdef Index columns = region.x.count
-    return Pixels(0, pitch, columns * pitch, Span(0, region.y.count), Span(0, columns))
+    return StripPixels(0, pitch, columns * pitch, Span(0, region.y.count), Span(0, columns))

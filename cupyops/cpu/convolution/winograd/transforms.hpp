@@ -55,7 +55,7 @@ void transform_filters(Index channels, const T* from, Index tap_pitch, T* to, In
 
 // The pixels of a strip of tiles: (i, j) is at origin + i * row_pitch + j * pixel_pitch. Only those
 // in `rows` and `columns` exist.
-struct Pixels {
+struct StripPixels {
   Index origin, pixel_pitch, row_pitch;
   Span rows, columns;
 };
@@ -63,7 +63,7 @@ struct Pixels {
 // Calls `body` with a test of whether a pixel of one square tile exists, which costs nothing where
 // they all do.
 template <int Size, class Body>
-INLINE void with_edges(const Pixels& pixels, Index tile, Body body) {
+INLINE void with_edges(const StripPixels& pixels, Index tile, Body body) {
   const unsigned rows = bits_within<Size>(pixels.rows);
   const unsigned columns =
       bits_within<Size>({pixels.columns.start - 4 * tile, pixels.columns.count});
@@ -73,7 +73,7 @@ INLINE void with_edges(const Pixels& pixels, Index tile, Body body) {
 
 // Transforms a strip of overlapping 6x6 tiles, from six rows of 4 * tiles + 2 pixels.
 template <class T>
-void transform_inputs(Index tiles, Index channels, const T* from, const Pixels& pixels, T* to,
+void transform_inputs(Index tiles, Index channels, const T* from, const StripPixels& pixels, T* to,
                       Index tile_pitch, Index point_pitch) {
   const Index pixel_pitch = pixels.pixel_pitch, row_pitch = pixels.row_pitch;
   for (Index t = 0; t < tiles; ++t) {
@@ -109,7 +109,7 @@ void transform_inputs(Index tiles, Index channels, const T* from, const Pixels& 
 template <class T>
 void transform_outputs(Index tiles, Index channels, const T* from, Index tile_pitch,
                        Index point_pitch, const Epilogue<T>& epilogue, T* to,
-                       const Pixels& pixels) {
+                       const StripPixels& pixels) {
   const Epilogue<T> last = epilogue;
   const Index pixel_pitch = pixels.pixel_pitch, row_pitch = pixels.row_pitch;
   for (Index t = 0; t < tiles; ++t) {
