@@ -88,6 +88,30 @@ def test_what_cannot_be_updated_is_refused_before_anything_changes(device, call,
     assert_array_equal(device.get(arrays[other]), call.constants[other])
 
 
+@pytest.mark.parametrize(
+    "other",
+    [np.s_[:5], np.s_[1:6], np.s_[4:9], np.s_[4::-1], np.s_[3:13:2]],
+    ids=["same", "shifted", "one element", "reversed", "strided"],
+)
+@pytest.mark.parametrize("call", [CALLS[0], CALLS[2]], ids=str)
+def test_views_that_overlap_are_refused_before_anything_changes(device, call, other):
+    values = np.arange(1.0, 14.0)
+    buffer = device.put(values.copy())
+    for names in NAMES, NAMES[::-1]:
+        views = dict(zip(names, (buffer[:5], buffer[other]), strict=True))
+        assert_refused(ValueError, call, call.put(device) | views, *NAMES, "shares memory")
+        assert_array_equal(device.get(buffer), values)
+
+
+@pytest.mark.parametrize("axis", [0, 1], ids=["rows", "columns"])
+@every_call
+def test_disjoint_views_of_one_buffer_are_updated(device, call, axis):
+    table = device.put(np.stack([call.constants[name] for name in NAMES], axis))
+    views = dict(zip(NAMES, (table[:, 0], table[:, 1]) if axis else table, strict=True))
+    call(call.put(device) | views)
+    assert_close(device.get(table), np.stack(updated(call), axis))
+
+
 def test_a_later_update_leaves_a_frozen_calls_gradient_alone(device):
     call = batch_norm((2, 3, 4), training=False)
     arrays = call.put(device)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cupyops.autograd.shapes import quietly
 from cupyops.core import arguments
-from cupyops.core.arrays import Array, on_device
+from cupyops.core.arrays import Array, namespace, on_device
 from cupyops.core.normalization import Normalization
 
 NAMES = ("running_mean", "running_var")
@@ -39,8 +39,8 @@ def check_writable(function: str, pair: list[Array]) -> None:
             came = "a read-only array"
         elif array.strides == (0,) and array.size > 1:
             came = "a broadcast view"
-        elif name != NAMES[0] and array.size and _starts_at(array) == _starts_at(pair[0]):
-            came = f"the same array as {NAMES[0]}"
+        elif name != NAMES[0] and _overlap(*pair):
+            came = f"one that shares memory with {NAMES[0]}"
         else:
             continue
         raise ValueError(
@@ -48,8 +48,17 @@ def check_writable(function: str, pair: list[Array]) -> None:
         )
 
 
-def _starts_at(array: Array) -> int:
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+def _overlap(a: Array, b: Array) -> bool:
+    # Bounds alone would refuse two columns of one table, and CuPy's exact test waits for the GPU.
+    if not namespace(a).may_share_memory(a, b):
+        return False
+    return bool(np.isin(_addresses(a), _addresses(b)).any())
+
+
+def _addresses(vector: Array) -> Array:
+    """Give the address of each byte of each element."""
+    start = vector.ctypes.data if isinstance(vector, np.ndarray) else vector.data.ptr
+    return start + vector.strides[0] * np.arange(vector.size)[:, None] + np.arange(vector.itemsize)
 
 
 @quietly
