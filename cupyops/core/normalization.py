@@ -1,6 +1,7 @@
 """The one geometry of batch, instance, group and layer normalisation."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ class Normalization(NamedTuple):
 
     An array of any shape is read in C order as (images, channels, pixels). A *sample* is one image
     or, if they are `pooled`, all of them. A *cell* is one channel of a sample, and a *group* is a
-    run of cells with one mean and one variance. Layer normalisation has one image, a channel and a
-    group for each row, and its parameters `per_pixel`. The others have theirs per channel.
+    run of cells with one mean and one variance. Layer normalisation has a channel and a group for
+    each row, and its parameters `per_pixel`. The others have theirs per channel. Its rows make one
+    image, unless they are the planes of a channels-last input.
 
     Attributes
     ----------
@@ -74,6 +76,37 @@ def merged_strides(sizes: Triple, shape: Shape, strides: Shape, itemsize: int) -
             return None
         covered *= size
     return merged[0], merged[1], merged[2]
+
+
+def arranged(how: Normalization, *arrays: Array | None) -> Sequence[Array | None]:
+    """Give a kernel its feature maps and parameters in the order of axes that copies the least.
+
+    Layer normalisation of whole images may take an image's elements in any order that all of these
+    share. So it can take views in which the channels are the last axis.
+    """
+    if not how.rank or len(how.parameters) == 1:
+        return arrays
+    copied = _copied(how, arrays)
+    if not copied:
+        return arrays
+    views = [None if array is None else _channels_to_end(array, how.rank) for array in arrays]
+    return views if _copied(how, views) < copied else arrays
+
+
+def _channels_to_end(array: Array, rank: int) -> Array:
+    channels = array.ndim - rank - 1
+    return array.transpose(*range(channels), *range(channels + 1, array.ndim), channels)
+
+
+def _copied(how: Normalization, arrays: Sequence[Array | None]) -> int:
+    """Count the elements of the arrays whose rows are neither dense nor broadcast."""
+    count = 0
+    for array in arrays:
+        if array is not None and not array.flags.c_contiguous:
+            strides = merged_strides(how.sizes, array.shape, array.strides, array.itemsize)
+            if strides is None or strides[2] not in (0, 1):
+                count += array.size
+    return count
 
 
 @np.errstate(all="ignore")

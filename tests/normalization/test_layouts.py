@@ -45,9 +45,19 @@ def step(call, device, x, gy, memory_format="contiguous", order=1):
     return [value.array for value in found if value is not None]
 
 
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def assert_all_layouts_agree(call, device, upstreams, order=1):
     x = call.inputs["input"]
     gy, cpu = normal(*x.shape, seed=3).astype(x.dtype), type(device).named("cpu")
+    follows_format = call.options.get("normalized_shape", x.shape[1:]) == x.shape[1:]
     for upstream in upstreams:
         same = np.array(upstream(cpu, gy), np.float64, order="C")
         expected = step(call.astype(np.float64), cpu, x.astype(np.float64), same, order=order)
@@ -57,7 +67,7 @@ def assert_all_layouts_agree(call, device, upstreams, order=1):
                 # A broadcast upstream gradient cancels, so measure against its terms.
                 floor = np.linalg.norm(same) if upstream in (per_plane, scalar) else 0
                 assert_close(device.get(actual), wanted, floor)
-                if actual.ndim == 4 and call.name != "layer_norm":
+                if actual.ndim == x.ndim and follows_format:
                     dense = actual.flags.c_contiguous
                     assert dense if memory_format == "contiguous" else is_channels_last(actual)
 
@@ -79,6 +89,9 @@ def at_tile_edges():
     yield batch_norm((70, 18, 3, 3))
     yield group_norm((2, 3, 40, 60), 1)
     yield group_norm((2, 150, 5, 5), 15)
+    for n in around(32, 256):
+        yield layer_norm((3, n, 1, 130 if n < 100 else 9), 2)
+    yield layer_norm((2, 33, 3, 700), 2)
 
 
 @pytest.mark.parametrize("call", list(at_tile_edges()), ids=repr)
@@ -100,8 +113,47 @@ def test_layer_norm_follows_the_format_when_it_spans_whole_images(device, axes, 
     assert_close(device.get(y), call.expected()[0])
 
 
+def test_layer_norm_leaves_tokens_c_ordered(device):
+    call = layer_norm((2, 7, 6))
+    x = device.put(call.inputs["input"])
+    assert all(array.flags.c_contiguous for array in step(call, device, x, x, "channels_last"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("axes", [2, 3], ids=["planes", "images"])
+def test_layer_norm_in_any_format(device, axes, dtype):
+    upstreams = contiguous, channels_last, per_plane, scalar, sliced
+    assert_all_layouts_agree(layer_norm((4, 9, 3, 7), axes).astype(dtype), device, upstreams)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        layer_norm((4, 5, 7), 2).labelled("signals"),
+        layer_norm((4, 3, 3, 3, 3), 4).labelled("cubes"),
+        layer_norm((1, 5, 3, 7), 3).labelled("one image"),
+        layer_norm((4, 5, 3, 7), 3, weight=False).labelled("bias"),
+        layer_norm((4, 5, 3, 7), 3, bias=False).labelled("weight"),
+        layer_norm((1, 5, 3, 7), 3, weight=False, bias=False).labelled("plain"),
+        layer_norm((4, 18, 3, 7), 2).labelled("planes"),
+        layer_norm((3, 18, 7)).labelled("transposed tokens"),
+    ],
+    ids=str,
+)
+def test_second_derivatives_of_layer_norm_in_any_format(device, call):
+    assert_all_layouts_agree(call, device, [channels_last], order=2)
+
+
 @pytest.mark.parametrize("memory_format", FORMATS)
-@pytest.mark.parametrize("call", each_kind((3, 40, 30, 31), groups=4)[:4], ids=str)
+@pytest.mark.parametrize(
+    "call",
+    [
+        *each_kind((3, 40, 30, 31), groups=4)[:4],
+        layer_norm((3, 40, 30, 31), 2).labelled("planes"),
+        layer_norm((3, 40, 30, 31), 3).labelled("images"),
+    ],
+    ids=str,
+)
 def test_thread_count_changes_no_bit_of_channels_last(cpu, call, memory_format, set_threads):
     call = call.astype("float32")
     x, gy = (channels_last(cpu, a) for a in (call.inputs["input"], call.inputs["input"] ** 2))
@@ -121,10 +173,38 @@ def test_the_cpu_copies_no_whole_array(cpu, lay, memory_format, dtype, set_threa
     set_threads(1)
     call = group_norm((1, 32, 1, 1), 4).astype(dtype)
     x = lay(cpu, np.ones((2, 32, 200, 200), dtype))
-    tracemalloc.start()
-    try:
-        step(call, cpu, x, scalar(cpu, x), memory_format)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak = peak_of(lambda: step(call, cpu, x, scalar(cpu, x), memory_format))
     assert peak < 2.5 * x.nbytes  # the result and the input's gradient
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("memory_format", FORMATS)
+def test_layer_norm_copies_no_images_that_have_its_format(cpu, memory_format, dtype, set_threads):
+    set_threads(1)
+    call = layer_norm((1, 16, 32, 32), 3).astype(dtype)
+    lay = contiguous if memory_format == "contiguous" else channels_last
+    x = lay(cpu, np.ones((256, 16, 32, 32), dtype))
+    with cupyops.using_config("memory_format", memory_format):
+        assert peak_of(lambda: call(call.put(cpu) | {"input": x})) < 1.5 * x.nbytes
+    assert peak_of(lambda: step(call, cpu, x, x, memory_format)) < 2.5 * x.nbytes
+
+
+@pytest.mark.parametrize("memory_format", FORMATS)
+def test_layer_norm_copies_no_channels_last_planes(cpu, memory_format, set_threads):
+    set_threads(1)
+    call = layer_norm((1, 1, 32, 32), 2).astype("float32")
+    x = channels_last(cpu, np.ones((32, 64, 32, 32), "float32"))
+    assert peak_of(lambda: step(call, cpu, x, x, memory_format)) < 2.5 * x.nbytes
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("axes", [2, 3], ids=["planes", "images"])
+def test_layer_norm_copies_no_channels_last_array_on_the_gpu(gpu, axes, monkeypatch):
+    from cupyops.cuda.normalization import views
+
+    for name in ("load", "stage"):
+        monkeypatch.setattr(views, name, lambda array: pytest.fail(f"copied {array.shape}"))
+    call = layer_norm((4, 5, 3, 7), axes)
+    x = channels_last(gpu, call.inputs["input"])
+    y, *_ = step(call, gpu, x, x, "channels_last")
+    assert_close(gpu.get(y), call.expected()[0])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cupyops.core.normalization import fill_terms, merged_strides
+from cupyops.core.normalization import arranged, fill_terms, merged_strides
 
 cimport cython
 cimport numpy as cnp
@@ -148,6 +148,7 @@ cdef class _Call:
 
 
 def normalize(ndarray x, weight, bias, mean, variance, how, y, reported):
+    x, weight, bias, y = arranged(how, x, weight, bias, y)
     cdef _Call call = _Call(how, x, VALUES)
     cdef ndarray statistics = stage(reported)
     if call.per_pixel and (weight is None) != (bias is None):
@@ -170,6 +171,7 @@ def normalize_grads(ndarray x, weight, gy, mean, variance, how, gx, gw, gb):
             if total is not None:
                 total[...] = 0
         return
+    x, weight, gy, gx, gw, gb = arranged(how, x, weight, gy, gx, gw, gb)
     cdef _Call call = _Call(how, x, GRADIENTS)
     cdef Job* job = &call.job
     cdef bint of_parameters = gw is not None or gb is not None
@@ -195,6 +197,7 @@ def normalize_grads(ndarray x, weight, gy, mean, variance, how, gx, gw, gb):
 
 
 def cell_moments(x, other, how, mean, variance, other_mean, covariance):
+    x, other = arranged(how, x, other)
     cdef _Call call = _Call(how, x, MOMENTS)
     cdef Index k
     results = mean, variance, other_mean, covariance
@@ -213,6 +216,7 @@ def cell_moments(x, other, how, mean, variance, other_mean, covariance):
 
 
 def combine_cells(x, slope, centre, offset, first, first_factor, second, second_factor, how, y):
+    x, first, second, y = arranged(how, x, first, second, y)
     cdef _Call call = _Call(how, x, COMBINATION)
     call.read(X, x)
     call.read(G, first)

@@ -60,13 +60,14 @@ cdef inline void combine_tile(const NormalizationLoops[real]* simd, const Job* j
     cdef const Tiling* tiling = &job.tiling
     cdef real* scratch = <real*>mine(job.scratch)
     cdef real* terms = <real*>job.groups.terms + tile.sample * tiling.channels + tile.channels.start
-    cdef Index at, pitch = job.groups.term_pitch
+    cdef Index at, band, pitch = job.groups.term_pitch
     cdef Combination of
     of.x = block_of_view(simd, job, &tile, G if job.scales_upstream else X, scratch)
     of.g = Block(NULL, 0, 0) if job.scales_upstream else block_of_view(simd, job, &tile, G, scratch)
     of.h = block_of_view(simd, job, &tile, H, scratch)
     if job.weight_grads != NULL:
-        at = tile.channels.start // tiling.band * tiling.pixels + tile.pixels.start
+        band = tile.sample * ceil_div(tiling.channels, tiling.band)
+        at = (band + tile.channels.start // tiling.band) * tiling.pixels + tile.pixels.start
         simd.sum_parameter_grads(tile.extent, of.x, of.g, terms, pitch,
                                  <real*>job.weight_grads + at, <real*>job.bias_grads + at)
     if job.views[OUT].at == NULL:

@@ -23,19 +23,21 @@ extern "C" __global__ void combine(const T* __restrict__ x, Strides of_x, const 
   }
 }
 
-// For parameters per pixel: sums each run of `rows` channels into (2, runs, pixels) partial totals.
+// For parameters per pixel: sums each run of `rows` cells into (2, runs, pixels) partial totals.
 extern "C" __global__ void pixel_grads(const T* __restrict__ x, Strides of_x,
                                        const T* __restrict__ g, Strides of_g,
                                        const Real* __restrict__ terms, Grid grid, Index rows,
                                        Index count, double* partials) {
   FOR_EACH_ITEM(item, count) {
     Index run = item;
-    const Index s = grid.pixels.peel(run), end = min((run + 1) * rows, grid.channels.value);
+    const Index s = grid.pixels.peel(run), end = min((run + 1) * rows, grid.term_pitch);
     Real product = 0, other = 0;
-    for (Index c = run * rows; c < end; ++c) {
-      const auto term = [&](Term k) { return terms[k * grid.term_pitch + c]; };
-      const Real upstream = widened(g[of_g.at(0, c, s)]);
-      const Real d = widened(x[of_x.at(0, c, s)]) - term(CENTRE);
+    for (Index cell = run * rows; cell < end; ++cell) {
+      Index n = cell;
+      const Index c = grid.channels.peel(n);
+      const auto term = [&](Term k) { return terms[k * grid.term_pitch + cell]; };
+      const Real upstream = widened(g[of_g.at(n, c, s)]);
+      const Real d = widened(x[of_x.at(n, c, s)]) - term(CENTRE);
       product += upstream * (term(SCALE) * d + term(RESIDUE));
       other += upstream;
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT64, FLOATS, working_dtype
-from cupyops.core.normalization import Normalization, fill_terms
+from cupyops.core.normalization import Normalization, arranged, fill_terms
 from cupyops.cuda.normalization.views import ABSENT, View, read, staged
 from cupyops.cuda.runtime.boundary import empty, load, stage, store
 from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
@@ -133,13 +133,14 @@ class _Job:
             store(values, result)
 
     def pixel_grads(self, terms: Array, results: Sequence[Array | None]) -> None:
-        runs = blocks_for(self.how.sizes[1], _PER_THREAD)
-        partials = empty(self.like, (2, runs, *self.how.parameters), FLOAT64)
+        runs = blocks_for(self.grid.term_pitch, _PER_THREAD)
+        partials = empty(self.like, (2, runs, self.how.sizes[2]), FLOAT64)
         count = partials.size // 2
         inputs = (*self.x, *self.g, terms, self.grid, _PER_THREAD, count)
         _PIXEL_GRADS(inputs, (partials,), grid=blocks_for(count), **self.variant)
         for values, result in zip(partials.sum(axis=1), results, strict=True):
-            store(values, result)
+            if result is not None:
+                store(values.reshape(result.shape), result)
 
 
 def normalize(
@@ -154,6 +155,7 @@ def normalize(
 ) -> None:
     """Normalise, scale and shift."""
     with x.device:
+        x, weight, bias, y = arranged(how, x, weight, bias, y)
         job, statistics = _Job(how, x, None), stage(reported)
         terms, moments = job.new_terms(), (None, None) if reported is None else statistics
         sums = None if how.frozen else job.sums(None)
@@ -178,8 +180,9 @@ def normalize_grads(
         if x.size == 0:
             _clear(gw, gb)
             return
+        x, weight, gy, gx, gw, gb = arranged(how, x, weight, gy, gx, gw, gb)
         job, of_parameters = _Job(how, x, gy), gw is not None or gb is not None
-        terms = job.new_terms()
+        terms, weight = job.new_terms(), load(weight)
         sums = job.sums(weight) if of_parameters or not how.frozen else None
         job.settle(sums, (None, None, None, None, terms), (weight, None), (mean, variance))
         if gx is not None:
@@ -205,7 +208,7 @@ def cell_moments(
         if x.size == 0:  # a pooled batch of no images
             _clear(*results)
             return
-        job = _Job(how._replace(groups=how.sizes[1]), x, other)
+        job = _Job(how._replace(groups=how.sizes[1]), *arranged(how, x, other))
         moments = [stage(result) for result in results]
         job.settle(job.sums(None), (*moments, None))
         for values, result in zip(moments, results, strict=True):
@@ -226,6 +229,7 @@ def combine_cells(
 ) -> None:
     """Add up the operands, each times its cell's factor."""
     with x.device:
+        x, first, second, y = arranged(how, x, first, second, y)
         job = _Job(how, x, first)
         terms = job.new_terms()
         fill_terms(terms, centre, slope, offset, first_factor, second_factor)

@@ -44,7 +44,7 @@ def _view(array: Array, how: Normalization) -> View | None:
     if 0 in array.strides:
         array = array[tuple([slice(None if stride else 1) for stride in array.strides])]
     if not array.flags.c_contiguous:
-        if how.per_pixel or not is_channels_last(array):
+        if not is_channels_last(array):
             return None
         array = array.transpose(channels_last_order(array.ndim))
     return View(array, Strides(*how.walked(strides)))

@@ -74,9 +74,11 @@ def by_group(function: str, shape: Shape, num_groups: object, eps: object) -> No
     return how._replace(groups=groups)
 
 
-@arguments.cached(trusted=2)
-def by_row(function: str, shape: Shape, normalized_shape: object, eps: object) -> Normalization:
-    """Give the geometry of layer normalisation."""
+@arguments.cached(trusted=3)
+def by_row(
+    function: str, shape: Shape, interleaved: bool, normalized_shape: object, eps: object
+) -> Normalization:
+    """Give the geometry of layer normalisation. `interleaved` is channels-last, not C order."""
     given = normalized_shape
     items = list(given) if arguments.is_sequence(given) else [given]
     row = arguments.bounded(function, "normalized_shape", given, items) if items else ()
@@ -88,7 +90,9 @@ def by_row(function: str, shape: Shape, normalized_shape: object, eps: object) -
     rows = math.prod(shape[: -len(row)])
     # Only when it spans whole images is the second axis known to be the channels.
     rank = len(row) - 1 if len(shape) == len(row) + 1 else 0
-    sizes = 1, rows, math.prod(row)
+    # The planes of such an input are evenly spaced only within an image.
+    images, rows = shape[:2] if interleaved and len(shape) == len(row) + 2 else (1, rows)
+    sizes = images, rows, math.prod(row)
     return Normalization(sizes, rows, False, True, row, rank, _eps(function, eps))
 
 
