@@ -17,7 +17,7 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
 
     bool is_rectifier(Activation)
 
-    struct Windows:
+    struct WindowTable:
         Index outputs
         Steps taps
         const void* const* sources
@@ -57,10 +57,11 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
                               Index, Index, Ahead*)
         void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
                            Ahead*)
-        void panel_product(const Windows&, const PanelProduct[T]&, Upcoming)
-        void panel_dots(const Windows&, Span, Index, Index, const T*, T*)
-        void narrow_product(const Windows&, Index, Index, const T*, Index, const Epilogue[T]&, T*)
-        void narrow_dots(const Windows&, Index, Index, const T*, T*, Index)
+        void panel_product(const WindowTable&, const PanelProduct[T]&, Upcoming)
+        void panel_dots(const WindowTable&, Span, Index, Index, const T*, T*)
+        void narrow_product(const WindowTable&, Index, Index, const T*, Index, const Epilogue[T]&,
+                            T*)
+        void narrow_dots(const WindowTable&, Index, Index, const T*, T*, Index)
         void sliding_product(const Slide&, const T*, const T*, const Epilogue[T]&, T*)
         void add_magnitudes(Index, Index, const T*, Index, T*)
         void largest_magnitudes(Index, Index, const T*, Index, T*)

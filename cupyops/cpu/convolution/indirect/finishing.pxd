@@ -1,12 +1,12 @@
 # The activations that the products leave undone, applied while a block's results are in cache.
 
 from cupyops.cpu.convolution.images cimport Target, without_addends
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, Windows, is_rectifier
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, WindowTable, is_rectifier
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
 
 cdef inline void activate_results(
-    const ConvolutionLoops[real]* simd, Windows* windows, Span filters, Target* target
+    const ConvolutionLoops[real]* simd, WindowTable* windows, Span filters, Target* target
 ) noexcept nogil:
     if is_rectifier(target.activation):
         return

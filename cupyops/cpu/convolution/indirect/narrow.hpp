@@ -33,7 +33,7 @@ INLINE void with_group_width(Index width, Body body) {
 constexpr int kNarrowRows = 6;
 
 template <class T, int Width, int Vectors>
-__attribute__((noinline)) void narrow_tiles(const Windows& windows, Index first, Index column,
+__attribute__((noinline)) void narrow_tiles(const WindowTable& windows, Index first, Index column,
                                             Index stop, const T* weights, Index pitch,
                                             const Epilogue<T>& last, T* y) {
   constexpr int lanes = kLanes<T>;
@@ -64,7 +64,7 @@ __attribute__((noinline)) void narrow_tiles(const Windows& windows, Index first,
 // As `panel_product`, for all the groups. The windows' tables must repeat their last output up to a
 // multiple of kNarrowRows.
 template <class T>
-void narrow_product(const Windows& windows, Index width, Index filters, const T* weights,
+void narrow_product(const WindowTable& windows, Index width, Index filters, const T* weights,
                     Index pitch, const Epilogue<T>& last, T* y) {
   constexpr int lanes = kLanes<T>, vectors = tile_vectors(kNarrowRows);
   const Index wide = filters - filters % (vectors * lanes), whole = filters - filters % lanes;
@@ -81,7 +81,7 @@ void narrow_product(const Windows& windows, Index width, Index filters, const T*
 
 // The first `repeated` lanes are another tile's.
 template <class T, int Width, int Vectors>
-__attribute__((noinline)) void narrow_dots_tile(const Windows& windows, Index column,
+__attribute__((noinline)) void narrow_dots_tile(const WindowTable& windows, Index column,
                                                 Index repeated, const T* gy, T* sums, Index pitch) {
   constexpr int lanes = kLanes<T>;
   for (const Step *tap = windows.taps.at, *end = tap + windows.taps.count; tap != end; ++tap) {
@@ -105,7 +105,7 @@ __attribute__((noinline)) void narrow_dots_tile(const Windows& windows, Index co
 
 // Adds the gradient of `narrow_product` in its weights to `sums`, which lie as the weights do.
 template <class T>
-void narrow_dots(const Windows& windows, Index width, Index filters, const T* gy, T* sums,
+void narrow_dots(const WindowTable& windows, Index width, Index filters, const T* gy, T* sums,
                  Index pitch) {
   constexpr int lanes = kLanes<T>;
   with_group_width<T>(width, [&](auto width) INLINED {

@@ -6,7 +6,7 @@ from cupyops.cpu.convolution.dimensions cimport Dimensions, in_weights
 from cupyops.cpu.convolution.images cimport Target, epilogue_at
 from cupyops.cpu.convolution.indirect.finishing cimport activate_results
 from cupyops.cpu.convolution.indirect.windows cimport PhaseTaps, Tables, all_outputs, list_windows
-from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, Windows
+from cupyops.cpu.convolution.loops cimport ConvolutionLoops, Epilogue, WindowTable
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, share_of, skewed
 from cupyops.cpu.runtime.team cimport Scratch, mine
@@ -56,7 +56,7 @@ cdef inline void _correlate_block(
 ) noexcept nogil:
     cdef Dimensions* dims = call.tables.dims
     cdef Index i, planes = dims.groups * dims.filters
-    cdef Windows windows
+    cdef WindowTable windows
     cdef Epilogue[real] last
     epilogue_at(target, 0, 0, &last)
     for i in range(call.phase_count):
@@ -83,7 +83,7 @@ cdef inline void _sum_chunk(
 ) noexcept nogil:
     cdef Dimensions* dims = call.tables.dims
     cdef Index i, pitch = row_pitch(dims), width = dims.filters, taps = dims.kernel_size
-    cdef Windows windows
+    cdef WindowTable windows
     clear(sums, taps * width * pitch)
     for i in range(blocks.start, blocks.start + blocks.count):
         windows = list_windows(&call.tables, call.phases,

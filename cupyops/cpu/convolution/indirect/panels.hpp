@@ -13,7 +13,7 @@ namespace cupyops {
 
 // The windows of some outputs. Tap t of output p reads the pixel sources[t.left + p], through the
 // t.right-th weight of a filter. The output's result lies at targets[p].
-struct Windows {
+struct WindowTable {
   Index outputs;
   Steps taps;
   const void* const* sources;
@@ -83,7 +83,7 @@ struct Fetcher {
 };
 
 template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void panel_tiles(const Windows& windows, Span outputs,
+__attribute__((noinline)) void panel_tiles(const WindowTable& windows, Span outputs,
                                            const PanelProduct<T>& given, Fetcher& fetcher) {
   constexpr int lanes = kLanes<T>, width = Vectors * lanes;
   const PanelProduct<T> product = given;
@@ -157,7 +157,7 @@ INLINE void for_each_height(Index rows, Index columns, Body body) {
 // For each output, y[target + m] = the sum over taps and channels of source[channel] *
 // weights[tap][channel][m], added to y if `accumulate`, and then put through `last`.
 template <class T>
-void panel_product(const Windows& windows, const PanelProduct<T>& product, Upcoming upcoming) {
+void panel_product(const WindowTable& windows, const PanelProduct<T>& product, Upcoming upcoming) {
   Fetcher fetcher = {reinterpret_cast<std::uintptr_t>(upcoming.first), 0};
   if (upcoming.bytes) {
     const Index tiles = ceil_div(windows.outputs, tile_rows(ceil_div(product.filters, kLanes<T>)));
@@ -171,8 +171,8 @@ void panel_product(const Windows& windows, const PanelProduct<T>& product, Upcom
 }
 
 template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void panel_dots_tile(const Windows& windows, Index channel, const T* gy,
-                                               T* sums, Index pitch) {
+__attribute__((noinline)) void panel_dots_tile(const WindowTable& windows, Index channel,
+                                               const T* gy, T* sums, Index pitch) {
   constexpr int lanes = kLanes<T>, width = Vectors * lanes;
   for (const Step *tap = windows.taps.at, *end = tap + windows.taps.count; tap != end; ++tap) {
     Vector<T> sum[Rows][Vectors];
@@ -197,7 +197,7 @@ __attribute__((noinline)) void panel_dots_tile(const Windows& windows, Index cha
 // The gradient of `panel_product` in its weights: sums[channel][tap][m] += the sum over outputs of
 // source[channel] * gy[output][m]. The rows of `gy` and `sums` are `filters` in whole vectors.
 template <class T>
-void panel_dots(const Windows& windows, Span channels, Index filters, Index kernel_size,
+void panel_dots(const WindowTable& windows, Span channels, Index filters, Index kernel_size,
                 const T* gy, T* sums) {
   for_each_height<T>(channels.count, filters, [&](Span part, auto rows, auto vectors) INLINED {
     const Index pitch = kernel_size * vectors * kLanes<T>;

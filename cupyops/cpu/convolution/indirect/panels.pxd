@@ -13,7 +13,7 @@ from cupyops.cpu.convolution.loops cimport (
     ConvolutionLoops,
     PanelProduct,
     Upcoming,
-    Windows,
+    WindowTable,
 )
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport (
@@ -112,7 +112,7 @@ cdef inline void _correlate_task(
     cdef Index i, group, first, last, panels = ceil_div(dims.filters, simd.panel)
     cdef Span outputs = take_block(&task, call.outputs, all_outputs(dims))
     cdef Span share = share_of(task, call.pieces, dims.groups * panels)
-    cdef Windows windows
+    cdef WindowTable windows
     for i in range(call.phase_count):
         windows = list_windows(&call.tables, call.phases + i, outputs)
         for group in range(share.start // panels, ceil_div(share.start + share.count, panels)):
@@ -131,7 +131,8 @@ cdef inline Index _first_filter(Dimensions* dims, Index width, Index panel) noex
 
 
 cdef inline void _multiply_group(
-    const ConvolutionLoops[real]* simd, Forward* call, Windows* windows, Index group, Span panels
+    const ConvolutionLoops[real]* simd, Forward* call, WindowTable* windows, Index group,
+    Span panels,
 ) noexcept nogil:
     cdef Dimensions* dims = call.tables.dims
     cdef const real* w = <const real*>call.w
@@ -203,7 +204,7 @@ cdef inline void _sum_task(
     cdef Index block, group, panel, first, rows = channels.count * dims.kernel_size
     cdef real* sums = <real*>mine(call.sums)
     cdef Span filters
-    cdef Windows windows
+    cdef WindowTable windows
     clear(sums, groups.count * rows * round_up(share.count, simd.lanes))
     for block in range(blocks.start, blocks.start + blocks.count):
         windows = list_windows(&call.tables, call.phase,
@@ -223,7 +224,7 @@ cdef inline void _sum_task(
 
 
 cdef inline void _add_panel(
-    const ConvolutionLoops[real]* simd, WeightGrad* call, Windows* windows, Index group,
+    const ConvolutionLoops[real]* simd, WeightGrad* call, WindowTable* windows, Index group,
     Span channels, Span filters, real* sums,
 ) noexcept nogil:
     """Copy the panel's upstream gradients side by side first, since every tap reads them."""

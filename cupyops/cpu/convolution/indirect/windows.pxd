@@ -1,4 +1,4 @@
-# The tables that say where a block of outputs finds its pixels; see Windows in panels.hpp.
+# The tables that say where a block of outputs finds its pixels; see WindowTable in panels.hpp.
 #
 # Outputs are numbered through the rows, slices and images, so no shape of plane wastes a tile.
 
@@ -6,7 +6,7 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from cupyops.cpu.convolution.dimensions cimport Axis, Dimensions
-from cupyops.cpu.convolution.loops cimport NARROW_ROWS, Windows
+from cupyops.cpu.convolution.loops cimport NARROW_ROWS, WindowTable
 from cupyops.cpu.runtime.counting cimport round_up, steps_inside, take_digit, volume
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
 from cupyops.cpu.simd.loops cimport Index, Span, Step, Steps
@@ -64,7 +64,7 @@ cdef inline Tables tables_for(
     return tables
 
 
-cdef inline Windows list_windows(Tables* tables, PhaseTaps* phase, Span outputs) noexcept nogil:
+cdef inline WindowTable list_windows(Tables* tables, PhaseTaps* phase, Span outputs) noexcept nogil:
     """List one phase of some outputs. Taps that lie in the padding for them all are left out."""
     cdef Dimensions* dims = tables.dims
     cdef Index* targets = <Index*>mine(tables.space)
@@ -94,7 +94,7 @@ cdef inline Windows list_windows(Tables* tables, PhaseTaps* phase, Span outputs)
         targets[i] = targets[i - 1]
         for t in range(used):
             sources[steps[t].left + i] = sources[steps[t].left + i - 1]
-    return Windows(count, Steps(steps, used), sources, targets)
+    return WindowTable(count, Steps(steps, used), sources, targets)
 
 
 cdef inline bint _start_next_row(Dimensions* dims, Index* at) noexcept nogil:

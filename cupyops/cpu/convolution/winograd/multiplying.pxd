@@ -231,8 +231,8 @@ cdef inline void _transform_outputs(
 cdef inline StripPixels _in_image(Region region, const Index* size, Index pitch) noexcept nogil:
     cdef Index first = (region.z.start * size[1] + region.y.start) * size[2] + region.x.start
     return StripPixels(first * pitch, pitch, size[2] * pitch,
-                  steps_inside(region.y.start, 1, region.y.count, size[1]),
-                  steps_inside(region.x.start, 1, region.x.count, size[2]))
+                       steps_inside(region.y.start, 1, region.y.count, size[1]),
+                       steps_inside(region.x.start, 1, region.x.count, size[2]))
 
 
 cdef inline StripPixels _in_buffer(Region region, Index pitch) noexcept nogil:
