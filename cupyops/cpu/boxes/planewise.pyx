@@ -1,6 +1,7 @@
 """ROI operators that read one channel plane at a time.
 
 Each position-sensitive bin has a channel of its own, so vectors across channels gain little there.
+Planes that are channels-last or float16 are copied, a few at a time.
 """
 
 from cython.parallel cimport prange
@@ -10,42 +11,91 @@ from numpy cimport PyArray_SIZE, ndarray
 from cupyops.cpu.boxes.bins cimport BinTable
 from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.counting cimport take_digit, volume
+from cupyops.cpu.runtime.counting cimport ceil_div, skewed, take_block, take_digit, volume
+from cupyops.cpu.runtime.feature_maps cimport (
+    Map,
+    has_plain_planes,
+    is_half,
+    map_of,
+    moved,
+    read_planes,
+    team_for_map,
+    write_planes,
+)
 from cupyops.cpu.runtime.search cimport argmax_in
-from cupyops.cpu.runtime.team cimport team_for
-from cupyops.cpu.simd.loops cimport Index, Span, real
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.simd.loops cimport Half, Index, Loops, Span, doubles, floats, real
+
+
+cdef enum:
+    # A task takes a run of planes: this many, or fewer if they have more than RUN_ELEMENTS.
+    RUN_PLANES = 16
+    RUN_ELEMENTS = 1 << 18
+
+
+cdef struct Visit:
+    Map images, bins
+    Index channels, run
+    bint backward
+    Scratch copies
 
 
 def average(BinTable table, ndarray x, ndarray y):
     """Fill `y` with position-sensitive averages."""
     if is_double(x):
-        _visit_planes(table, <double*>data(x), <double*>data(y), x, False)
+        _visit_planes(doubles, table, x, y, False)
     else:
-        _visit_planes(table, <float*>data(x), <float*>data(y), x, False)
+        _visit_planes(floats, table, x, y, False)
 
 
 def spread(BinTable table, ndarray gy, ndarray gx):
     """Fill `gx` with the transpose of `average`."""
     if is_double(gx):
-        _visit_planes(table, <double*>data(gx), <double*>data(gy), gx, True)
+        _visit_planes(doubles, table, gx, gy, True)
     else:
-        _visit_planes(table, <float*>data(gx), <float*>data(gy), gx, True)
+        _visit_planes(floats, table, gx, gy, True)
 
 
-cdef void _visit_planes(BinTable table, real* x, real* y, ndarray images, bint backward) except *:
-    cdef Index task, channels = images.shape[1]
+cdef void _visit_planes(
+    const Loops[real]* simd, BinTable table, ndarray images, ndarray bins, bint backward
+) except *:
+    cdef Index task, plane = skewed(volume(table.size))
+    cdef Team team = team_for_map(PyArray_SIZE(images) + 4 * PyArray_SIZE(bins), images)
+    cdef Visit call
+    call.images, call.bins, call.backward = map_of(images), map_of(bins), backward
+    call.channels, call.run = images.shape[1], min(ceil_div(RUN_ELEMENTS, plane), RUN_PLANES)
+    if not has_plain_planes(call.images):
+        call.copies = team.scratch(min(call.run, call.channels) * plane)
     # Forward also visits the boxes with no image, to give them zeros.
-    cdef Index tasks = (table.images.batch + (not backward)) * channels
-    cdef Index outputs = channels * table.regions.size()
-    cdef int threads = team_for(PyArray_SIZE(images) + 4 * outputs, images).threads
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic", chunksize=16):
-        _visit_plane(table, x, y, channels, task, backward)
+    cdef Index tasks = (table.images.batch + (not backward)) * ceil_div(call.channels, call.run)
+    cdef int threads = team.threads
+    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
+        _visit_run(simd, table, &call, task)
+
+
+cdef void _visit_run(
+    const Loops[real]* simd, BinTable table, const Visit* call, Index task
+) noexcept nogil:
+    cdef Span run = take_block(&task, call.run, call.channels)
+    cdef Index i, image = task, size = volume(table.size)
+    cdef Map part = moved(call.images, image, run.start, 0)
+    cdef bint copied = not has_plain_planes(part)
+    cdef bint has_boxes = table.images.starts[image] < table.images.starts[image + 1]
+    cdef real* planes = <real*>mine(call.copies) if copied else <real*>part.first
+    cdef Index pitch = skewed(size) if copied else size
+    if copied and not call.backward and has_boxes and image < table.images.batch:
+        read_planes(simd, part, run.count, size, planes, pitch)
+    for i in range(run.count):
+        _visit_plane(simd, table, planes + i * pitch, call.bins, image, run.start + i,
+                     call.backward)
+    if copied and call.backward:
+        write_planes(simd, part, run.count, size, planes, pitch)
 
 
 cdef void _visit_plane(
-    BinTable table, real* x, real* y, Index channels, Index task, bint backward
+    const Loops[real]* simd, BinTable table, real* x, Map y, Index image, Index channel,
+    bint backward,
 ) noexcept nogil:
-    cdef Index first = task * volume(table.size), channel = take_digit(&task, channels)
     cdef Index i, box, z, row, j, at
     cdef Span spans[3]
     cdef double weight, value
@@ -53,15 +103,16 @@ cdef void _visit_plane(
     cdef const double* weights = table.weights.data()
     cdef Index bins[3]
     _split_bin(table, channel, bins)
+    y = moved(y, 0, channel // volume(table.count), channel % volume(table.count))
     if backward:
-        clear(x + first, volume(table.size))
-    for i in range(table.images.starts[task], table.images.starts[task + 1]):
+        clear(x, volume(table.size))
+    for i in range(table.images.starts[image], table.images.starts[image + 1]):
         box = table.images.order[i]
         _find_spans(table, box, bins, spans)
-        value = y[box * channels + channel] if backward else 0
+        value = _read_bin(simd, y, box) if backward else 0
         for z in range(spans[0].start, spans[0].start + spans[0].count):
             for row in range(spans[1].start, spans[1].start + spans[1].count):
-                at = first + (pixels[z] * table.size[1] + pixels[row]) * table.size[2]
+                at = (pixels[z] * table.size[1] + pixels[row]) * table.size[2]
                 weight = weights[z] * weights[row]
                 for j in range(spans[2].start, spans[2].start + spans[2].count):
                     if backward:
@@ -69,7 +120,24 @@ cdef void _visit_plane(
                     else:
                         value += weight * weights[j] * x[at + pixels[j]]
         if not backward:
-            y[box * channels + channel] = <real>value
+            _write_bin(simd, y, box, value)
+
+
+cdef inline double _read_bin(const Loops[real]* simd, Map y, Index box) noexcept nogil:
+    cdef float wide = 0
+    if not is_half(y):
+        return (<real*>y.first)[box * y.image]
+    simd.widen(1, <Half*>y.first + box * y.image, &wide)
+    return wide
+
+
+cdef inline void _write_bin(const Loops[real]* simd, Map y, Index box, double value) noexcept nogil:
+    cdef float wide
+    if is_half(y):
+        wide = <float>value
+        simd.narrow(1, &wide, <Half*>y.first + box * y.image)
+    else:
+        (<real*>y.first)[box * y.image] = <real>value
 
 
 def search(BinTable table, ndarray x, ndarray y, ndarray argmax):

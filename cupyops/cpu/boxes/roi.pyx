@@ -1,7 +1,7 @@
 """ROI pooling and ROI align, with vectors across channels.
 
 Each task copies the part of the image that its boxes cover to channels-last, for one block of
-channels, and works on that. So either layout is read and written in place.
+channels, and works on that. So either layout, and float16, is read and written in place.
 """
 
 import numpy as np
@@ -17,8 +17,6 @@ from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 from cupyops.cpu.boxes.bins cimport BinTable
 from cupyops.cpu.runtime.boundary cimport (
     LONGEST_SCATTER,
-    advanced,
-    data,
     is_double,
     load,
     load_to_add,
@@ -29,17 +27,20 @@ from cupyops.cpu.runtime.boundary cimport (
 from cupyops.cpu.runtime.channels_last cimport Region, block_width, clear, pixels_in
 from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
 from cupyops.cpu.runtime.feature_maps cimport (
-    Pitches,
+    Map,
     add_block,
+    clear_block,
+    is_half,
     load_map,
-    pitches_of,
-    position,
+    map_of,
+    moved,
     read_block,
     stage_map,
+    team_for_map,
     write_block,
 )
 from cupyops.cpu.runtime.image_order cimport ImageOrder
-from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine
 from cupyops.cpu.simd.loops cimport Ahead, Bins, Index, Loops, Span, doubles, floats, real
 
 cnp.import_array()
@@ -71,7 +72,7 @@ def roi_average_transpose(gy, boxes, grid, gx):
     # A position-sensitive plane has one bin of each box.
     cdef Index terms = table.images.most if grid.position_sensitive else table.most_terms()
     cdef ndarray bins, images
-    if grid.position_sensitive or terms > LONGEST_SCATTER:
+    if terms > LONGEST_SCATTER:
         bins = load_to_add(gy, terms)
         images = stage_as(gx, PyArray_TYPE(bins))
     else:
@@ -89,8 +90,8 @@ cdef void _pool_boxes(x, boxes, grid, ndarray y, ndarray argmax) except *:
     cdef BinTable table = BinTable(boxes, grid)
     cdef ndarray bins, indices = None
     if grid.position_sensitive:
-        bins = stage(y)
-        planewise.average(table, load(x), bins)
+        bins = stage_map(y)
+        planewise.average(table, load_map(x), bins)
     elif is_double(y):
         # The loops keep an index in a lane like its value's.
         bins = stage_map(y)
@@ -108,20 +109,14 @@ cdef void _pool_boxes(x, boxes, grid, ndarray y, ndarray argmax) except *:
 
 @cython.final
 cdef class CropPooling:
-    """Moves values from the `images` to the `bins`, or back if `backward`.
-
-    Each may be in either layout, and `argmax` is in that of the bins.
-    """
+    """Moves values from the `images` to the `bins`, or back if `backward`."""
 
     cdef BinTable table
     cdef Team team
     cdef bint backward
     cdef Index channels
     cdef tuple arrays  # which keep the pointers valid
-    cdef void* images
-    cdef void* bins
-    cdef void* argmax
-    cdef Pitches in_images, in_bins
+    cdef Map images, bins, argmax
     cdef void* weights
     cdef const Index* order
     cdef vector[Span] blocks
@@ -132,10 +127,9 @@ cdef class CropPooling:
     def __init__(self, BinTable table, ndarray images, ndarray bins, ndarray argmax, bint backward):
         self.table, self.backward, self.channels = table, backward, images.shape[1]
         self.arrays = images, bins, argmax
-        self.images, self.bins, self.argmax = data(images), data(bins), data(argmax)
-        self.in_images, self.in_bins = pitches_of(images), pitches_of(bins)
+        self.images, self.bins, self.argmax = map_of(images), map_of(bins), map_of(argmax)
         self.order = table.images.order
-        self.team = team_for(4 * PyArray_SIZE(bins) + backward * PyArray_SIZE(images), images)
+        self.team = team_for_map(4 * PyArray_SIZE(bins) + backward * PyArray_SIZE(images), images)
 
         cdef Index channel = 0, widest = BLOCK_BYTES // self.team.itemsize
         while channel < self.channels:
@@ -149,7 +143,7 @@ cdef class CropPooling:
         self.pixels = self.team.scratch(largest * width)
         self.bin_values = self.team.scratch(volume(table.count) * width * (PyArray_SIZE(bins) > 0))
         self.bin_indices = self.bin_values
-        if self.argmax:
+        if argmax is not None:
             self.bin_indices = self.team.scratch(volume(table.count) * width)
 
     cdef void plan_crops(self, ImageOrder images) except *:
@@ -158,6 +152,8 @@ cdef class CropPooling:
         cdef Span boxes, share
         cdef Index tasks = max(images.batch, 1) * self.blocks.size()
         cdef Index wanted = 1 if self.backward else self.team.pieces(tasks, self.team.threads)
+        # Overlapping crops add to each other through the image, which float16 would round.
+        cdef bint may_split = not (self.backward and is_half(self.images))
         for image in range(images.batch + 1):
             self.first_crop.push_back(self.crops.size())
             boxes = Span(images.starts[image], images.starts[image + 1] - images.starts[image])
@@ -165,7 +161,7 @@ cdef class CropPooling:
             for i in range(boxes.start, boxes.start + boxes.count):
                 apart += pixels_in(self.table.regions[self.order[i]])
             pieces = min(wanted, boxes.count)
-            if apart < pixels_in(self.cover(boxes)):
+            if may_split and apart < pixels_in(self.cover(boxes)):
                 pieces = boxes.count
             for i in range(pieces):
                 share = share_of(i, pieces, boxes.count)
@@ -220,35 +216,35 @@ cdef void _pool_crop(const Loops[real]* simd, CropPooling call, Index task) noex
     cdef Crop crop = call.crops[task]
     cdef real* pixels = <real*>mine(call.pixels)
     cdef real* values = <real*>mine(call.bin_values)
-    cdef real* indices = <real*>mine(call.bin_indices) if call.argmax else NULL
+    cdef real* indices = <real*>mine(call.bin_indices) if call.argmax.first else NULL
     _copy_crop(simd, call, crop, block, pixels, False)
 
-    cdef Index i, first, count = volume(call.table.count)
+    cdef Index i, count = volume(call.table.count)
     cdef Bins bins
+    cdef Map y, argmax
     for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
         bins = call.bins_of(call.order[i], crop.region)
-        first = position(call.in_bins, call.order[i], block.start, 0)
-        bins.ahead[0] = _prefetch_bins(call, <real*>call.bins + first, block.count)
-        bins.ahead[1] = _prefetch_bins(call, advanced(<real*>call.argmax, first), block.count)
+        y = moved(call.bins, call.order[i], block.start, 0)
+        argmax = moved(call.argmax, call.order[i], block.start, 0)
+        bins.ahead[0] = _prefetch_bins(call, y, block.count)
+        bins.ahead[1] = _prefetch_bins(call, argmax, block.count)
         if call.table.weighted:
             simd.bin_averages(bins, block.count, call.table.pixels.data(), <real*>call.weights,
                               pixels, values)
         else:
             simd.bin_maxima(bins, block.count, pixels, values, indices)
-        write_block(simd, values, block.count, block.count, count, <real*>call.bins + first,
-                    call.in_bins)
+        write_block(simd, y, block.count, count, values, block.count)
         if indices:
-            write_block(simd, indices, block.count, block.count, count, <real*>call.argmax + first,
-                        call.in_bins)
+            write_block(simd, argmax, block.count, count, indices, block.count)
 
 
-cdef void* _prefetch_bins(CropPooling call, real* first, Index channels) noexcept nogil:
+cdef inline void* _prefetch_bins(CropPooling call, Map bins, Index channels) noexcept nogil:
     """Give a block of a box's bins to the loops to fetch, if it is one run. Otherwise, fetch it."""
-    if first == NULL or call.in_bins.pixel == 1 or channels == call.channels:
-        return first
+    if (bins.pixel == 1 or channels == call.channels) and not is_half(bins):
+        return bins.first
     cdef Ahead ahead
     ahead.restart(1)
-    add_block(&ahead, first, call.in_bins, channels, volume(call.table.count))
+    add_block(&ahead, bins, channels, volume(call.table.count))
     ahead.fetch(1)
     return NULL
 
@@ -260,7 +256,7 @@ cdef void _copy_crop(
     cdef const Index* size = call.table.size
     cdef Region region = crop.region
     cdef Index z, y, pixel, rows = region.y.count, count = region.x.count
-    cdef real* image
+    cdef Map image
     if pixels_in(region) == 0:
         return
     if count == size[2]:  # whole rows are one run
@@ -268,28 +264,23 @@ cdef void _copy_crop(
     for z in range(region.z.start, region.z.start + region.z.count):
         for y in range(region.y.start, region.y.start + rows):
             pixel = (z * size[1] + y) * size[2] + region.x.start
-            image = <real*>call.images + position(call.in_images, crop.image, block.start, pixel)
+            image = moved(call.images, crop.image, block.start, pixel)
             if back:
-                write_block(simd, pixels, block.count, block.count, count, image, call.in_images)
+                write_block(simd, image, block.count, count, pixels, block.count)
             else:
-                read_block(simd, image, call.in_images, block.count, count, pixels, block.count)
+                read_block(simd, image, block.count, count, pixels, block.count)
             pixels += count * block.count
 
 
 cdef void _spread_image(const Loops[real]* simd, CropPooling call, Index task) noexcept nogil:
     cdef Span block = call.blocks[take_digit(&task, call.blocks.size())]
-    cdef real* gx = <real*>call.images + position(call.in_images, task, block.start, 0)
     cdef real* pixels = <real*>mine(call.pixels)
     cdef real* values = <real*>mine(call.bin_values)
     cdef Index i, j, count = volume(call.table.count)
-    cdef real* gy = <real*>call.bins + position(call.in_bins, 0, block.start, 0)
+    cdef Map gy = moved(call.bins, 0, block.start, 0)
     cdef Bins bins
     cdef Crop crop
-    if call.in_images.pixel == 1:
-        clear(gx, block.count * volume(call.table.size))
-    else:
-        for i in range(volume(call.table.size)):
-            clear(gx + i * call.channels, block.count)
+    clear_block(moved(call.images, task, block.start, 0), block.count, volume(call.table.size))
     for j in range(call.first_crop[task], call.first_crop[task + 1]):
         crop = call.crops[j]
         if pixels_in(crop.region) == 0:
@@ -299,11 +290,11 @@ cdef void _spread_image(const Loops[real]* simd, CropPooling call, Index task) n
         else:
             _copy_crop(simd, call, crop, block, pixels, False)
         for i in range(crop.boxes.start, crop.boxes.start + crop.boxes.count):
-            read_block(simd, gy + call.order[i] * call.in_bins.image, call.in_bins, block.count,
-                       count, values, block.count)
+            read_block(simd, moved(gy, call.order[i], 0, 0), block.count, count, values,
+                       block.count)
             bins = call.bins_of(call.order[i], crop.region)
             if i + 1 < crop.boxes.start + crop.boxes.count:
-                bins.ahead[0] = _prefetch_bins(call, gy + call.order[i + 1] * call.in_bins.image,
+                bins.ahead[0] = _prefetch_bins(call, moved(gy, call.order[i + 1], 0, 0),
                                                block.count)
             simd.spread_bins(bins, block.count, call.table.pixels.data(), <real*>call.weights,
                              values, pixels)

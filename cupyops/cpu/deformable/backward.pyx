@@ -29,6 +29,7 @@ from cupyops.cpu.runtime.boundary cimport (
     data,
     empty,
     is_double,
+    load,
     load_as,
     stage,
     store,
@@ -36,11 +37,11 @@ from cupyops.cpu.runtime.boundary cimport (
 from cupyops.cpu.runtime.channels_last cimport clear
 from cupyops.cpu.runtime.counting cimport ceil_div, share_of, take_digit
 from cupyops.cpu.runtime.feature_maps cimport (
-    Pitches,
+    Map,
     add_block,
     load_map,
-    pitches_of,
-    position,
+    map_of,
+    moved,
     read_block,
     stage_map,
     write_block,
@@ -58,12 +59,10 @@ cdef struct Scatter:
     const Index* first_block  # of each offset group
     Steps steps
     void* weights
-    void* gy
-    void* gx
+    Map gx
     void* goffset
     void* gmask
     Scratch pixels
-    Pitches gx_pitches
 
 
 def grads(x, offset, mask, w, gy, deformation, *results):
@@ -75,9 +74,10 @@ def grads(x, offset, mask, w, gy, deformation, *results):
         return
     # The scatter's tasks are whole blocks, so a lone block is better as two.
     width = WIDEST_BLOCK if len(x) * x.shape[1] > WIDEST_BLOCK else WIDEST_BLOCK // 2
-    cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, width)
+    # `sample_grads` takes offsets and masks that are laid out like their gradients' plain sums.
+    cdef Sampler sampler = Sampler(x, load(offset), load(mask), w, deformation, width)
     cdef ndarray gx, goffset, gmask, gw, upstream = load_map(gy)
-    sampler.output_pitches = pitches_of(upstream)
+    sampler.output = map_of(upstream)
     staged = [stage_map(results[0]), *[stage(result) for result in results[1:]]]
     gx, goffset, gmask, gw = staged
     if is_double(x):
@@ -106,14 +106,13 @@ cdef void _all_grads(
     if of_samples or gw is not None:
         copy_images(simd, sampler)
     if of_samples or gx is not None:
-        _sample_grads(simd, sampler, gy, gx, goffset, gmask)
+        _sample_grads(simd, sampler, gx, goffset, gmask)
     if gw is not None:
         _weight_grad(simd, sampler, gy, gw)
 
 
 cdef void _sample_grads(
-    const DeformableLoops[real]* simd, Sampler sampler, ndarray gy, ndarray gx, ndarray goffset,
-    ndarray gmask,
+    const DeformableLoops[real]* simd, Sampler sampler, ndarray gx, ndarray goffset, ndarray gmask
 ) except *:
     cdef vector[Index] first_block = vector[Index](sampler.offset_groups + 1)
     cdef Index i, widest = 0, owners = sampler.batch * sampler.offset_groups
@@ -128,9 +127,8 @@ cdef void _sample_grads(
     cdef ndarray mask_sums = _zero_partials(shares, gmask)
     cdef Scatter scatter = Scatter(
         shares, first_block.data(), sampler.team.steps(sampler.filters, 1, sampler.weight_pitch),
-        weight_rows(simd, sampler), data(gy), data(gx), data(offset_sums), data(mask_sums),
+        weight_rows(simd, sampler), map_of(gx), data(offset_sums), data(mask_sums),
         sampler.team.scratch((sampler.plane + 1) * widest * (gx is not None)),
-        pitches_of(sampler.x if gx is None else gx),
     )
     cdef int threads = min(sampler.team.threads, owners * shares)
     for i in prange(owners * shares, nogil=True, num_threads=threads, schedule="dynamic"):
@@ -152,8 +150,7 @@ cdef void _scatter_share(
     cdef Index share = take_digit(&task, scatter.shares)
     cdef const Index* first = scatter.first_block + take_digit(&task, sampler.offset_groups)
     cdef Span blocks = share_of(share, scatter.shares, first[1] - first[0])
-    cdef real* pixels = <real*>mine(scatter.pixels) if scatter.gx else NULL
-    cdef real* gx
+    cdef real* pixels = <real*>mine(scatter.pixels) if scatter.gx.first else NULL
     cdef Index i, number, image = task
     cdef Block block
     cdef Tile tile
@@ -165,9 +162,8 @@ cdef void _scatter_share(
             sampler.find_tile(image * sampler.tiles_per_image() + number, &tile)
             _scatter_tile(simd, sampler, scatter, &tile, block, share, pixels)
         if pixels:
-            gx = <real*>scatter.gx + position(scatter.gx_pitches, image, block.channel, 0)
-            write_block(simd, pixels, block.width, block.width, sampler.plane, gx,
-                        scatter.gx_pitches)
+            write_block(simd, moved(scatter.gx, image, block.channel, 0), block.width,
+                        sampler.plane, pixels, block.width)
 
 
 cdef void _scatter_tile(
@@ -175,7 +171,7 @@ cdef void _scatter_tile(
     Index share, real* pixels,
 ) noexcept nogil:
     cdef Ahead ahead
-    cdef real* gy = _load_outputs(simd, sampler, <real*>scatter.gy, tile, block, &ahead)
+    cdef real* gy = _load_outputs(simd, sampler, tile, block, &ahead)
     cdef real* gsamples = <real*>mine(sampler.samples)
     simd.product(tile.pixels.count, sampler.taps * block.width, scatter.steps, gy,
                  sampler.filter_pitch, <real*>scatter.weights + block.channel * sampler.taps,
@@ -187,8 +183,8 @@ cdef void _scatter_tile(
         in_mask = sampler.in_offsets(tile, block, tap, 1)
         in_offset = sampler.in_offsets(tile, block, tap, sampler.rank)
         simd.sample_grads(sampler.tap_of(tile, tap), block.width,
-                          <real*>sampler.offsets + in_offset,
-                          advanced(<real*>sampler.masks, in_mask),
+                          <real*>sampler.offsets.first + in_offset,
+                          advanced(<real*>sampler.masks.first, in_mask),
                           advanced(<real*>sampler.images, sampler.in_images(tile.image, block)),
                           gsamples + tap * block.width, sampler.sample_pitch, pixels,
                           advanced(<real*>scatter.goffset, partial * sampler.rank + in_offset),
@@ -196,17 +192,15 @@ cdef void _scatter_tile(
 
 
 cdef real* _load_outputs(
-    const DeformableLoops[real]* simd, Sampler sampler, real* gy, Tile* tile, Block block,
-    Ahead* ahead,
+    const DeformableLoops[real]* simd, Sampler sampler, Tile* tile, Block block, Ahead* ahead
 ) noexcept nogil:
     """Copy a tile of gy. In place, its planes or its pixels could all share one cache set."""
     cdef real* outputs = <real*>mine(sampler.tile_outputs)
     cdef Index count = tile.pixels.count, left = sampler.pixels - tile.pixels.start - count
-    cdef Pitches pitches = sampler.output_pitches
-    gy += sampler.in_outputs(tile, block)
-    read_block(simd, gy, pitches, sampler.filters, count, outputs, sampler.filter_pitch)
+    cdef Map gy = sampler.in_output(tile, block)
+    read_block(simd, gy, sampler.filters, count, outputs, sampler.filter_pitch)
     ahead.restart(count * sampler.filters * sampler.taps * block.width)
-    add_block(ahead, gy + count * pitches.pixel, pitches, sampler.filters, min(count, left))
+    add_block(ahead, moved(gy, 0, 0, count), sampler.filters, min(count, left))
     return outputs
 
 
@@ -216,23 +210,22 @@ cdef void _weight_grad(
     cdef Index i, size = sampler.filters * sampler.weight_pitch, owners = sampler.blocks.size()
     cdef Index tiles = sampler.batch * sampler.tiles_per_image()
     cdef Index chunks = chunk_count(tiles, owners, size, PyArray_SIZE(sampler.x) + PyArray_SIZE(gy))
-    cdef ndarray rows = empty((sampler.filters, sampler.weight_pitch), PyArray_TYPE(gy))
+    cdef ndarray rows = empty((sampler.filters, sampler.weight_pitch), PyArray_TYPE(gw))
     cdef ndarray partials = partials_for(chunks, rows)
     partials[..., sampler.channels * sampler.taps :] = 0  # the rows' padding is summed too
     cdef real* sums = <real*>data(partials)
-    cdef real* source = <real*>data(gy)
     cdef Steps steps = sampler.team.steps(TILE, sampler.filter_pitch, sampler.sample_pitch)
     for i in prange(chunks * owners, nogil=True, num_threads=sampler.team.threads,
                     schedule="guided"):
-        _sum_weight_block(simd, sampler, steps, source, sampler.blocks[i % owners],
+        _sum_weight_block(simd, sampler, steps, sampler.blocks[i % owners],
                           share_of(i // owners, chunks, tiles), sums + i // owners * size)
     add_up(partials, rows)
     move_weights(simd, sampler, <real*>data(gw), <real*>data(rows), True)
 
 
 cdef void _sum_weight_block(
-    const DeformableLoops[real]* simd, Sampler sampler, Steps steps, real* gy, Block block,
-    Span tiles, real* gw,
+    const DeformableLoops[real]* simd, Sampler sampler, Steps steps, Block block, Span tiles,
+    real* gw,
 ) noexcept nogil:
     cdef Tile tile
     cdef Index number
@@ -241,6 +234,6 @@ cdef void _sum_weight_block(
         sampler.find_tile(number, &tile)
         simd.product(sampler.filters, sampler.taps * block.width,
                      Steps(steps.at, tile.pixels.count),
-                     _load_outputs(simd, sampler, gy, &tile, block, &ahead), 1,
+                     _load_outputs(simd, sampler, &tile, block, &ahead), 1,
                      sample_tile(simd, sampler, &tile, block), gw + block.channel * sampler.taps,
                      sampler.weight_pitch, NULL, number > tiles.start, &ahead)

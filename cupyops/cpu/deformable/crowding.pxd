@@ -39,7 +39,8 @@ cdef inline bint _is_crowded(
         sampler.find_tile(image * sampler.tiles_per_image() + number, &tile)
         pixel = _scrambled(number) % tile.pixels.count
         for tap in range(sampler.taps):
-            offsets = <float*>sampler.offsets + sampler.in_offsets(&tile, block, tap, sampler.rank)
+            offsets = <float*>sampler.offsets.first
+            offsets += sampler.in_offsets(&tile, block, tap, sampler.rank)
             cell = _cell_of(sampler.tap_of(&tile, tap), pixel, offsets)
             if cell >= 0:
                 counts[cell] += 1

@@ -15,7 +15,7 @@ from cupyops.cpu.deformable.sampler cimport (
 )
 from cupyops.cpu.runtime.boundary cimport data, is_double, load, store
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.feature_maps cimport add_block, pitches_of, stage_map, write_block
+from cupyops.cpu.runtime.feature_maps cimport add_block, map_of, stage_map, write_block
 from cupyops.cpu.runtime.team cimport mine
 from cupyops.cpu.simd.loops cimport Ahead, Index, Steps, real
 
@@ -25,25 +25,22 @@ import_array()
 def convolve(x, offset, mask, w, bias, deformation, y):
     cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, WIDEST_BLOCK)
     cdef ndarray values = stage_map(y)
-    sampler.output_pitches = pitches_of(values)
+    sampler.output = map_of(values)
     if is_double(values):
-        _convolve(doubles, sampler, load(bias), values)
+        _convolve(doubles, sampler, load(bias))
     else:
-        _convolve(floats, sampler, load(bias), values)
+        _convolve(floats, sampler, load(bias))
     store(values, y)
 
 
-cdef void _convolve(
-    const DeformableLoops[real]* simd, Sampler sampler, ndarray bias, ndarray y
-) except *:
+cdef void _convolve(const DeformableLoops[real]* simd, Sampler sampler, ndarray bias) except *:
     copy_images(simd, sampler)
     cdef real* weights = _weight_columns(simd, sampler)
     cdef Steps steps = sampler.team.steps(sampler.sample_pitch, 1, sampler.filter_pitch)
     cdef real* shifts = <real*>data(bias)
-    cdef real* out = <real*>data(y)
     cdef Index i, tiles = sampler.batch * sampler.tiles_per_image()
     for i in prange(tiles, nogil=True, num_threads=sampler.team.threads, schedule="guided"):
-        _convolve_tile(simd, sampler, steps, weights, shifts, out, i)
+        _convolve_tile(simd, sampler, steps, weights, shifts, i)
 
 
 cdef real* _weight_columns(const DeformableLoops[real]* simd, Sampler sampler) except NULL:
@@ -61,7 +58,7 @@ cdef real* _weight_columns(const DeformableLoops[real]* simd, Sampler sampler) e
 
 cdef void _convolve_tile(
     const DeformableLoops[real]* simd, Sampler sampler, Steps steps, real* weights, real* bias,
-    real* y, Index number,
+    Index number,
 ) noexcept nogil:
     cdef Tile tile
     sampler.find_tile(number, &tile)
@@ -75,8 +72,7 @@ cdef void _convolve_tile(
         last = (block.channel + block.width) % sampler.group_channels == 0
         if last:
             ahead.restart(tile.pixels.count * sampler.filters * sampler.taps * block.width)
-            add_block(&ahead, y + sampler.in_outputs(&tile, block), sampler.output_pitches,
-                      sampler.filters, tile.pixels.count)
+            add_block(&ahead, sampler.in_output(&tile, block), sampler.filters, tile.pixels.count)
         simd.product(tile.pixels.count, sampler.filters,
                      Steps(steps.at, sampler.taps * block.width),
                      sample_tile(simd, sampler, &tile, block), sampler.sample_pitch,
@@ -87,5 +83,5 @@ cdef void _convolve_tile(
         for j in range(tile.pixels.count if bias else 0):
             for m in range(sampler.filters):
                 outputs[j * pitch + m] += bias[block.group * sampler.filters + m]
-        write_block(simd, outputs, pitch, sampler.filters, tile.pixels.count,
-                    y + sampler.in_outputs(&tile, block), sampler.output_pitches)
+        write_block(simd, sampler.in_output(&tile, block), sampler.filters, tile.pixels.count,
+                    outputs, pitch)

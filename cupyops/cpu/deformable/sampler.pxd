@@ -4,7 +4,7 @@ from numpy cimport ndarray
 
 from cupyops.cpu.deformable.loops cimport DeformableLoops, Tap
 from cupyops.cpu.runtime.counting cimport ceil_div
-from cupyops.cpu.runtime.feature_maps cimport Pitches, position
+from cupyops.cpu.runtime.feature_maps cimport Map, moved
 from cupyops.cpu.runtime.team cimport Scratch, Team
 from cupyops.cpu.simd.loops cimport Index, Span, real
 
@@ -21,16 +21,16 @@ cdef struct Block:
 cdef struct Tile:
     Index image
     Span pixels
+    Index offset_group  # whose offsets and mask `sample_tile` last read, or -1
     int position[3][TILE]  # of each pixel's window
 
 
 @cython.final
 cdef class Sampler:
     cdef ndarray x, offset, mask, w
-    cdef void* offsets
-    cdef void* masks
+    cdef Map offsets, masks
     cdef void* images  # the input, channels-last, once `copy_images` has run
-    cdef Pitches output_pitches  # of y or gy, which the caller sets
+    cdef Map output  # y or gy, which the caller sets
     cdef Team team
     cdef Index rank, batch, channels, groups, offset_groups
     cdef Index group_channels, filters  # in one group
@@ -44,7 +44,7 @@ cdef class Sampler:
     cdef unsigned differentiated
     cdef vector[Block] blocks
     cdef Index sample_pitch, filter_pitch, weight_pitch
-    cdef Scratch samples, tile_outputs
+    cdef Scratch samples, tile_outputs, tile_offsets, tile_masks
 
     cdef void find_tile(self, Index number, Tile* tile) noexcept nogil
     cdef Tap tap_of(self, Tile* tile, Index number) noexcept nogil
@@ -55,16 +55,15 @@ cdef class Sampler:
     cdef inline Index in_offsets(
         self, Tile* tile, Block block, Index tap, Index planes
     ) noexcept nogil:
-        """Where a tile starts in an array with `planes` per tap: the offsets, or the mask."""
+        """Where a tile starts in a C-ordered array with `planes` per tap: offsets or mask."""
         tap += (tile.image * self.offset_groups + block.offset_group) * self.taps
         return tap * planes * self.pixels + tile.pixels.start
 
     cdef inline Index in_images(self, Index image, Block block) noexcept nogil:
         return (image * self.channels + block.channel) * (self.plane + 1)
 
-    cdef inline Index in_outputs(self, Tile* tile, Block block) noexcept nogil:
-        return position(self.output_pitches, tile.image, block.group * self.filters,
-                        tile.pixels.start)
+    cdef inline Map in_output(self, Tile* tile, Block block) noexcept nogil:
+        return moved(self.output, tile.image, block.group * self.filters, tile.pixels.start)
 
 
 cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *

@@ -12,7 +12,13 @@ from numpy cimport import_array
 from cupyops.cpu.runtime.boundary cimport advanced, data, load
 from cupyops.cpu.runtime.channels_last cimport block_width, clear
 from cupyops.cpu.runtime.counting cimport skewed, take_block, take_digit, volume
-from cupyops.cpu.runtime.feature_maps cimport load_map, pitches_of, read_block
+from cupyops.cpu.runtime.feature_maps cimport (
+    has_plain_planes,
+    load_map,
+    map_of,
+    read_block,
+    read_planes,
+)
 from cupyops.cpu.runtime.team cimport mine, team_for
 
 import_array()
@@ -21,12 +27,18 @@ cdef enum:
     COPY_BLOCK = 4096  # input pixels
 
 
+cdef struct Planes:
+    void* first
+    Index pitch
+
+
 @cython.final
 cdef class Sampler:
     def __init__(self, x, offset, mask, w, deformation, Index widest):
         window = deformation.window
-        self.x, self.offset, self.mask, self.w = load_map(x), load(offset), load(mask), load(w)
-        self.offsets, self.masks = data(self.offset), data(self.mask)
+        self.x, self.w = load_map(x), load(w)
+        self.offset, self.mask = load_map(offset), load_map(mask)
+        self.offsets, self.masks = map_of(self.offset), map_of(self.mask)
         self.rank, self.size, self.outputs = window.rank, window.input, window.output
         self.kernel, self.stride = window.kernel, window.stride
         self.dilation, self.before = window.dilation, window.before
@@ -48,14 +60,18 @@ cdef class Sampler:
         self.sample_pitch = skewed(self.taps * min(widest, per_group))
         self.filter_pitch = skewed(self.filters)
         self.weight_pitch = skewed(self.channels * self.taps)
-        self.team = team_for(<double>self.batch * self.pixels * self.channels * self.taps, self.x)
+        self.team = team_for(<double>self.batch * self.pixels * self.channels * self.taps, self.w)
         self.samples = self.team.lanes(min(TILE, self.pixels) * self.sample_pitch, True)
         self.tile_outputs = self.team.scratch(min(TILE, self.pixels) * self.filter_pitch)
+        if not has_plain_planes(self.offsets):
+            self.tile_offsets = self.team.scratch(self.taps * self.rank * TILE)
+        if not has_plain_planes(self.masks):
+            self.tile_masks = self.team.scratch(self.taps * TILE)
 
     cdef void find_tile(self, Index number, Tile* tile) noexcept nogil:
         """Describe a tile, given its number among those of all images."""
         tile.pixels = take_block(&number, TILE, self.pixels)
-        tile.image = number
+        tile.image, tile.offset_group = number, -1
         cdef Index j, axis, rest = tile.pixels.start
         cdef Index at[3]
         for axis in range(2, -1, -1):
@@ -83,16 +99,15 @@ cdef class Sampler:
 
 cdef void copy_images(const DeformableLoops[real]* simd, Sampler sampler) except *:
     sampler.images = sampler.team.shared(sampler.batch * sampler.channels * (sampler.plane + 1))
-    cdef real* x = <real*>data(sampler.x)
-    cdef Pitches pitches = pitches_of(sampler.x)
+    cdef Map x = map_of(sampler.x)
     cdef Index task, tasks = sampler.batch * sampler.blocks.size()
     tasks *= ceil_div(sampler.plane + 1, COPY_BLOCK)
     for task in prange(tasks, nogil=True, num_threads=sampler.team.threads):
-        _copy_block(simd, sampler, x, pitches, task)
+        _copy_block(simd, sampler, x, task)
 
 
 cdef void _copy_block(
-    const DeformableLoops[real]* simd, Sampler sampler, real* x, Pitches pitches, Index task
+    const DeformableLoops[real]* simd, Sampler sampler, Map x, Index task
 ) noexcept nogil:
     cdef Span pixels = take_block(&task, COPY_BLOCK, sampler.plane + 1)
     cdef Block block = sampler.blocks[take_digit(&task, sampler.blocks.size())]
@@ -100,8 +115,8 @@ cdef void _copy_block(
     if pixels.start + pixels.count > sampler.plane:
         clear(image + sampler.plane * block.width, block.width)
         pixels.count -= 1
-    read_block(simd, x + position(pitches, task, block.channel, pixels.start), pitches, block.width,
-               pixels.count, image + pixels.start * block.width, block.width)
+    read_block(simd, moved(x, task, block.channel, pixels.start), block.width, pixels.count,
+               image + pixels.start * block.width, block.width)
 
 
 cdef real* weight_rows(const DeformableLoops[real]* simd, Sampler sampler) except NULL:
@@ -136,11 +151,30 @@ cdef real* sample_tile(
     const DeformableLoops[real]* simd, Sampler sampler, Tile* tile, Block block
 ) noexcept nogil:
     cdef real* samples = <real*>mine(sampler.samples)
-    cdef Index tap
-    for tap in range(sampler.taps):
-        simd.sample(sampler.tap_of(tile, tap), block.width,
-                    <real*>sampler.offsets + sampler.in_offsets(tile, block, tap, sampler.rank),
-                    advanced(<real*>sampler.masks, sampler.in_offsets(tile, block, tap, 1)),
+    cdef Planes offsets = _tile_planes(simd, sampler.offsets, sampler.taps * sampler.rank, tile,
+                                       block, sampler.tile_offsets)
+    cdef Planes masks = _tile_planes(simd, sampler.masks, sampler.taps, tile, block,
+                                     sampler.tile_masks)
+    tile.offset_group = block.offset_group
+    cdef Index i
+    cdef Tap tap
+    for i in range(sampler.taps):
+        tap = sampler.tap_of(tile, i)
+        tap.offset_pitch = offsets.pitch
+        simd.sample(tap, block.width, <real*>offsets.first + i * sampler.rank * offsets.pitch,
+                    advanced(<real*>masks.first, i * masks.pitch),
                     <real*>sampler.images + sampler.in_images(tile.image, block),
-                    samples + tap * block.width, sampler.sample_pitch)
+                    samples + i * block.width, sampler.sample_pitch)
     return samples
+
+
+cdef inline Planes _tile_planes(
+    const DeformableLoops[real]* simd, Map whole, Index count, Tile* tile, Block block, Scratch copy
+) noexcept nogil:
+    """Give a tile of the `count` planes of offsets, or of the mask, that serve a block."""
+    cdef Map part = moved(whole, tile.image, block.offset_group * count, tile.pixels.start)
+    if has_plain_planes(part):
+        return Planes(part.first, part.channel)
+    if tile.offset_group != block.offset_group:
+        read_planes(simd, part, count, tile.pixels.count, <real*>mine(copy), TILE)
+    return Planes(mine(copy), TILE)
