@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from tests.operators.checks import assert_close, gradients
-from tests.operators.formats import ChannelsLast
+from tests.operators.formats import FORMATS, ChannelsLast
 from tests.operators.layouts import channels_last
 from tests.operators.seeded import normal
 from tests.pooling.builders import pool, unpool
@@ -41,6 +41,20 @@ def test_pixels_resolve_ties_and_nans_as_planes_do(cpu, window, channels, dtype)
     gy = np.random.default_rng(1).choice([1, 2, -3, np.inf], y.shape)
     expected, actual = (gradients(c, cpu, gy)[1]["input"] for c in (call, ChannelsLast.like(call)))
     assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("memory_format", FORMATS)
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "int64"])
+@pytest.mark.parametrize("window", WINDOWS, ids=str)
+def test_integer_pixels_are_searched_as_planes_are(cpu, window, dtype, memory_format):
+    x = np.random.default_rng(0).integers(-3, 3, (2, 5, 5, 6, 7)).astype(dtype)
+    call = pool("max_pool3d", x.shape, return_indices=True, **window).having(input=x)
+    y, indices = call.run(cpu)
+    call = ChannelsLast.like(call, memory_format)
+    found, found_indices = call.run(cpu)
+    assert_array_equal(found, y, strict=True)
+    assert_array_equal(found_indices, indices, strict=True)
+    assert_array_equal(call.having(return_indices=False).run(cpu)[0], y, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float16", "int64"])
@@ -105,3 +119,16 @@ def test_pixels_are_pooled_with_no_copy(cpu, function, dtype, set_threads):
     finally:
         tracemalloc.stop()
     assert peak < 1.5 * y.nbytes
+
+
+@pytest.mark.parametrize("memory_format", FORMATS)
+def test_integer_pixels_are_searched_with_no_copy(cpu, memory_format):
+    x = channels_last(cpu, np.ones((2, 32, 128, 128), "int16"))
+    tracemalloc.start()
+    try:
+        with cupyops.using_config("memory_format", memory_format):
+            y, indices = cupyops.max_pool2d(x, **STEM, return_indices=True)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert indices.nbytes < peak < 1.5 * y.nbytes + indices.nbytes

@@ -29,7 +29,15 @@ from cupyops.cpu.pooling.separable cimport (
 )
 from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_as, stage, stage_as, store
 from cupyops.cpu.runtime.counting cimport ceil_div, take_block, take_digit, volume
-from cupyops.cpu.runtime.feature_maps cimport by_pixel, is_channels_last
+from cupyops.cpu.runtime.feature_maps cimport (
+    Map,
+    by_pixel,
+    is_channels_last,
+    load_map,
+    map_of,
+    moved,
+    stage_map,
+)
 from cupyops.cpu.runtime.search cimport argmax_in, number
 from cupyops.cpu.runtime.team cimport team_for
 from cupyops.cpu.simd.loops cimport Index, Span
@@ -47,7 +55,10 @@ def max_pool(x, window, y):
 cpdef max_pool_argmax(x, window, y, argmax):
     cdef Axis axes[3]
     read_axes(window, axes)
-    if is_channels_last(x, window.rank) and _suits_pixels(axes, x, argmax):
+    cdef bint channels_last = is_channels_last(x, window.rank)
+    if channels_last and not cnp.PyArray_ISFLOAT(x):
+        _search_pixels(axes, x, y, argmax)
+    elif channels_last and _suits_pixels(axes, x, argmax):
         _pool_pixels(axes, by_pixel(x), by_pixel(y), by_pixel(argmax))
     elif is_large_float16(x):
         for part, planes, maxima, indices in by_windows(window, x, y, argmax):
@@ -63,7 +74,7 @@ cdef inline Reduction _reduction(ndarray argmax) noexcept:
 
 cdef bint _suits_pixels(const Axis* axes, ndarray x, ndarray argmax) noexcept:
     cdef bint fits_lanes = argmax is None or is_double(x) or PyArray_TYPE(argmax) == cnp.NPY_INT32
-    return cnp.PyArray_ISFLOAT(x) and fits_lanes and pixelwise.suits(axes)
+    return fits_lanes and pixelwise.suits(axes)
 
 
 cdef void _pool_pixels(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
@@ -75,17 +86,15 @@ cdef void _pool_pixels(const Axis* axes, ndarray x, ndarray y, ndarray argmax) e
 
 
 cdef void _pool_planes(Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
-    cdef ndarray planes = load(x), maxima = stage(y), indices
+    cdef ndarray planes = load(x), maxima = stage(y), indices = stage(argmax)
     cdef bint vectorised = cnp.PyArray_ISFLOAT(planes)
     if vectorised:
         join_whole_axes(axes)
         vectorised = is_double(planes) or _fits_float32_lanes(axes, argmax)
     if vectorised:
-        indices = stage(argmax)
         pool(_reduction(argmax), axes, 1, planes, maxima, indices)
     else:
-        indices = stage_as(argmax, cnp.NPY_INT64)
-        _search(axes, planes, maxima, indices)
+        _search(axes, planes, 1, maxima, indices)
     store(maxima, y)
     store(indices, argmax)
 
@@ -97,18 +106,34 @@ cdef bint _fits_float32_lanes(const Axis* axes, ndarray argmax) noexcept:
     return reach(axes + 2, min(axes[2].outputs, LONGEST_TILE)) < LONGEST_FLOAT32_WINDOW
 
 
+cdef void _search_pixels(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
+    cdef ndarray maxima = stage_map(y), indices = stage_map(argmax)
+    _search(axes, load_map(x), x.shape[1], maxima, indices)
+    store(maxima, y)
+    store(indices, argmax)
+
+
 cdef struct Search:
     const Axis* axes
-    Index rows
+    Index rows, channels
     const void* x
-    void* y
-    int64_t* argmax
+    Map y, argmax
     int threads
 
 
-cdef void _search(const Axis* axes, ndarray x, ndarray y, ndarray argmax) except *:
-    cdef Search call = Search(axes, PyArray_SIZE(y) // axes[2].outputs, data(x), data(y),
-                              <int64_t*>data(argmax), team_for(PyArray_SIZE(x), x).threads)
+cdef Map _result_map(const Axis* axes, Index channels, ndarray result) noexcept:
+    if channels > 1 or result is None:
+        return map_of(result)
+    cdef Index plane = axes[0].outputs * axes[1].outputs * axes[2].outputs
+    return Map(<char*>data(result), cnp.PyArray_ITEMSIZE(result), plane, plane, 1)
+
+
+cdef void _search(const Axis* axes, ndarray x, Index channels, ndarray y, ndarray argmax) except *:
+    """Search images whose pixels have `channels` elements. A plane counts as an image with one."""
+    cdef Search call = Search(axes, PyArray_SIZE(y) // (axes[2].outputs * channels), channels,
+                              data(x), _result_map(axes, channels, y),
+                              _result_map(axes, channels, argmax),
+                              team_for(PyArray_SIZE(x), x).threads)
     cdef str kind = f"{x.dtype.kind}{x.itemsize}"
     lowest = TRAITS[chr(x.descr.type)].lowest
     if kind == "i1":
@@ -141,20 +166,36 @@ cdef void _search_rows(const Search* call, number lowest) noexcept:
 
 cdef void _search_row(const Search* call, number lowest, Index task) noexcept nogil:
     cdef const Axis* axes = call.axes
-    cdef Index width = axes[2].outputs
+    cdef Index width = axes[2].outputs, channels = call.channels
     cdef Span columns = take_block(&task, SEARCH_BLOCK, width)
-    cdef Index i, found, out = task * width
+    cdef Index row = take_digit(&task, axes[1].outputs), depth = take_digit(&task, axes[0].outputs)
+    cdef Index i, c, found, first = (depth * axes[1].outputs + row) * width
+    cdef Map y = moved(call.y, task, 0, first), argmax = moved(call.argmax, task, 0, first)
     cdef Index size[3]
     cdef Index dilation[3]
     cdef Span window[3]
     for i in range(3):
         size[i], dilation[i] = axes[i].size, axes[i].dilation
-    window[1] = window_at(axes + 1, take_digit(&task, axes[1].outputs))
-    window[0] = window_at(axes, take_digit(&task, axes[0].outputs))
-    cdef const number* plane = <const number*>call.x + task * volume(size)
+    # One channel of a row of pixels is a longer row, seen through a dilated window.
+    size[2] *= channels
+    dilation[2] *= channels
+    window[0], window[1] = window_at(axes, depth), window_at(axes + 1, row)
+    cdef const number* image = <const number*>call.x + task * volume(size)
     for i in range(columns.start, columns.start + columns.count):
         window[2] = window_at(axes + 2, i)
-        found = argmax_in[number](plane, size, window, dilation)
-        (<number*>call.y)[out + i] = plane[found] if found >= 0 else lowest
-        if call.argmax:
-            call.argmax[out + i] = found
+        window[2].start *= channels
+        for c in range(channels):
+            found = argmax_in[number](image + c, size, window, dilation)
+            (<number*>y.first)[i * y.pixel + c * y.channel] = (
+                image[found + c] if found >= 0 else lowest
+            )
+            if argmax.first:
+                _put_index(moved(argmax, 0, c, i),
+                           found // channels if channels > 1 and found > 0 else found)
+
+
+cdef inline void _put_index(Map place, Index index) noexcept nogil:
+    if place.itemsize == sizeof(int32_t):
+        (<int32_t*>place.first)[0] = <int32_t>index
+    else:
+        (<int64_t*>place.first)[0] = index
