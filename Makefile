@@ -47,7 +47,8 @@ test-large: build $(VENV)/with-test
 	$(PYTEST) tests/large -m "not cuda"
 
 # Builds a copy, for the instruction set in use. Python itself is not instrumented, so the runtime
-# is preloaded, with the C++ library whose exceptions it must intercept.
+# is preloaded, with the C++ library whose exceptions it must intercept. The tests of idle lanes
+# repeat the others' calls.
 test-sanitize: build $(VENV)/with-test
 	mkdir -p build/sanitized
 	tar -c --exclude '*.so' cupyops build/cython tests setup.py pyproject.toml README.md LICENSE \
@@ -56,7 +57,7 @@ test-sanitize: build $(VENV)/with-test
 	CUPYOPS_BUILD_SANITIZED=1 $(BIN)/python setup.py --quiet build_ext --inplace; \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	$(PARALLEL_PYTEST) --capture sys $(KERNEL_TESTS) \
+	$(PARALLEL_PYTEST) --capture sys $(filter-out %/test_idle_lanes.py,$(KERNEL_TESTS)) \
 	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes)
 
 # Installs the wheel built from the sdist into an empty environment outside the checkout. Every

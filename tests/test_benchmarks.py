@@ -27,6 +27,8 @@ from benchmarks.workloads.network import Network
 from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
 from cupyops.core.layouts import is_channels_last
+from cupyops.cpu.convolution import costs
+from tests.scripts import run_script
 
 WORKLOADS = {workload.name: workload for workload in load("core", "families", "cliffs", "tiny")}
 NETWORKS = {workload.name: workload for workload in load("networks")}
@@ -239,3 +241,10 @@ def test_a_page_without_the_region_can_be_left_alone(tmp_path):
     page.write_text("Prose.\n")
     fill_regions(page, [Table("headline", "Title", ["a"], [["b"]])], append=False)
     assert page.read_text() == "Prose.\n"
+
+
+def test_the_script_that_fits_the_costs_names_every_one():
+    printed = run_script("from benchmarks import costs; costs.main(['--layers', '3'])").stdout
+    names = [name for name in vars(costs) if name.isupper() and name[0] != "_"]
+    names.remove("WINOGRAD_BLOCKS")
+    assert all(f"{name} = " in printed for name in [*names, *costs.WINOGRAD_BLOCKS._fields])

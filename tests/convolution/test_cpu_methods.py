@@ -13,7 +13,6 @@ from cupyops.cpu.convolution.correlation import forward_correlation
 from tests.convolution import builders
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 from tests.operators.seeded import normal
-from tests.scripts import run_script
 
 pytestmark = pytest.mark.cpu
 
@@ -105,10 +104,3 @@ def test_a_wide_dilated_depthwise_kernel_needs_little_scratch():
 def test_only_phases_that_lie_far_apart_are_scattered(dilation, scatters):
     window = sliding_window((4000,), (2000,), (3,), (2,), (dilation,), ((dilation, dilation),))
     assert scattering.suits(forward_correlation(window, 128, 4, 128, 1)) == scatters
-
-
-def test_the_script_that_fits_the_costs_names_every_one():
-    printed = run_script("from benchmarks import costs; costs.main(['--layers', '3'])").stdout
-    names = [name for name in vars(costs) if name.isupper() and name[0] != "_"]
-    names.remove("WINOGRAD_BLOCKS")
-    assert all(f"{name} = " in printed for name in [*names, *costs.WINOGRAD_BLOCKS._fields])

@@ -73,13 +73,16 @@ cdef inline const real* transformed(
     return room
 
 
-cdef inline void fetch_following(
-    Ahead* ahead, Filters* filters, FilterBlock block, Index itemsize
+cdef inline Ahead* fetch_following(
+    Ahead* ahead, Filters* filters, FilterBlock block, Index tiles, Index itemsize
 ) noexcept nogil:
-    """Have the products of one block fetch the next, which usually lies after it."""
-    cdef Index size = block_size(filters.size, filters.form) * itemsize
-    if filters.form != PLAIN:
-        ahead.add(<const char*>filters.values + (_number_of(filters, block) + 1) * size, size, 1, 0)
+    """Have the products of one block of panels fetch the next, which usually lies after it."""
+    if filters.form != PANELS:
+        return NULL
+    cdef Index size = block_size(filters.size, PANELS) * itemsize
+    ahead.restart(0.8 * POINTS * tiles * block.channels.count * block.filters.count)
+    ahead.add(<const char*>filters.values + (_number_of(filters, block) + 1) * size, size, 1, 0)
+    return ahead
 
 
 cdef inline void _transpose(

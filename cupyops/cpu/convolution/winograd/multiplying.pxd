@@ -129,7 +129,8 @@ cdef inline void _multiply_tap(
     cdef Blocking* size = call.size
     cdef const real* weights
     cdef FilterBlock part
-    cdef Ahead ahead
+    cdef Ahead room
+    cdef Ahead* ahead
     cdef Index block, point
     cdef Span channels
     for block in range(ceil_div(call.operands.dims.channels, size.channels)):
@@ -137,15 +138,14 @@ cdef inline void _multiply_tap(
         part = FilterBlock(group, tap, filters, channels)
         weights = transformed(simd, call.weights, part, <real*>mine(call.pixels),
                               <real*>mine(call.filters))
-        ahead.restart(0.8 * POINTS * tiles * channels.count * filters.count)
-        fetch_following(&ahead, call.weights, part, sizeof(real))
+        ahead = fetch_following(&room, call.weights, part, tiles, sizeof(real))
         for point in range(POINTS):
             simd.product(tiles, round_up(filters.count, simd.lanes),
                          Steps(call.steps, channels.count),
                          inputs + channels.start * size.panel_tiles + point * size.input_pitch,
                          size.panel, weights + point * size.filter_pitch,
                          outputs + point * size.output_pitch, size.panel, NULL,
-                         accumulate or block > 0, &ahead)
+                         accumulate or block > 0, ahead)
 
 
 cdef inline Strip _strip_at(Products* call, Index tile, Index most) noexcept nogil:
