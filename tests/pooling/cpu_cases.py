@@ -35,6 +35,15 @@ def tile_edges():
         yield pool("max_pool1d", (21, 17 + 40 * (kernel - 2)), **window)
     for n in around(32, 64, 128, 256):  # short sums, a vector of rows at once
         yield pool("adaptive_avg_pool1d", (19, n), output_size=1)
+    for n in (1, *around(4, 8, 16, 32)):  # squares that tile, in more rows than a vector spans
+        yield pool("avg_pool2d", (2, 3, 6, 2 * n), kernel_size=2)
+    yield pool("avg_pool3d", (1, 2, 3, 4, 10), kernel_size=(1, 2, 2))
+    for others in ({"divisor_override": 3}, {"padding": 1}, {"stride": (2, 1)}):  # and nearly so
+        yield pool("avg_pool2d", (1, 2, 4, 6), kernel_size=2, **others)
+    for height in around(12):  # sums that begin with whole rows
+        for width in around(16, 32):
+            yield pool("adaptive_avg_pool3d", (2, 3, height, width), output_size=(2, 3, 5))
+    yield pool("avg_pool2d", (2, 23, 19), kernel_size=(7, 3), stride=(6, 5), padding=(3, 1))
     yield from map(ChannelsLast.like, pixel_edges())
     mixed = pool("max_pool2d", (2, 19, 7, 8), **STEM), pool("avg_pool2d", (2, 19, 7, 8), **STEM)
     for call in (*mixed, unpool(2, (2, 19, 3, 4), kernel_size=2)):
@@ -72,6 +81,8 @@ def pixel_edges():
 def shared_out():
     yield pool("max_pool3d", (1, 3, 12, 50, 50), kernel_size=3, stride=1, padding=1)
     yield pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1)
+    yield pool("avg_pool2d", (3, 61, 14, 14), kernel_size=2)
+    yield pool("adaptive_avg_pool2d", (1, 9, 65, 65), output_size=6)
     pixels = [
         pool("max_pool3d", (1, 35, 6, 14, 14), kernel_size=3, **SAME),
         pool("max_pool2d", (1, 35, 40, 40), **STEM),

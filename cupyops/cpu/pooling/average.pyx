@@ -8,14 +8,14 @@ from cython.parallel cimport prange
 from libcpp.algorithm cimport fill_n
 from numpy cimport PyArray_SIZE, PyArray_TYPE, ndarray
 
-from cupyops.cpu.pooling cimport pixelwise
+from cupyops.cpu.pooling cimport pixelwise, rows_first, squares
 from cupyops.cpu.pooling.axes cimport (
-    SLIDING,
     Axis,
     is_whole,
     reach,
     read_axes,
     transposed,
+    unpooled,
     window_at,
 )
 from cupyops.cpu.pooling.loops cimport Reduction
@@ -94,7 +94,12 @@ cdef void _average_pixels(ndarray x, Divisors divisors, ndarray y) except *:
 
 
 cdef void _average_planes(ndarray x, Divisors divisors, ndarray y) except *:
-    cdef ndarray sums = _window_sums(x, divisors.axes, divisors.common or 1, y)
+    cdef ndarray sums
+    if squares.suits(divisors.axes, divisors.common):
+        sums = stage(y)
+        squares.pool(divisors.axes[2].outputs, load(x), sums, False)
+    else:
+        sums = _window_sums(x, divisors.axes, divisors.common or 1, y)
     if not divisors.common:
         _divide(sums, divisors, sums)
     store(sums, y)
@@ -116,19 +121,24 @@ def avg_pool_transpose(gy, average, gx):
 
 
 cdef void _spread_pixels(ndarray gy, Divisors divisors, const Axis* axes, ndarray gx) except *:
-    cdef Axis unpooled[3]
+    cdef Axis each[3]
     cdef Index i, dtype = PyArray_TYPE(gy)
     for i in range(3):
-        unpooled[i] = Axis(SLIDING, axes[i].size, axes[i].size, 1, 1, 1, 0)
+        each[i] = unpooled(axes[i].size)
     cdef ndarray sums = stage_as(gx, dtype)
     cdef ndarray shares = empty((<object>gy).shape, dtype if is_double(gy) else cnp.NPY_FLOAT)
-    pixelwise.pool(Reduction.Sum, unpooled, divisors.along, load_as(gy, dtype), None, shares, None)
+    pixelwise.pool(Reduction.Sum, each, divisors.along, load_as(gy, dtype), None, shares, None)
     pixelwise.pool(Reduction.Sum, axes, NULL, shares, None, sums, None)
     store(sums, gx)
 
 
 cdef void _spread_planes(ndarray gy, Divisors divisors, const Axis* axes, ndarray gx) except *:
     cdef ndarray source = load(gy), sums
+    if squares.suits(divisors.axes, divisors.common):
+        sums = stage(gx)
+        squares.pool(divisors.axes[2].outputs, sums, source, True)
+        store(sums, gx)
+        return
     cdef ndarray shares = empty((<object>gy).shape, PyArray_TYPE(source))
     _divide(source, divisors, shares)
     if is_whole(divisors.axes) and is_whole(divisors.axes + 1) and is_whole(divisors.axes + 2):
@@ -164,6 +174,9 @@ cdef ndarray _window_sums(ndarray given, const Axis* windows, double divisor, nd
     )
     cdef ndarray x = load_as(given, cnp.NPY_DOUBLE) if too_long else load(given)
     cdef ndarray sums = stage_as(result, PyArray_TYPE(x))
+    if rows_first.suits(axes):
+        x = rows_first.sum_rows(axes, x)
+        axes[1] = unpooled(axes[1].outputs)
     pool(Reduction.Sum, axes, divisor, x, sums, None)
     return sums
 

@@ -28,6 +28,10 @@ cdef inline void read_axes(window, Axis* axes) except *:
         axes[i] = Axis(SLIDING, size[i], outputs[i], kernel[i], stride[i], dilation[i], before[i])
 
 
+cdef inline Axis unpooled(Index size) noexcept:
+    return Axis(SLIDING, size, size, 1, 1, 1, 0)
+
+
 cdef inline Axis transposed(Axis axis) noexcept:
     """The axis whose window sums are the transpose of this undilated one's."""
     axis.size, axis.outputs = axis.outputs, axis.size

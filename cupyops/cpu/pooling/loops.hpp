@@ -4,6 +4,7 @@
 #include "pixels.hpp"
 #include "reducing.hpp"
 #include "simd/loops.hpp"
+#include "squares.hpp"
 
 namespace cupyops {
 
@@ -12,6 +13,8 @@ struct PoolingLoops : Loops<T> {
   LOOP(pool_columns);
   LOOP(pool_rows);
   LOOP(pool_pixels);
+  LOOP(average_squares);
+  LOOP(spread_squares);
 };
 
 }  // namespace cupyops

@@ -39,6 +39,8 @@ cdef extern from "pooling/loops.hpp" namespace "cupyops" nogil:
         void pool_rows(Reduction, const Windows&, Index, const T*, const T*, Index, T, T*, T*,
                        Index)
         void pool_pixels(Reduction, const PixelWindows&, Index, const Pixels&, const Pixels&)
+        void average_squares(Index, Index, const T*, T*)
+        void spread_squares(Index, Index, const T*, T*)
 
 
 cdef const PoolingLoops[float]* floats

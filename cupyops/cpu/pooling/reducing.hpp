@@ -17,10 +17,6 @@ struct Windows {
   Index kernel, stride, first;  // unclipped, if the windows slide evenly; otherwise stride is 0
 };
 
-// How far ahead in an array to prefetch.
-template <class T>
-constexpr Index kLead = 4096 / sizeof(T);
-
 // The running result of one window per lane.
 template <class T, Reduction Kind>
 struct Pool {

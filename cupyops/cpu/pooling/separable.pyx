@@ -4,7 +4,7 @@ from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE
 
 from cupyops.cpu.pooling cimport across_planes
-from cupyops.cpu.pooling.axes cimport SLIDING, is_whole, reach, window_at
+from cupyops.cpu.pooling.axes cimport SLIDING, is_whole, reach, unpooled, window_at
 from cupyops.cpu.pooling.loops cimport PoolingLoops, Windows, doubles, floats
 from cupyops.cpu.runtime.boundary cimport bounds_of, data, is_double
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, round_up, take_block
@@ -17,7 +17,7 @@ cdef enum:
     SLICES_BUDGET = 1 << 15  # elements between the y and z passes
     TASK_WORK = 1 << 14  # elements that pay for a tile's tables
 
-cdef Axis UNPOOLED = Axis(SLIDING, 1, 1, 1, 1, 1, 0)
+cdef Axis UNPOOLED = unpooled(1)
 
 
 cdef struct TilePooling:
@@ -74,7 +74,7 @@ cdef void pool(
     call.index_pitch = axes[2].size
     call.pools_depth = not _is_unpooled(axes)
     if not call.pools_depth and _is_unpooled(axes + 1):
-        call.axes[1] = Axis(SLIDING, call.planes, call.planes, 1, 1, 1, 0)
+        call.axes[1] = unpooled(call.planes)
         call.planes, call.index_pitch = 1, 0
     _choose_tiles(&call, team)
     call.joins_rows = call.index_pitch == 0 and call.row_pitch == axes[2].outputs

@@ -267,6 +267,10 @@ struct Strided {
   }
 };
 
+// How far ahead in an array to prefetch.
+template <class T>
+constexpr Index kLead = 4096 / sizeof(T);
+
 // Asks for `count` elements to be brought into cache. They need not exist.
 template <class T>
 INLINE void prefetch(const T* from, Index offset, Index count = 1) {
