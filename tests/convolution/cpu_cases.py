@@ -92,6 +92,11 @@ def _channels_last_edges():
             yield conv((2, width * groups, 5, 6), width * groups, (3, 2), padding=1, groups=groups)
     for n in around(8):  # few channels, and phases with no taps or past the end
         yield conv((2, n, 9, 11, 8), 20, (1, 2, 5), stride=(2, 3, 4), padding=1)
+    for filters in (16, 80):  # few channels, with sums taken in the result: its tiles and panels
+        yield conv((5, 3, 9, 11), filters, (3, 3), padding=1)
+        yield conv((2, 2, 5, 9, 131), filters, (2, 3, 2), stride=(2, 1, 1), padding=1)
+        yield conv((1, 6, 7, 8, 9), 2 * filters, (5, 5, 5), padding=2, groups=2)
+    yield conv((1, 272, 4, 5, 6), 272, (3, 3, 3), padding=1, groups=136)  # bands of narrow groups
     yield conv((1, 8, 40, 33), 9, (33, 32), stride=4)  # more taps than have pointers
     yield conv((1, 9, 30, 30), 9, (3, 3), padding=25, dilation=24)  # taps that read only padding
     for n in around(12, 64):  # Winograd's edges and strips

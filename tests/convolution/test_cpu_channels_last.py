@@ -20,6 +20,8 @@ LAYERS = {
     "pointwise": builders.conv((2, 40, 13, 18), 24, (1, 1)),
     "strided": builders.conv((2, 24, 13, 18), 40, (3, 3), stride=2, padding=1),
     "depthwise": builders.conv((2, 20, 13, 18), 20, (3, 3), padding=1, groups=20),
+    "narrow groups": builders.conv((2, 36, 13, 18), 36, (3, 3), padding=1, groups=9),
+    "stem": builders.conv((2, 3, 13, 18), 32, (5, 5), stride=2, padding=2),
     "winograd": builders.conv((2, 32, 13, 18), 48, (3, 3), padding=1),
     "winograd in groups": builders.conv((2, 70, 3, 13, 18), 66, (3, 3, 3), padding=1, groups=2),
     "transposed": builders.conv_transpose((2, 24, 7, 9), 16, (4, 4), stride=2, padding=1),

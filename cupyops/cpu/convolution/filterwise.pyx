@@ -16,13 +16,19 @@ from cupyops.cpu.convolution.blocks cimport Block, BlockSize, first_weight, plan
 from cupyops.cpu.convolution.dimensions cimport (
     Dimensions,
     Tile,
+    in_target,
     in_weights,
     results_of,
     tile_count,
     work_of,
 )
 from cupyops.cpu.convolution.fetching cimport CACHED_WEIGHTS, Stream, fetch_plain_weights
-from cupyops.cpu.convolution.images cimport load_outputs, store_outputs, target_of
+from cupyops.cpu.convolution.images cimport (
+    has_more_than_bias,
+    load_outputs,
+    store_outputs,
+    target_of,
+)
 from cupyops.cpu.convolution.loops cimport ConvolutionLoops, doubles, floats, panel_width
 from cupyops.cpu.convolution.packing cimport aligned_zeros, padded_bias
 from cupyops.cpu.convolution.patches cimport PatchLayout, copy_inputs, read_layout
@@ -53,6 +59,7 @@ cdef class Plan(TiledPlan):
     cdef Index weights_pitch, outputs_pitch  # between the panels of a task
     cdef Index packed_pitch  # and between those of the packed weights
     cdef bint packs_ahead
+    cdef bint in_place  # whether the products take the outputs where they lie in their array
     cdef vector[Step] pixels[2]  # of a tile of the full width, and of the last one in a row
 
     def __init__(self, correlation, tiles, Index lanes, bint kept=False):
@@ -68,6 +75,8 @@ cdef class Plan(TiledPlan):
         weights = steps.in_weights(correlation, correlation.kernel_size, self.panel)
         tables = steps.phase_steps(correlation, self.channel_block, inputs, weights)
         super().__init__(correlation, tiles, tables)
+        whole_vectors = correlation.layouts[1] and correlation.filters % lanes == 0
+        self.in_place = whole_vectors and correlation.phases == 1
         self.list_pixels(self.dims.tile[2], &self.pixels[0])
         self.list_pixels(self.dims.axes[2].outputs % self.dims.tile[2], &self.pixels[1])
         # Packing for one call pays only if it stays in cache from one tile to the next.
@@ -143,15 +152,27 @@ cdef class Plan(TiledPlan):
         """Say where each output of a tile's first slices lies in the patch and in the results."""
         cdef const Index* tile = self.dims.tile
         cdef const Index* phases = self.dims.phases
+        cdef const Index* size = self.dims.target_size
         cdef Index image, y, x, cell, result
+        cdef Index pitch = self.dims.target.pixel if self.in_place else self.panel
         pixels.reserve(self.dims.images * tile[1] * width)
         for image in range(self.dims.images):
             for y in range(tile[1]):
                 cell = image * volume(self.layout.shape) + y * self.layout.pitch[1]
                 result = image * volume(tile) * volume(phases) + y * phases[1] * width * phases[2]
+                if self.in_place:
+                    result = image * volume(size) + y * size[2]
                 for x in range(width):
                     pixels.push_back(Step(cell + x * self.layout.pitch[2],
-                                          (result + x * phases[2]) * self.panel))
+                                          (result + x * phases[2]) * pitch))
+
+    cdef inline Index slice_in_target(self, Block* block, Index z) noexcept nogil:
+        """Where a block's outputs start in one slice of its tile, if they are `in_place`."""
+        cdef Dimensions* dims = &self.dims
+        cdef const Span* spans = block.tile.outputs
+        cdef Index row = (spans[0].start + z) * dims.target_size[1] + spans[1].start
+        cdef Index first = in_target(dims, block.tile.images.start, planes_out(dims, block).start)
+        return first + (row * dims.target_size[2] + spans[2].start) * dims.target.pixel
 
     cdef inline Steps pixels_of(self, Tile* tile) noexcept nogil:
         """Fewer rows or images just end the list early, as a tile of several has them whole."""
@@ -219,6 +240,7 @@ cdef void _correlate_block(
     cdef Index z, i, result
     cdef Phase* phase
     cdef Steps terms
+    cdef real* sums
     for z in range(slices.count):
         for i in range(<Index>plan.phases.size()):
             phase = &plan.phases[i]
@@ -226,12 +248,18 @@ cdef void _correlate_block(
                                    slices.start + z)
             result = (z * dims.phases[0] + phase.place[0]) * results.y.count + phase.place[1]
             result = result * results.x.count + phase.place[2]
+            sums = outputs + result * plan.panel
+            if plan.in_place:
+                sums = <real*>call.target.y + plan.slice_in_target(block, z)
             simd.listed_product(pixels, round_up(planes.count, simd.lanes), terms,
-                                patch + z * plan.layout.pitch[0], weights,
-                                outputs + result * plan.panel, bias, not block.first, ahead)
-    for i in range(block.tile.images.count if block.last else 0):
-        store_outputs(simd, dims, outputs + i * pixels_in(results) * plan.panel, plan.panel,
-                      block.tile.images.start + i, planes, results, &call.target)
+                                patch + z * plan.layout.pitch[0], weights, sums, bias,
+                                not block.first, ahead)
+    if not block.last or (plan.in_place and not has_more_than_bias(&call.target)):
+        return
+    for i in range(block.tile.images.count):
+        sums = <real*>NULL if plan.in_place else outputs + i * pixels_in(results) * plan.panel
+        store_outputs(simd, dims, sums, plan.panel, block.tile.images.start + i, planes, results,
+                      &call.target)
 
 
 cdef void _sum_weight_block(
@@ -245,7 +273,7 @@ cdef void _sum_weight_block(
     cdef Region results = results_of(dims, &block.tile)
     cdef Span planes = planes_out(dims, block)
     cdef Index i, z
-    for i in range(block.tile.images.count):
+    for i in range(0 if plan.in_place else block.tile.images.count):
         load_outputs(simd, dims, <real*>call.gy, block.tile.images.start + i, planes, results,
                      gy + i * pixels_in(results) * plan.panel, plan.panel)
     cdef real* sums = <real*>mine(call.buffers.weights) + block.panel * plan.weights_pitch
@@ -253,13 +281,15 @@ cdef void _sum_weight_block(
         clear(sums, plan.weights_pitch)
 
     cdef Steps terms, pixels = plan.pixels_of(&block.tile)
+    cdef const real* upstream
     for z in range(results.z.count):
+        upstream = gy + z * results.y.count * results.x.count * plan.panel
+        if plan.in_place:
+            upstream = <real*>call.gy + plan.slice_in_target(block, z)
         terms = steps_of_slice(&plan.phases[0], block.channels.count < plan.channel_block,
                                dims.axes, results.z.start + z)
         simd.listed_product(_as_rows(terms), round_up(planes.count, simd.lanes), pixels,
-                            patch + z * plan.layout.pitch[0],
-                            gy + z * results.y.count * results.x.count * plan.panel, sums, NULL,
-                            True, ahead)
+                            patch + z * plan.layout.pitch[0], upstream, sums, NULL, True, ahead)
     if block.last:
         simd.transpose(block.channels.count * dims.kernel_size, planes.count, sums, plan.panel,
                        <real*>call.partials + first_weight(dims, block), dims.filter_pitch)

@@ -86,7 +86,10 @@ cdef inline void store_outputs(
     const ConvolutionLoops[real]* simd, Dimensions* dims, const real* pixels, Index width,
     Index image, Span planes, Region region, Target* target,
 ) noexcept nogil:
-    """As `store_pixels`, into a result of either layout, with the residual and the activation."""
+    """As `store_pixels`, into a result of either layout, with the residual and the activation.
+
+    With no `pixels`, a channels-last result has them already.
+    """
     cdef const Index* size = dims.target_size
     cdef Index z, y, at, first = in_target(dims, image, planes.start)
     if dims.target.pixel == 1:
@@ -95,15 +98,18 @@ cdef inline void store_outputs(
         return
     cdef Region inside = _within(region, size)
     cdef Epilogue[real] last
+    cdef const real* row
     for z in range(inside.z.count):
         for y in range(inside.y.count):
             at = ((region.z.start + z) * size[1] + region.y.start + y) * size[2] + region.x.start
             at = first + at * dims.target.pixel
             epilogue_at(target, 0, at, &last)
             last.bias = NULL
-            simd.finish(inside.x.count, planes.count,
-                        pixels + (z * region.y.count + y) * region.x.count * width, width, last,
-                        <real*>target.y + at, dims.target.pixel)
+            row = <real*>target.y + at
+            if pixels:
+                row = pixels + (z * region.y.count + y) * region.x.count * width
+            simd.finish(inside.x.count, planes.count, row, width if pixels else dims.target.pixel,
+                        last, <real*>target.y + at, dims.target.pixel)
 
 
 cdef inline void finish_planes(

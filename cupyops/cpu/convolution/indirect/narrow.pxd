@@ -28,18 +28,20 @@ cdef inline Index row_pitch(Dimensions* dims) noexcept nogil:
 cdef inline void pack_rows(
     const ConvolutionLoops[real]* simd, Dimensions* dims, const real* w, real* packed
 ) noexcept nogil:
-    cdef Index c, m, tap, pitch = row_pitch(dims), width = dims.filters, taps = dims.kernel_size
+    cdef Index group, m, c, tap, width = dims.filters, taps = dims.kernel_size
+    cdef Index pitch = row_pitch(dims)
     cdef const real* weights
-    if dims.channel_pitch == taps:
-        for c in range(width):
-            simd.transpose(dims.groups * width, taps, w + c * taps, dims.filter_pitch,
-                           packed + c * pitch, width * pitch)
+    cdef real* column
+    if width == 1:
+        simd.transpose(dims.groups, taps, w, taps, packed, pitch)
         return
-    for m in range(dims.groups * width):
-        for c in range(width):
-            weights = w + in_weights(dims, m // width, m % width, c)
-            for tap in range(taps):
-                packed[(tap * width + c) * pitch + m] = weights[tap]
+    for group in range(dims.groups):
+        for m in range(width):
+            for c in range(width):
+                weights = w + in_weights(dims, group, m, c)
+                column = packed + (m ^ c) * pitch + group * width + c
+                for tap in range(taps):
+                    column[tap * width * pitch] = weights[tap]
 
 
 cdef inline void correlate(

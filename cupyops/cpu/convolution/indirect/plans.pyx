@@ -131,7 +131,7 @@ cdef class NarrowPlan(_Plan):
         self.form = ("rows", *correlation.filter_form)
 
     def pack(self, ndarray w):
-        """Give a row of all the filters for each tap, and each channel of a group."""
+        """Give a row of all the channels for each tap, and each diagonal of a group."""
         cdef ndarray packed = aligned_empty(self.packed_size(), w)
         if is_double(w):
             narrow.pack_rows(doubles, &self.dims, <double*>data(w), <double*>data(packed))
