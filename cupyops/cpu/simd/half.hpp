@@ -3,7 +3,7 @@
 
 #include "vector.hpp"
 
-#ifdef __F16C__
+#if defined(__AVX512F__) || defined(__F16C__)
 #include <immintrin.h>
 #endif
 
