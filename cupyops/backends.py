@@ -1,5 +1,6 @@
 """What a back end offers, and the choice of one from an array's type."""
 
+import functools
 from typing import Any, Protocol
 
 from numpy import ndarray
@@ -34,8 +35,11 @@ class Backend(Protocol):
 
 def backend_for(array: Array) -> Backend:
     """Return the back end that serves a NumPy or CuPy array."""
-    if isinstance(array, ndarray):
-        return cpu
+    return cpu if isinstance(array, ndarray) else _cuda()
+
+
+@functools.cache
+def _cuda() -> Backend:
     from cupyops import cuda  # CuPy is optional, and slow to import.
 
     return cuda

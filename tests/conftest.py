@@ -1,5 +1,7 @@
 """The fixtures that every folder shares. `device` runs one test body on both back ends."""
 
+import sys
+
 import pytest
 
 import cupyops
@@ -23,6 +25,13 @@ def pytest_configure(config):
 )
 def device(request):
     return Device.named(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_plans():
+    """Keep the plans that were made under one test's limits from the next test."""
+    if plans := sys.modules.get("cupyops.cuda.runtime.plans"):
+        plans.forget()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from cupyops.autograd.node import FunctionNode, Gradients, call_all
 from cupyops.autograd.shapes import cast, widened
 from cupyops.autograd.variable import Variable
 from cupyops.backends import backend_for
-from cupyops.core.arrays import Array
+from cupyops.core.arrays import Array, gpu_array_type
 from cupyops.core.dtypes import DType
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order
@@ -122,10 +122,17 @@ class Primitive(FunctionNode, Generic[Options]):
         ]
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Skip the checks for arrays of one plain kind. Results are our own, and need none."""
+        kind = type(arrays[0])
         for array in arrays:
-            if type(array) is not ndarray and array is not None:
+            if type(array) is not kind and array is not None:
                 return super()._run(arrays)
-        return self.forward(arrays)  # whose results are our own, and need no check
+        if kind is ndarray:
+            return self.forward(arrays)
+        if kind is not gpu_array_type():
+            return super()._run(arrays)
+        with arrays[0].device:  # The back end refuses arrays of any other.
+            return self.forward(arrays)
 
 
 def _widened(values: Sequence[Any]) -> list[Any]:

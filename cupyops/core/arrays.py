@@ -15,8 +15,12 @@ _ONE_CPU = nullcontext()
 
 def is_array(value: object) -> bool:
     """Tell whether a value is a NumPy or CuPy array."""
-    # Nobody holds a CuPy array before CuPy is imported.
-    return isinstance(value, (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", ())))
+    return isinstance(value, (np.ndarray, gpu_array_type()))
+
+
+def gpu_array_type() -> Any:
+    """Give CuPy's array type. Until CuPy is imported nobody holds one, so give no types."""
+    return getattr(sys.modules.get("cupy"), "ndarray", ())
 
 
 def check_array(function: str, name: str, value: object) -> Array:
@@ -80,6 +84,8 @@ def converted(array: Array, dtype: Any, copy: bool = False) -> Array:
     """Give an array in `dtype`, on its own device. It is copied only if need be, or if asked."""
     if isinstance(array, np.ndarray):
         return array.astype(dtype, copy=copy)
+    if not copy and array.dtype == dtype:
+        return array
     with array.device:
         return array.astype(dtype, copy=copy)
 

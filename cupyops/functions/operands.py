@@ -6,7 +6,7 @@ from typing import Any
 from numpy import ndarray
 
 from cupyops.autograd import Variable, unwrap
-from cupyops.core.arrays import Array
+from cupyops.core.arrays import Array, gpu_array_type
 from cupyops.core.dtypes import CHARS
 from cupyops.core.roles import Roles, check_dtypes
 from cupyops.core.settings import config
@@ -21,12 +21,18 @@ def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
     """Return the arrays of a public function's operands, or raise unless each suits its role."""
     arrays: list[Array] = []
     shared = None  # the dtype of the operands that take only floats
+    kind: Any = ndarray  # the first operand's type
+    gpu = None
     for role in operands.values():
         value = values[len(arrays)]
         array = value.array if isinstance(value, Variable) else value
+        if type(array) is not kind and not arrays and type(array) is gpu_array_type():
+            kind, gpu = type(array), array.data.device_id
         # The full checks would be a third of a small call's time.
-        if type(array) is not ndarray:
+        if type(array) is not kind:
             plain = array is None and role.optional
+        elif gpu is not None and array.data.device_id != gpu:
+            plain = False
         elif shared is not None and role.kinds == "f":
             plain = array.dtype is shared
         else:

@@ -172,7 +172,7 @@ def test_a_pointwise_convolution_makes_no_columns(batch, groups, gpu):
 @pytest.mark.parametrize("terms", [products.LONGEST_SUM + extra for extra in (-1, 0, 1, 20_000)])
 def test_long_products(terms, batch, dtype, gpu):
     a, b = (normal(batch, rows, terms).astype(dtype) for rows in (3, 4))
-    product = products.matmul(gpu.put(a), gpu.put(b).swapaxes(1, 2))
+    product = (cupyops.Variable(gpu.put(a)) @ gpu.put(b).swapaxes(1, 2)).array
     assert product.dtype == dtype
     assert product.flags.c_contiguous
     assert_close(gpu.get(product), a.astype(float) @ b.astype(float).swapaxes(1, 2))

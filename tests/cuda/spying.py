@@ -16,18 +16,55 @@ class Routine(NamedTuple):
     size: int  # of what it writes
 
 
+class Launch(NamedTuple):
+    source: str
+    entry: str
+    grid: tuple
+    block: tuple
+    arguments: tuple
+
+
 def cuda_module(name):
     launch_module()
     return importlib.import_module(f"cupyops.cuda.{name}")
 
 
 @contextmanager
+def replanned(module, **changes):
+    """Change what plans depend on, for the length of a block."""
+    forget = cuda_module("runtime.plans").forget
+    forget()
+    try:
+        with mock.patch.multiple(module, **changes):
+            yield
+    finally:
+        forget()
+
+
+@contextmanager
+def launches():
+    """Give a list that gets each `Launch` of the block."""
+    module, found = launch_module(), []
+    compiled = module._raw_kernel
+
+    def watched(source, entry):
+        def launch(grid, block, arguments):
+            found.append(Launch(source, entry, grid, block, arguments))
+            compiled(source, entry)(grid, block, arguments)
+
+        return launch
+
+    with replanned(module, _raw_kernel=watched):
+        yield found
+
+
+@contextmanager
 def launched_entries():
     """Give a list that holds, after the block, the name of each kernel launched in it."""
-    launch, entries = launch_module(), []
-    with mock.patch.object(launch, "_raw_kernel", wraps=launch._raw_kernel) as raw_kernel:
+    entries = []
+    with launches() as found:
         yield entries
-    entries.extend(launched.args[1] for launched in raw_kernel.call_args_list)
+    entries.extend(launch.entry for launch in found)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import cupyops
 from cupyops.autograd.primitive import Primitive
 from tests.cuda.host.runner import shuffled
 from tests.cuda.rehearsal import Rehearsal, assert_agree
-from tests.cuda.spying import cupy_routines, launched_entries
+from tests.cuda.spying import cupy_routines, launched_entries, replanned
 from tests.families import gathered
 from tests.operators.layouts import channels_last, contiguous
 
@@ -110,7 +110,7 @@ def test_every_mixture_of_layouts_agrees_with_c_order(name, gpu):
 )
 def test_other_dtypes_and_limits(name, dtype, limits, gpu, launch):
     for step in steps_of(CALLS[name].astype(dtype), gpu):
-        with mock.patch.multiple(launch, **limits):
+        with replanned(launch, **limits):
             actual = step.outcome(gpu, step.maps)
         assert_agree(actual, step.outcome(gpu, ()))
 

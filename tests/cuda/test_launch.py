@@ -8,6 +8,11 @@ import numpy as np
 import pytest
 
 from cupyops.core.geometry import AdaptiveWindow, Triple, Window
+from tests.cuda.spying import cuda_module
+
+
+def outline(shape, dtype):
+    return cuda_module("runtime.outlines").Outline(None, shape, dtype)
 
 
 class Inner(NamedTuple):
@@ -27,7 +32,20 @@ def declare(launch, monkeypatch):
     resources = SimpleNamespace(files=lambda package: Path(__file__).parent)
     monkeypatch.setattr(launch, "resources", resources)
     variants = launch.variants(T=[np.float64], FACTOR=[3])
-    return lambda entry: launch.Kernel(entry, ["arguments.cu"], variants)
+
+    def declare(entry):
+        kernel = launch.Kernel(entry, ["arguments.cu"], variants)
+
+        def run(inputs, outputs, **options):
+            @cuda_module("runtime.plans").planned
+            def launch_alone(result, *arguments):
+                kernel(arguments, (result,), **options)
+
+            launch_alone(*outputs, *inputs)
+
+        return run
+
+    return declare
 
 
 def multiply(declare, x, y, **changes):
@@ -85,9 +103,9 @@ def test_arrays_on_two_devices_are_refused(declare, gpu, second_gpu):
         multiply(declare, gpu.xp.ones(1), y)
 
 
-def test_the_index_type_follows_sizes_and_window_positions(launch, gpu):
+def test_the_index_type_follows_sizes_and_window_positions(launch):
     def array(size):
-        return gpu.xp.broadcast_to(gpu.xp.zeros(1), (size,))
+        return outline((size,), np.float64)
 
     ones, zeros = (1, 1, 1), (0, 0, 0)
     window = Window(1, ones, ones, ones, ones, ones, zeros, zeros)
@@ -98,7 +116,7 @@ def test_the_index_type_follows_sizes_and_window_positions(launch, gpu):
         assert launch.index_type(1, value) is np.int64
 
 
-def test_alignment_follows_the_view(launch, gpu):
-    x = gpu.xp.zeros(8, np.float32)
+def test_alignment_follows_the_view(launch):
+    x = outline((8,), np.float32)
     assert launch.is_aligned(16, x, x[4:])
     assert not launch.is_aligned(16, x, x[1:])

@@ -2,7 +2,6 @@
 
 import functools
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import pytest
 import cupyops
 from tests.cuda.kernels import declared_kernels, describe, launch_module
 from tests.cuda.rehearsal import assert_agrees_with_cpu
+from tests.cuda.spying import launches, replanned
 from tests.devices import Device
 from tests.families import gathered
 from tests.operators.calls import Call
@@ -59,28 +59,28 @@ def run(number):
     """Check a case, and return the source and entry of each launch."""
     call, limits, deterministic = CASES[number]
     with (
-        mock.patch.multiple(launch, **LIMITS[limits]),
-        mock.patch.object(launch, "_raw_kernel", wraps=launch._raw_kernel) as raw_kernel,
+        replanned(launch, **LIMITS[limits]),
+        launches() as found,
         cupyops.using_config("deterministic", deterministic),
     ):
         assert_agrees_with_cpu(call, Device.named("cuda"), order=1)
-    return {launched.args for launched in raw_kernel.call_args_list}
+    return {(each.source, each.entry) for each in found}
 
 
 @pytest.mark.parametrize("number", range(len(CASES)), ids=map(str, CASES))
 def test_a_case_agrees_with_the_cpu(number):
-    launches = run(number)
+    launched = run(number)
     if CASES[number].limits == "64-bit":
-        assert all("using Index = long long;" in source for source, _ in launches)
+        assert all("using Index = long long;" in source for source, _ in launched)
 
 
 def test_every_variant_of_every_kernel_was_run():
     # This runs whichever cases its own process has not, so it needs no other test.
-    launches = set().union(*map(run, range(len(CASES))))
+    launched = set().union(*map(run, range(len(CASES))))
     never_run = [
         f"{kernel.entry}({describe(variant)})"
         for kernel in declared_kernels()
         for variant in kernel.variants
-        if (kernel.source(**variant), kernel.entry) not in launches
+        if (kernel.source(**variant), kernel.entry) not in launched
     ]
     assert not never_run, "\n".join(never_run)

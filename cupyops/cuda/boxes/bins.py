@@ -10,6 +10,7 @@ from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Triple
 from cupyops.cuda.runtime.boundary import empty, load_boxes
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.plans import planned
 
 MAX_TABLE_BYTES = 64 * 2**20
 _WHOLE_PIXELS = -1
@@ -41,10 +42,15 @@ def find_bad_box(boxes: Array, grid: BoxGrid) -> int | None:
     rows = boxes.shape[0]
     with boxes.device:
         first = cupy.full((1,), rows, np.int64)
-        inputs = (boxes, _bins(grid), rows)
-        _FIRST_BAD_BOX(inputs, (first,), grid=blocks_for(rows), Box=boxes.dtype, Real=np.float32)
+        _find_bad_box(boxes, grid, first)
         row = int(first.item())
     return row if row < rows else None
+
+
+@planned
+def _find_bad_box(boxes: Array, grid: BoxGrid, first: Array) -> None:
+    inputs, blocks = (boxes, _bins(grid), len(boxes)), blocks_for(len(boxes))
+    _FIRST_BAD_BOX(inputs, (first,), grid=blocks, Box=boxes.dtype, Real=np.float32)
 
 
 def bin_spans(boxes: Array, grid: BoxGrid, index: Any) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ from cupyops.cuda.runtime.indexing import Divisor, divisors
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.ordering import element_types
 from cupyops.cuda.runtime.planes import channels_moved, is_interleaved, stage_beside, stored
+from cupyops.cuda.runtime.plans import planned
 
 _DEPTH = 8  # channels per thread, as in roi.cu
 _BLOCK = 128
@@ -60,6 +61,7 @@ class Pooling(NamedTuple):
     result_bin_stride: int
 
 
+@planned
 def roi_pool(x: Array, boxes: Array, grid: BoxGrid, y: Array) -> None:
     """Take each bin's maximum."""
     roi_pool_argmax(x, boxes, grid, y, None)

@@ -7,6 +7,7 @@ lists the taps within each channel, as C-ordered weights do.
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,13 +17,15 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, NARROW, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.core.layouts import is_channels_last
-from cupyops.cuda.runtime.boundary import empty, load, store, zeros
+from cupyops.cuda.runtime.boundary import clear, empty, load, store, zeros
 from cupyops.cuda.runtime.channels_last import store_channels_last, to_channels_last
 from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue, finish, stage_sums
 from cupyops.cuda.runtime.indexing import WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.planes import bundles, channels_moved, is_interleaved, stored
+from cupyops.cuda.runtime.plans import queue
+from cupyops.cuda.runtime.sums import sum_over
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 # The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
@@ -72,8 +75,6 @@ def conv(x: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, y:
         else:
             product = _multiply(weights, columns, product_by_pixel)
             _store_product(product, product_by_pixel, epilogue, chunk, y)
-            del product
-        del columns  # before the next chunk is allocated
     if in_place:
         finish(stage_sums(y), epilogue, y)
 
@@ -90,13 +91,12 @@ def conv_input_grad(
     running = None
     if chunks[0].size.value < math.prod(window.output):
         running = stage_sums(gx)
-        running.fill(0)
+        clear(running)
     gy_by_pixel = _suits_pixels(gy) if groups == 1 else by_pixel
     for chunk in chunks:
         gy_columns = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel)[0]
         columns = _multiply(weights, gy_columns, by_pixel)
         _fold(columns, by_pixel, epilogue, window, chunk, running, gx)
-        del gy_columns, columns
     if running is not None:
         finish(running, epilogue, gx)
 
@@ -120,8 +120,7 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array
         right = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel, segments)
         if by_pixel:
             left, right = right, left
-        total += matmul(left, right.swapaxes(2, 3)).sum(axis=0)
-        del left, right
+        queue(operator.iadd, total, sum_over(matmul(left, right.swapaxes(2, 3)), 0))
     if by_pixel:
         store_channels_last(total.reshape(filters, -1, gw.shape[1]), gw)
     else:

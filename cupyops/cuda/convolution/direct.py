@@ -12,12 +12,13 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.core.layouts import is_channels_last
-from cupyops.cuda.runtime.boundary import empty, load, stage, store
+from cupyops.cuda.runtime.boundary import empty, load, store
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
 from cupyops.cuda.runtime.planes import bundles, is_interleaved, stored
+from cupyops.cuda.runtime.sums import sum_over
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     index_for,
@@ -204,12 +205,13 @@ def _pack(
     launch copies unless it is in order, as it is for one target of C-ordered images.
     """
     taps = math.prod(w.shape[2:])
-    pairs = load(w).reshape(groups, w.shape[0] // groups, w.shape[1], taps)
+    filters, channels = w.shape[0] // groups, w.shape[1]
     if transposed:
-        pairs = pairs.swapaxes(1, 2)
-    _, targets, sources, _ = pairs.shape
-    blocks = targets // width
-    split = pairs.reshape(groups, blocks, width, sources, taps)
+        blocks, sources = channels // width, filters
+        split = load(w).reshape(groups, sources, blocks, width, taps).transpose(0, 2, 3, 1, 4)
+    else:
+        blocks, sources = filters // width, channels
+        split = load(w).reshape(groups, blocks, width, sources, taps)
     if across:
         row = groups * blocks
         return split.transpose(3, 4, 0, 1, 2), Packing(blocks, 1, taps * row, row)
@@ -242,4 +244,4 @@ def _sum_tasks(
     parts = empty(gw, (tasks.splits, *gw.shape), working_dtype(gw.dtype))
     grid = blocks_for(tasks.threads, _TILE_BLOCK)
     kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
-    store(parts.sum(axis=0, out=stage(gw, parts.dtype)), gw)
+    store(sum_over(parts, 0), gw)

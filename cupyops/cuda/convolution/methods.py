@@ -7,7 +7,7 @@ from types import ModuleType
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Convolution, Window
 from cupyops.cuda.convolution import columns, direct
-from cupyops.cuda.runtime.boundary import fills, stage, store
+from cupyops.cuda.runtime.boundary import clear, fills, stage, store
 from cupyops.cuda.runtime.epilogue import Epilogue
 from cupyops.cuda.runtime.planes import dense
 
@@ -51,7 +51,7 @@ def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -
     """Apply the transpose of `conv` in `w`."""
     (window, taps), groups = _crop(convolution.window), convolution.groups
     if taps:
-        gw.fill(0)
+        clear(gw)
     reached = gw[taps]
     values = stage(reached)
     _method(x, gy, window, groups).conv_weight_grad(dense(x), dense(gy), window, groups, values)

@@ -4,10 +4,10 @@ Everything between the input and the result is channels-last, and float16 is wid
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
@@ -35,6 +35,7 @@ from cupyops.cuda.runtime.planes import (
     loaded,
     stored,
 )
+from cupyops.cuda.runtime.plans import queue
 
 _BLOCK = 128
 
@@ -97,7 +98,7 @@ def deform_conv(
     in_order = is_interleaved(y)
     values = stage_sums(y) if in_order else empty(y, channels_moved(y).shape, sampler.dtype)
     for chunk in sampler.chunks:
-        cupy.matmul(sampler.columns(pixels, chunk), weights, out=chunk.of(sampler.matrices(values)))
+        matmul(sampler.columns(pixels, chunk), weights, out=chunk.of(sampler.matrices(values)))
     if in_order:
         finish(values, Epilogue.of(bias), y)
     else:
@@ -166,7 +167,7 @@ class _Sampler:
 
     def by_group(self, w: Array) -> Array:
         """Reshape weights to (groups, filters, channels, taps)."""
-        return w.reshape(self.groups, self.group_filters, w.shape[1], self.sampling.taps)
+        return load(w).reshape(self.groups, self.group_filters, w.shape[1], self.sampling.taps)
 
     def matrices(self, y: Array) -> Array:
         """View a channels-last output as (groups, rows, filters)."""
@@ -232,7 +233,6 @@ def _grads_through_columns(
                 sampler.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, staged, *layouts)
             if sums:
                 sampler.launch(_INPUT_GRAD, (gcolumns,), chunk, sums.arrays, digit_bits)
-            del gcolumns  # so that the next chunk reuses its memory
     for values, result in zip(staged, results, strict=True):
         store(values, result)
     if sums and is_interleaved(gx):
@@ -244,7 +244,8 @@ def _grads_through_columns(
 def _weight_grad(sampler: _Sampler, gy: Array, pixels: Array, gw: Array) -> None:
     sums = zeros(gy, (sampler.groups, sampler.group_filters, sampler.row_length))
     for chunk in sampler.chunks:
-        sums += matmul(chunk.of(gy).transpose(0, 2, 1), sampler.columns(pixels, chunk))
+        product = matmul(chunk.of(gy).transpose(0, 2, 1), sampler.columns(pixels, chunk))
+        queue(operator.iadd, sums, product)
     values = stage(gw)
     store_channels_last(sums.reshape(len(gw), sampler.sampling.taps, gw.shape[1]), values)
     store(values, gw)

@@ -14,6 +14,7 @@ from cupyops.cuda.elementwise.orders import arranged
 from cupyops.cuda.runtime.boundary import fills, load
 from cupyops.cuda.runtime.indexing import Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.plans import planned
 
 _FILES = (*BASICS, "runtime/activations.cuh", "elementwise/activations.cu")
 # A flat pass has so little index arithmetic that a narrow `Index` is not worth its variants.
@@ -34,12 +35,14 @@ class Strided(NamedTuple):
 _FLAT = Strided(1, (divisor(1),) * 3, (0, 0, 0, 1))
 
 
+@planned
 def activate(x: Array, activation: Activation, y: Array) -> None:
     """Apply the function to each element."""
     x, y = arranged(memory_order(y), x, y)
     _launch(x, _ACTIVATE, (), activation, y)
 
 
+@planned
 def activation_grad(x: Array, gy: Array, activation: Activation, gx: Array) -> None:
     """Multiply each element of `gy` by the function's slope."""
     x, gy, gx = arranged(memory_order(gx), x, gy, gx)

@@ -15,6 +15,7 @@ from cupyops.cuda.elementwise.orders import arranged
 from cupyops.cuda.runtime.boundary import fills
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.plans import planned
 
 _FILES = (*BASICS, "elementwise/probabilities.cu")
 _SOFTMAX = Kernel("softmax", _FILES, variants(T=FLOATS, Index=[np.int64]))
@@ -33,11 +34,13 @@ class Lines(NamedTuple):
     spacing: int
 
 
+@planned
 def softmax(x: Array, classes: Classes, y: Array) -> None:
     """Turn each line of logits into probabilities, or their logarithms."""
     _launch_in_order(_SOFTMAX, classes, x, y)
 
 
+@planned
 def softmax_grad(y: Array, gy: Array, classes: Classes, gx: Array) -> None:
     """Give the logits' gradient."""
     _launch_in_order(_SOFTMAX_GRAD, classes, y, gy, gx)

@@ -8,9 +8,11 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT64, FLOATS, working_dtype
 from cupyops.core.normalization import Normalization, arranged, fill_terms
 from cupyops.cuda.normalization.views import ABSENT, View, read, staged
-from cupyops.cuda.runtime.boundary import empty, load, stage, store
+from cupyops.cuda.runtime.boundary import clear, empty, load, stage, store
 from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.plans import planned, queue
+from cupyops.cuda.runtime.sums import sum_over
 
 _FILES = (
     *BASICS,
@@ -81,7 +83,7 @@ def _plan(how: Normalization, interleaved: bool) -> tuple[Grid, Teams]:
 
 
 class _Job:
-    """The launches of one call, on the input's device."""
+    """The launches of one call."""
 
     def __init__(self, how: Normalization, x: Array, g: Array | None) -> None:
         self.how, self.like, self.real = how, x, working_dtype(x.dtype)
@@ -138,11 +140,12 @@ class _Job:
         count = partials.size // 2
         inputs = (*self.x, *self.g, terms, self.grid, _PER_THREAD, count)
         _PIXEL_GRADS(inputs, (partials,), grid=blocks_for(count), **self.variant)
-        for values, result in zip(partials.sum(axis=1), results, strict=True):
+        for values, result in zip(sum_over(partials, 1), results, strict=True):
             if result is not None:
                 store(values.reshape(result.shape), result)
 
 
+@planned
 def normalize(
     x: Array,
     weight: Array | None,
@@ -154,16 +157,16 @@ def normalize(
     reported: Array | None,
 ) -> None:
     """Normalise, scale and shift."""
-    with x.device:
-        x, weight, bias, y = arranged(how, x, weight, bias, y)
-        job, statistics = _Job(how, x, None), stage(reported)
-        terms, moments = job.new_terms(), (None, None) if reported is None else statistics
-        sums = None if how.frozen else job.sums(None)
-        job.settle(sums, (*moments, None, None, terms), (weight, bias), (mean, variance))
-        job.combine(job.x, ABSENT, terms, (weight, bias), y)
-        store(statistics, reported)
+    x, weight, bias, y = arranged(how, x, weight, bias, y)
+    job, statistics = _Job(how, x, None), stage(reported)
+    terms, moments = job.new_terms(), (None, None) if reported is None else statistics
+    sums = None if how.frozen else job.sums(None)
+    job.settle(sums, (*moments, None, None, terms), (weight, bias), (mean, variance))
+    job.combine(job.x, ABSENT, terms, (weight, bias), y)
+    store(statistics, reported)
 
 
+@planned
 def normalize_grads(
     x: Array,
     weight: Array | None,
@@ -176,23 +179,23 @@ def normalize_grads(
     gb: Array | None,
 ) -> None:
     """Give the gradients for which there is a result."""
-    with x.device:
-        if x.size == 0:
-            _clear(gw, gb)
-            return
-        x, weight, gy, gx, gw, gb = arranged(how, x, weight, gy, gx, gw, gb)
-        job, of_parameters = _Job(how, x, gy), gw is not None or gb is not None
-        terms, weight = job.new_terms(), load(weight)
-        sums = job.sums(weight) if of_parameters or not how.frozen else None
-        job.settle(sums, (None, None, None, None, terms), (weight, None), (mean, variance))
-        if gx is not None:
-            job.combine(ABSENT if how.frozen else job.x, ABSENT, terms, (weight, None), gx)
-        if of_parameters and how.per_pixel:
-            job.pixel_grads(terms, (gw, gb))
-        elif of_parameters:
-            job.channel_grads(sums, terms, (gw, gb))
+    if x.size == 0:
+        _clear(gw, gb)
+        return
+    x, weight, gy, gx, gw, gb = arranged(how, x, weight, gy, gx, gw, gb)
+    job, of_parameters = _Job(how, x, gy), gw is not None or gb is not None
+    terms, weight = job.new_terms(), load(weight)
+    sums = job.sums(weight) if of_parameters or not how.frozen else None
+    job.settle(sums, (None, None, None, None, terms), (weight, None), (mean, variance))
+    if gx is not None:
+        job.combine(ABSENT if how.frozen else job.x, ABSENT, terms, (weight, None), gx)
+    if of_parameters and how.per_pixel:
+        job.pixel_grads(terms, (gw, gb))
+    elif of_parameters:
+        job.channel_grads(sums, terms, (gw, gb))
 
 
+@planned
 def cell_moments(
     x: Array,
     other: Array,
@@ -204,17 +207,17 @@ def cell_moments(
 ) -> None:
     """Measure each cell, as a group of its own."""
     results = mean, variance, other_mean, covariance
-    with x.device:
-        if x.size == 0:  # a pooled batch of no images
-            _clear(*results)
-            return
-        job = _Job(how._replace(groups=how.sizes[1]), *arranged(how, x, other))
-        moments = [stage(result) for result in results]
-        job.settle(job.sums(None), (*moments, None))
-        for values, result in zip(moments, results, strict=True):
-            store(values, result)
+    if x.size == 0:  # a pooled batch of no images
+        _clear(*results)
+        return
+    job = _Job(how._replace(groups=how.sizes[1]), *arranged(how, x, other))
+    moments = [stage(result) for result in results]
+    job.settle(job.sums(None), (*moments, None))
+    for values, result in zip(moments, results, strict=True):
+        store(values, result)
 
 
+@planned
 def combine_cells(
     x: Array,
     slope: Array,
@@ -228,15 +231,13 @@ def combine_cells(
     y: Array,
 ) -> None:
     """Add up the operands, each times its cell's factor."""
-    with x.device:
-        x, first, second, y = arranged(how, x, first, second, y)
-        job = _Job(how, x, first)
-        terms = job.new_terms()
-        fill_terms(terms, centre, slope, offset, first_factor, second_factor)
-        job.combine(job.x, read(second, how), terms, (None, None), y)
+    x, first, second, y = arranged(how, x, first, second, y)
+    job = _Job(how, x, first)
+    terms = job.new_terms()
+    queue(fill_terms, terms, centre, slope, offset, first_factor, second_factor)
+    job.combine(job.x, read(second, how), terms, (None, None), y)
 
 
 def _clear(*results: Any) -> None:
     for result in results:
-        if result is not None:
-            result[...] = 0
+        clear(result)

@@ -14,6 +14,7 @@ from cupyops.cuda.runtime.indexing import by_width
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 from cupyops.cuda.runtime.ordering import element_types
 from cupyops.cuda.runtime.planes import Stored, bundles, loaded, stage_beside, stored
+from cupyops.cuda.runtime.plans import planned
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 _FILES = (*HEADERS, "pooling/teams.cuh", "runtime/ordering.cuh", "pooling/maximum.cu")
@@ -25,6 +26,7 @@ _MAX_POOL = Kernel("max_pool", _FILES, _VARIANTS)
 _MERGE_MAXIMA = Kernel("merge_maxima", _FILES, _VARIANTS)
 
 
+@planned
 def max_pool(x: Array, window: Window | AdaptiveWindow, y: Array) -> None:
     """Take each window's maximum."""
     max_pool_argmax(x, window, y, None)

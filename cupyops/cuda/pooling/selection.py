@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
@@ -15,6 +16,7 @@ from cupyops.cuda.runtime.indexing import Divisor, by_width, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.planes import HEADERS as PLANE_HEADERS
 from cupyops.cuda.runtime.planes import Planes, Stored, bundles, planes_of, stored
+from cupyops.cuda.runtime.plans import planned
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
 _MOVE_FILES = (*PLANE_HEADERS, "pooling/selection.cuh", "pooling/selection.cu")
@@ -107,12 +109,18 @@ def last_writers(indices: Array, selection: Selection, winners: Array) -> None:
 def find_bad_index(indices: Array, size: int) -> int | None:
     """Give the flat position of the first index outside ``[-1, size)``. This waits for the GPU."""
     count: int = indices.size
-    (array, planes), from_end = stored(indices), zeros(indices, (), index_type(count))
-    inputs = (*by_width(array), planes, np.int64(min(size, 2**63 - 1)), count)
-    _FIND_BAD_INDEX(inputs, (from_end,), grid=blocks_for(count), T=np.uint32)
     with indices.device:
+        from_end = cupy.zeros((), index_type(count))
+        _find_bad_index(indices, size, from_end)
         distance = int(from_end.item())
     return count - distance if distance else None
+
+
+@planned
+def _find_bad_index(indices: Array, size: int, from_end: Array) -> None:
+    array, planes = stored(indices)
+    inputs = (*by_width(array), planes, np.int64(min(size, 2**63 - 1)), indices.size)
+    _FIND_BAD_INDEX(inputs, (from_end,), grid=blocks_for(indices.size), T=np.uint32)
 
 
 def _scatter_in_windows(

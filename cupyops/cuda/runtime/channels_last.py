@@ -7,7 +7,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.layouts import is_channels_last
-from cupyops.cuda.runtime.boundary import empty
+from cupyops.cuda.runtime.boundary import copied, empty, load
 from cupyops.cuda.runtime.indexing import WARP
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, is_aligned, variants
 from cupyops.cuda.runtime.planes import channels_moved
@@ -35,7 +35,7 @@ def to_channels_last(x: Array, dtype: Any) -> Array:
     """Turn (N, C, ...) into a C-ordered (N, ..., C), aligned for vectors. It may be a view."""
     moved = channels_moved(x)
     if moved.flags.c_contiguous:
-        return moved.astype(dtype, order="C", copy=not is_aligned(VECTOR * x.itemsize, x))
+        return (load if is_aligned(VECTOR * x.itemsize, x) else copied)(moved, dtype)
     y = empty(x, moved.shape, dtype)
     _transpose(x, None, x.shape[1], math.prod(x.shape[2:]), y)
     return y

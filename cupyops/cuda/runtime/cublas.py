@@ -1,6 +1,7 @@
 """Matrix products, through cuBLAS."""
 
 import math
+import operator
 
 import cupy
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
 from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
+from cupyops.cuda.runtime.plans import queue
 
 # The most terms to add one after another in float32. Their error is then about 2e-6.
 LONGEST_SUM = 2**14
@@ -27,17 +29,20 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
         total, part = zeros(out, out.shape, np.float64), empty(out, out.shape, np.float32)
         for first in range(0, terms, LONGEST_SUM):
             some = slice(first, first + LONGEST_SUM)
-            total += _product(a[..., some], b[..., some, :], part)
+            queue(operator.iadd, total, _product(a[..., some], b[..., some, :], part))
     store(total, out)
     return out
 
 
 def _product(a: Array, b: Array, out: Array) -> Array:
+    queue(_multiply, a, b, out)
+    return out
+
+
+def _multiply(a: Array, b: Array, out: Array) -> None:
     # Given float16, CuPy forms a 1×1 result in float16, and cuBLAS may add its split sums in it.
     a, b = (operand.astype(out.dtype, copy=False) for operand in (a, b))
-    if math.prod(out.shape[:-2]) != 1:
-        return cupy.matmul(a, b, out=out)
-    # Unlike the batched call, this one copies no transposed operand.
-    left, right, product = (array[(0,) * (array.ndim - 2)] for array in (a, b, out))
-    cupy.matmul(left, right, out=product)
-    return out
+    if math.prod(out.shape[:-2]) == 1:
+        # Unlike the batched call, this one copies no transposed operand.
+        a, b, out = (array[(0,) * (array.ndim - 2)] for array in (a, b, out))
+    cupy.matmul(a, b, out=out)

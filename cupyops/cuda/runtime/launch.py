@@ -14,6 +14,8 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import TRAITS
 from cupyops.core.geometry import AdaptiveWindow, Shape, Window
 from cupyops.cuda.runtime.boundary import load
+from cupyops.cuda.runtime.outlines import Outline, Step
+from cupyops.cuda.runtime.plans import queue_step
 
 # What is fixed at compile time, by its name in the source: a dtype, an int or a bool.
 Variant: TypeAlias = dict[str, Any]
@@ -67,7 +69,7 @@ class Kernel:
         block: int | Shape = BLOCK,
         **variant: Any,
     ) -> None:
-        """Launch on the arrays' device and its current stream, unless the grid is empty.
+        """Add a launch to the arrays' plan, unless the grid is empty.
 
         The kernel's parameters are `inputs`, then `outputs`. Input arrays are made C-contiguous,
         and outputs must be so. None is a null pointer, an int is an `Index`, a float is a double,
@@ -81,18 +83,10 @@ class Kernel:
             variant["Index"] = index_type(*inputs, *outputs)
         if not all(output is None or output.flags.c_contiguous for output in outputs):
             raise ValueError(f"{self.entry}: expected C-contiguous outputs, got a strided view")
-        values = (*inputs, *outputs)
-        with self._device_of(values):
-            arguments = tuple(_argument(value, variant["Index"]) for value in values)
-            raw_kernel = _raw_kernel(self.source(**variant), self.entry)
-            raw_kernel(grid, block if isinstance(block, tuple) else (block,), arguments)
-
-    def _device_of(self, values: Sequence[Any]) -> Any:
-        devices = [value.device for value in values if isinstance(value, cupy.ndarray)]
-        if any(device.id != devices[0].id for device in devices):
-            ids = sorted({device.id for device in devices})
-            raise TypeError(f"{self.entry}: expected arrays on one GPU, got GPUs {ids}")
-        return devices[0]
+        arguments = tuple(_argument(value, variant["Index"]) for value in (*inputs, *outputs))
+        raw_kernel = _raw_kernel(self.source(**variant), self.entry)
+        block = block if isinstance(block, tuple) else (block,)
+        queue_step(Step(functools.partial(raw_kernel, grid, block), arguments))
 
 
 def index_type(*values: Any) -> type[np.int32 | np.int64]:
@@ -107,14 +101,14 @@ def blocks_for(count: int, per_block: int = BLOCK) -> int:
 
 def is_aligned(size: int, *arrays: Array) -> bool:
     """Say whether each array starts on a multiple of `size` bytes, which a view need not."""
-    return all(array.data.ptr % size == 0 for array in arrays)
+    return all(array.address % size == 0 for array in arrays)
 
 
 def _reach(value: Any) -> int:
     """Bound the integers that a kernel forms from an argument."""
     if isinstance(value, int):
         return abs(value)
-    if isinstance(value, cupy.ndarray):
+    if isinstance(value, Outline):
         return int(value.size)
     if isinstance(value, Window):
         axes = zip(*value[1:], strict=True)
@@ -129,8 +123,8 @@ def _reach(value: Any) -> int:
 
 def _argument(value: Any, index: Any) -> Any:
     """Give a value its exact C type, since CuPy checks nothing against the kernel."""
-    if isinstance(value, cupy.ndarray):
-        return load(value)
+    if isinstance(value, Outline):
+        return load(value).whole()
     if value is None or isinstance(value, np.generic):
         return value
     return _by_value(value, index)

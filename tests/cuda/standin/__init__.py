@@ -30,6 +30,8 @@ class RawKernel:
 def _marshal(value):
     if isinstance(value, ndarray):
         host = resident(value)
+        # A kernel sees memory, so a dense array's axes may be in any order.
+        host = host.transpose(np.argsort(host.strides)[::-1])
         flags = value._allocation.flags_of(host)
         return runner.Buffer(host, None if flags is None else flags.ctypes.data)
     if isinstance(value, np.ndarray) and value.shape == () and value.dtype.kind == "V":

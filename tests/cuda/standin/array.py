@@ -28,7 +28,9 @@ class ndarray:
     itemsize = property(lambda self: self._host.itemsize)
     nbytes = property(lambda self: self._host.nbytes)
     device = property(lambda self: Device(self._allocation.device_id))
-    data = property(lambda self: SimpleNamespace(ptr=self._host.ctypes.data))
+    data = property(
+        lambda self: SimpleNamespace(ptr=self._host.ctypes.data, device_id=self.device.id)
+    )
     T = property(lambda self: self.transpose())
 
     @property
