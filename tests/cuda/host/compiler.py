@@ -5,6 +5,7 @@ import functools
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.cuda.cache import cached_file
 
@@ -27,7 +28,6 @@ KERNEL_FLAGS = (
     "-fvisibility-inlines-hidden",
     "-fno-gnu-unique",
     "-Wl,-Bsymbolic",
-    f"-fsanitize={CHECKS}",
     "--param=tsan-instrument-func-entry-exit=0",
     "-nostdlib",  # Leaves out the sanitizers' libraries: the runner has the hooks.
 )
@@ -38,21 +38,31 @@ class CompileError(Exception):
     pass
 
 
+class Build(NamedTuple):
+    """A way to watch kernels: the runner's file of access `hooks`, and how to compile for them."""
+
+    hooks: str
+    flags: tuple[str, ...]
+
+
+CHECKED = Build("memory.cpp", (f"-fsanitize={CHECKS}",))
+
+
 def entries(source):
     """Map the name of each kernel in the source to the arguments of its launch bounds."""
     return {name: bounds for bounds, name in ENTRY.findall(source)}
 
 
 @functools.cache
-def runner_library():
-    source = "".join(f'#include "{path.name}"\n' for path in sorted(FOLDER.glob("*.cpp")))
-    return _build(source, RUNNER_FLAGS, ())
+def _runner_library(hooks):
+    names = {path.name for path in FOLDER.glob("*.cpp")} - {CHECKED.hooks} | {hooks}
+    return _build("".join(f'#include "{name}"\n' for name in sorted(names)), RUNNER_FLAGS, ())
 
 
 class Module:
     """A source, loaded. Each kernel `name` comes with a `runner::Entry` called `entry_name`."""
 
-    def __init__(self, source):
+    def __init__(self, source, build=CHECKED):
         exports = "".join(
             f'extern "C" const runner::Entry entry_{name} = '
             f"runner::entry<{name}>({name}{bounds and ', '}{bounds});\n"
@@ -60,7 +70,10 @@ class Module:
         )
         exports += 'extern "C" const char anchor = 0;\n'
         text = f'#include "cuda.h"\n#include "entry.h"\n{source}\n{exports}'
-        self.path = _build(text, KERNEL_FLAGS, (runner_library(), "-lm", "-lc", "-lgcc"))
+        runner = _runner_library(build.hooks)
+        self.path = _build(text, KERNEL_FLAGS + build.flags, (runner, "-lm", "-lc", "-lgcc"))
+        # PyDLL keeps the GIL, and so lets one launch run at a time.
+        self.runner = ctypes.PyDLL(str(runner))
         self.library = ctypes.CDLL(str(self.path))
         lines = _run("nm", "--print-size", "--demangle", "--defined-only", self.path).splitlines()
         symbols = [
@@ -81,7 +94,7 @@ class Module:
     def locate(self, return_address):
         """Give the file and line of a call, and of each function that it was inlined into."""
         offset = hex(return_address - self.base - 1)
-        return ", ".join(_run("addr2line", "-ise", self.path, offset).splitlines())
+        return _run("addr2line", "-ise", self.path, offset).splitlines()
 
 
 load = functools.cache(Module)
@@ -89,7 +102,7 @@ load = functools.cache(Module)
 
 @functools.cache
 def _toolchain():
-    files = sorted([*FOLDER.glob("*.h"), *FOLDER.glob("*.cpp")])
+    files = sorted([*FOLDER.rglob("*.h"), *FOLDER.rglob("*.cpp")])
     return _run("g++", "--version") + "".join(path.read_text() for path in files)
 
 

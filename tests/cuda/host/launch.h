@@ -36,5 +36,8 @@ extern Now now;
 
 [[noreturn]] __attribute__((format(printf, 3, 4))) void fail(const void* instruction, int region,
                                                              const char* format, ...);
+
+// From memory.cpp, which checks each access, or from counting/counter.cpp in its place.
 void watch_memory(const Region* regions, int count);
+bool admit_block();  // Called before each block, which runs only if it gives true.
 void forget_memory();

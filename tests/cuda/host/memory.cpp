@@ -114,6 +114,8 @@ void watch_memory(const Region* watched, int count) {
   shared_bytes = 0;
 }
 
+bool admit_block() { return true; }
+
 void forget_memory() {
   for (int i = 0; i < region_count; ++i) {
     free(histories[i].items);

@@ -1,7 +1,6 @@
 """Running a CUDA kernel on the host, and holding the launch to the rules of a GPU."""
 
 import ctypes
-import functools
 import math
 import random
 from contextlib import contextmanager
@@ -88,7 +87,12 @@ class Fault(ctypes.Structure):
 
 def launch(source, name, grid, block, arguments):
     """Run a kernel on `Buffer`s, None and NumPy scalars, or raise `KernelError`."""
-    module = compiler.load(source)
+    seed = _shufflers[-1].randrange(1, 2**64) if _shufflers else 0
+    run(compiler.load(source), name, grid, block, arguments, seed)
+
+
+def run(module, name, grid, block, arguments, seed):
+    """Launch from a loaded module, in order if `seed` is 0. Give the names of its `Region`s."""
     entry = Entry.in_dll(module.library, f"entry_{name}")
     sizes = (*_extents(name, "grid", grid, MAX_GRID), *_extents(name, "block", block, MAX_BLOCK))
     if math.prod(block) > entry.max_threads:
@@ -97,25 +101,21 @@ def launch(source, name, grid, block, arguments):
     values = [_by_value(argument) for argument in arguments]
     regions = _regions(module, entry, arguments)
     fault = Fault()
-    _library().launch(
+    module.runner.launch(
         ctypes.c_void_p(entry.call),
         (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values)),
         (ctypes.c_uint * 6)(*sizes),
         (Region * len(regions))(*regions.values()),
         len(regions),
-        ctypes.c_uint64(_shufflers[-1].randrange(1, 2**64) if _shufflers else 0),
+        ctypes.c_uint64(seed),
         ctypes.byref(fault),
     )
     if fault.message:
         memory = f", {list(regions)[fault.region]}" if fault.region >= 0 else ""
-        place = f", at {module.locate(fault.instruction)}" if fault.instruction else ""
+        lines = module.locate(fault.instruction) if fault.instruction else ()
+        place = f", at {', '.join(lines)}" if lines else ""
         raise KernelError(f"{name}: {fault.message.decode()}{memory}{place}")
-
-
-@functools.cache
-def _library():
-    # PyDLL keeps the GIL, and so lets one launch run at a time.
-    return ctypes.PyDLL(str(compiler.runner_library()))
+    return list(regions)
 
 
 def _extents(name, what, extents, limits):

@@ -219,7 +219,7 @@ extern "C" void launch(void (*entry)(void**), void** addresses, const dim3* size
   if (!_setjmp(launcher)) {
     for (Bits i = 0; i < block_count; ++i) {
       current_block = unflatten(order[i], grid);
-      run_block();
+      if (admit_block()) run_block();
     }
   }
   forget_memory();
