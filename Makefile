@@ -19,7 +19,7 @@ CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 
 GPU_STAGES := test-gpu-suite test-gpu-large test-gpu-sanitize
 
 .PHONY: demo build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
-        $(GPU_STAGES) bench bench-gpu lint format clean
+        $(GPU_STAGES) bench bench-gpu bench-gpu-counts lint format clean
 
 demo: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
 	$(BIN)/python examples/demo.py
@@ -90,6 +90,9 @@ $(GPU_STAGES): test-gpu-%:
 
 bench-gpu:
 	$(call on_gpu,$(VENV)/with-bench,benchmarks --gpu)
+
+bench-gpu-counts: build $(VENV)/with-test $(VENV)/with-cupy
+	$(BIN)/python -m benchmarks.counts $(ARGS)
 
 # import-linter cannot read Cython, so grep holds a folder to the packages that it may import.
 imports_only = ! grep -rnIP '^\s*(from|c?import) cupyops(?!\.($(2))\b)' cupyops/$(1)

@@ -12,9 +12,9 @@ BOX_SIDES = (32, 512)
 
 
 @functools.lru_cache(maxsize=1)
-def operands(workload: Workload) -> dict[str, np.ndarray]:
+def operands(workload: Workload, seed: int = 0) -> dict[str, np.ndarray]:
     """Make the arrays, under the names of the operator's arguments."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     make = _layer_operands if workload.differentiable else _overlap_operands
     return {
         name: array.astype(workload.dtype, copy=False) if array.dtype.kind == "f" else array

@@ -1,0 +1,1 @@
+"""What the GPU back end costs in things that can be counted with no GPU."""
