@@ -12,10 +12,12 @@ from tests.cuda import real_cupy
 from tests.cuda.standin import cupy, routines
 from tests.cuda.standin.array import UnwrittenError
 from tests.cuda.standin.devices import Traffic, counting_traffic
+from tests.cuda.standin.streams import CaptureError
 from tests.devices import Device
 from tests.operators import layouts
 from tests.operators.seeded import normal
 
+CLASSES = ("Device", "Event", "Graph", "MemoryPool", "Stream")
 # Real arrays can be made and viewed with no driver, but nothing can be computed.
 VIEWS = {
     "itself": lambda xp, a: a,
@@ -82,7 +84,7 @@ def offered(owner, path):
         value = getattr(owner, name)
         is_plain = inspect.isroutine(value) and not name.startswith("_")
         yield (*path, name), parameters_of(value) if is_plain else []
-        if isinstance(value, SimpleNamespace) or name in ("device", "Device"):
+        if isinstance(value, SimpleNamespace) or name in ("device", *CLASSES):
             yield from offered(value, (*path, name))
 
 
@@ -215,6 +217,50 @@ def test_traffic_is_counted(work, expected):
     with counting_traffic() as traffic:
         work(a)
     assert traffic == expected
+
+
+def capture(work):
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        result = work()
+        return stream.end_capture(), result
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda a: (a + 1).sum(),
+        lambda a: a.T.astype(np.float16).copy(),
+        lambda a: a.T.reshape(-1),
+        lambda a: a.T.ravel(),
+        lambda a: a[cupy.arange(1)],
+        lambda a: cupy.add(cupy.broadcast_to(a[0], (2, 3)), 1, out=cupy.empty((2, 3))),
+    ],
+)
+def test_a_captured_routine_runs_only_at_each_launch(work):
+    a = cupy.ones((2, 3))
+    graph, result = capture(lambda: work(a))
+    with pytest.raises(UnwrittenError):
+        result.get()
+    for seed in range(2):
+        a[...] = cupy.asarray(normal(2, 3, seed=seed))
+        graph.launch()
+        assert result.tolist() == work(a).tolist()
+
+
+def test_a_captured_update_happens_once_a_launch():
+    a, index = cupy.zeros(2), cupy.arange(1)
+    graph, _ = capture(lambda: cupy.add.at(a, index, 1))
+    graph.launch()
+    graph.launch()
+    assert a.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("work", [lambda a: a @ a, lambda a: a.get(), lambda a: cupy.asarray([1])])
+def test_cublas_and_traffic_cannot_be_captured(work):
+    a = cupy.ones((2, 2))
+    with pytest.raises(CaptureError):
+        capture(lambda: work(a))
 
 
 def test_empty_memory_cannot_be_read_until_it_is_written():

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from tests.cuda.host import runner
-from tests.cuda.standin import routines
+from tests.cuda.standin import routines, streams
 from tests.cuda.standin.array import ndarray, resident
 from tests.cuda.standin.devices import DEVICE_COUNT, Device
 
@@ -24,7 +24,9 @@ class RawKernel:
     def __call__(self, grid, block, args):
         if not (isinstance(grid, tuple) and isinstance(block, tuple)):
             raise TypeError(f"expected the grid and block as tuples, got {grid} and {block}")
-        runner.launch(self.code, self.name, grid, block, [_marshal(value) for value in args])
+        arguments = [_marshal(value) for value in args]
+        # A buffer holds only the address of its flags, so a graph must keep the arrays too.
+        streams.enqueue(lambda _=args: runner.launch(self.code, self.name, grid, block, arguments))
 
 
 def _marshal(value):
@@ -59,6 +61,12 @@ vars(cupy).update(
     RawKernel=RawKernel,
     cuda=SimpleNamespace(
         Device=Device,
+        Event=streams.Event,
+        Graph=streams.Graph,
+        MemoryPool=streams.MemoryPool,
+        Stream=streams.Stream,
+        get_elapsed_time=streams.get_elapsed_time,
+        using_allocator=streams.using_allocator,
         set_allocator=lambda allocator=None: None,  # There is no pool to turn off.
         runtime=SimpleNamespace(
             getDevice=lambda: Device().id,

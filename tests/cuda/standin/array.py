@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.cuda.standin.devices import Allocation, Device, count_read, count_upload
+from tests.cuda.standin.streams import enqueue, evaluate, is_capturing
 
 SCALARS = (bool, int, float, complex, np.generic)
 
@@ -83,7 +84,7 @@ class ndarray:
         key = index_key(key)
         # The ellipsis makes NumPy give a view of one element, as CuPy does, and not a scalar.
         key = key if any(part is Ellipsis for part in key) else (*key, ...)
-        return rearranged(self, self._host[key])
+        return rearranged(self, evaluate(lambda: self._host[key]))
 
     def __setitem__(self, key, value):
         write(self, operand(value), index_key(key))
@@ -92,10 +93,10 @@ class ndarray:
         write(self, operand(value))
 
     def reshape(self, *shape, order="C"):
-        return rearranged(self, self._host.reshape(*shape, order=order))
+        return rearranged(self, evaluate(lambda: self._host.reshape(*shape, order=order)))
 
     def ravel(self, order="C"):
-        return rearranged(self, self._host.ravel(order))
+        return rearranged(self, evaluate(lambda: self._host.ravel(order)))
 
     def transpose(self, *axes):
         return rearranged(self, self._host.transpose(*axes))
@@ -113,8 +114,7 @@ class ndarray:
         return store(operand(self), order)
 
     def astype(self, dtype, order="K", *, copy=True):
-        with np.errstate(all="ignore"):
-            result = self._host.astype(dtype, order, copy=copy)
+        result = evaluate(lambda: self._host.astype(dtype, order, copy=copy))
         if result is self._host:
             return self
         operand(self)
@@ -138,8 +138,9 @@ def store(values, order="C"):
         axes = np.argsort([-abs(stride) for stride in values.strides], kind="stable")
         packed = store(values.transpose(axes))
         return _wrap(packed._host.transpose(np.argsort(axes)), packed._allocation)
-    array = allocate(values.shape, values.dtype, "F" if order == "F" else "C", blank=False)
-    array._host[...] = values
+    order = "F" if order == "F" else "C"
+    array = allocate(values.shape, values.dtype, order, blank=is_capturing())
+    write(array, values)
     return array
 
 
@@ -175,15 +176,20 @@ def operand(value):
     """Give the values of an array or scalar that a kernel is about to read."""
     if isinstance(value, SCALARS):
         return value
-    resident(value)
-    return _checked(value)
+    host = resident(value)
+    return host if is_capturing() else _checked(value)
 
 
 def write(array, values, key=...):
-    with np.errstate(all="ignore"):
-        resident(array)[key] = values
-    if (flags := array._allocation.flags_of(array._host)) is not None:
-        flags[(*key, slice(None)) if isinstance(key, tuple) else key] = 1
+    host = resident(array)
+
+    def assign():
+        with np.errstate(all="ignore"):
+            host[key] = values
+        if (flags := array._allocation.flags_of(host)) is not None:
+            flags[(*key, slice(None)) if isinstance(key, tuple) else key] = 1
+
+    enqueue(assign)
 
 
 def index_key(key):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.cuda.standin.streams import refuse_capture
+
 DEVICE_COUNT = 2
 ALIGNMENT = 512
 POISON = 0xFF  # NaN as any float
@@ -62,11 +64,13 @@ def counting_traffic():
 
 
 def count_read():
+    refuse_capture("a read to the host")
     for traffic in _counts:
         traffic.reads += 1
 
 
 def count_upload():
+    refuse_capture("an upload")
     for traffic in _counts:
         traffic.uploads += 1
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.cuda.standin.streams import refuse_capture
+
 VECTOR_BYTES = 16
 
 
@@ -20,6 +22,7 @@ def matmul(a, b):
 
 def _cublas(a, b):
     """Add two partial sums in the result's dtype, in an order that shapes and layouts decide."""
+    refuse_capture("cuBLAS")
     kernel = np.random.default_rng([*_traits(a), *_traits(b)])
     halves = np.array_split(kernel.permutation(a.shape[-1]), 2)
     first, second = (a.take(terms, -1) @ b.take(terms, -2) for terms in halves)

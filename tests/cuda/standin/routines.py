@@ -16,6 +16,7 @@ from tests.cuda.standin.array import (
     write,
 )
 from tests.cuda.standin.devices import count_read
+from tests.cuda.standin.streams import enqueue, evaluate
 
 UFUNCS = """
     abs absolute add bitwise_and bitwise_or ceil divide equal exp expm1 floor floor_divide greater
@@ -57,8 +58,8 @@ def offered(function):
 
 
 def _compute(function, *operands, out=None, **keywords):
-    with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.
-        result = function(*map(operand, operands), **keywords)
+    values = list(map(operand, operands))
+    result = evaluate(lambda: function(*values, **keywords))
     if out is None:
         return store(result)
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
@@ -80,8 +81,8 @@ class Ufunc:
     def at(self, a, indices, b):
         if self._numpy is not np.add or a.dtype.char not in "iIlLqQefd":
             raise TypeError(f"{self._numpy.__name__}.at does not support {a.dtype}")
-        with np.errstate(all="ignore"):
-            np.add.at(operand(a), index_key(indices), operand(b))
+        arguments = operand(a), index_key(indices), operand(b)
+        enqueue(lambda: evaluate(lambda: np.add.at(*arguments)))
 
 
 NAMES.update({name: Ufunc(name) for name in UFUNCS.split()})
