@@ -6,6 +6,9 @@ cupyops fails or disagrees with a peer.
 
 To time one row: python -m benchmarks --rows 'conv-3x3$' --modes forward --contenders pytorch
 To time the main networks quickly: python -m benchmarks --rows networks --rounds 2
+
+--gpu adds float16, PyTorch with TF32 beside the strict one, networks as CUDA graphs, and dense
+convolution through columns. To divide that long run: python -m benchmarks --gpu --sections layers
 """
 
 import argparse
@@ -19,18 +22,17 @@ from pathlib import Path
 import cupyops
 from benchmarks import chart
 from benchmarks.arena import Arena
-from benchmarks.contenders import ADAPTER, OURS, PEERS, RUNTIMES
+from benchmarks.contenders import ADAPTER, COLUMNS, OURS, PEERS, TF32_PEERS
 from benchmarks.devices import device_name
 from benchmarks.options import count, pattern
 from benchmarks.report import Table, figure, fill_regions
 from benchmarks.run import Run
-from benchmarks.sections import SECTIONS
+from benchmarks.sections import SECTIONS, gpu
 from benchmarks.workloads import MEMORY_FORMATS, MODES
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "performance.md"
-CONTENDERS = (OURS, ADAPTER, *PEERS)
-GPU_SECTIONS = ("networks", "layers", "channels-last", "cliffs", "deform3d")
+CONTENDERS = (OURS, COLUMNS, ADAPTER, *PEERS, *TF32_PEERS)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -47,7 +49,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             flag, nargs="+", choices=choices, default=default, metavar="NAME", help=text
         )
 
-    add_choices("--sections", (*SECTIONS, "all"), ["networks", "layers"], "default: the first two")
+    defaults = "default: the first two; with --gpu, the networks, layers and channels-last in both"
+    add_choices("--sections", (*SECTIONS | gpu.SECTIONS, "all"), (), f"{defaults} dtypes")
     add_choices("--modes", MODES, MODES, "default: all")
     add_choices("--contenders", CONTENDERS, CONTENDERS, "default: all; cupyops always runs")
     add = parser.add_argument
@@ -64,22 +67,23 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         const=PAGE,
         type=Path,
         metavar="PAGE",
-        help="also fill a page's marked regions and draw its chart (default: docs/performance.md)",
+        help="also fill a page's marked regions and the CPU's chart (default: docs/performance.md)",
     )
     args = parser.parse_args(argv)
 
-    possible = GPU_SECTIONS if args.gpu else SECTIONS
+    possible = gpu.SECTIONS if args.gpu else SECTIONS
+    if not args.sections:
+        args.sections = list(gpu.DEFAULT_SECTIONS) if args.gpu else ["networks", "layers"]
     if "all" in args.sections:
         args.sections = list(possible)
     if not set(args.sections) <= set(possible):
-        parser.error(f"--gpu has only the sections {', '.join(possible)}")
+        device = "--gpu" if args.gpu else "the CPU"
+        parser.error(f"{device} has only the sections {', '.join(possible)}")
     filtered = args.rows.pattern or args.modes != MODES or args.contenders != CONTENDERS
     if args.write == PAGE and (filtered or args.memory_format or args.shrink or args.gpu):
         parser.error("the manual takes only whole sections on the CPU; give --write another page")
     if args.write and not args.write.parent.is_dir():
         parser.error(f"--write: there is no folder {args.write.parent}")
-    if args.gpu:
-        args.contenders = [name for name in args.contenders if name not in RUNTIMES]
     return args
 
 
@@ -119,7 +123,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         choices = args.contenders, args.modes, args.rows, args.shrink, args.memory_format
         run = Run(arena, args.threads, *choices)
         for section in args.sections:
-            for table in SECTIONS[section](run):
+            for table in (gpu.SECTIONS if args.gpu else SECTIONS)[section](run):
                 show(table)
         if not tables and not arena.problems:
             sys.exit(f"--rows and --modes choose no row of {', '.join(args.sections)}")
@@ -129,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"Left out {name}: {reason}", end="\n\n")
     header = ["Contender", "Row", "Mode", "Reason"]
     show(Table("problems", "Not timed", header, [*map(list, arena.problems)], labels=4))
-    if any(problem.contender in (OURS, ADAPTER) for problem in arena.problems):
+    if any(problem.contender in (OURS, COLUMNS, ADAPTER) for problem in arena.problems):
         sys.exit("cupyops failed or gave a wrong result")
     if args.write:
         fill_regions(args.write, tables, append=True)

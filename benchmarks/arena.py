@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from benchmarks import worker
 from benchmarks.contenders import OURS, PEERS, REFERENCE
-from benchmarks.digest import Digest, disagreement, network_disagreement
+from benchmarks.digest import Digest
 from benchmarks.floor import Work
+from benchmarks.tolerances import fault
 from benchmarks.workloads import Workload
 
 
@@ -45,6 +46,7 @@ class Arena:
         self.versions: dict[str, str] = {}
         self.problems: list[Problem] = []
         self.missing: dict[str, str] = {}  # why each peer that is not installed was left out
+        self._spoiled: set[tuple[str, int]] = set()
         self._processes: dict[tuple[str, int], ProcessPoolExecutor] = {}
 
     def close(self) -> None:
@@ -78,25 +80,30 @@ class Arena:
         for _ in range(self.rounds):
             for entry, medians in times.items():
                 medians.append(self._run(entry, worker.take_turn, self.gpu, self.budget))
+        while self._spoiled:
+            self._end(self._spoiled.pop())
         for process in self._processes.values():
             process.submit(worker.forget).result()
         return {entry: Timing(min(times[entry]), prepared[entry][1]) for entry in times}
 
     def _right(self, digests: dict[Entry, list[Digest]], mode: str) -> list[Entry]:
-        """Hold each workload's results against its first peer's, or else against float64."""
-        tolerance = 1e-3 if self.gpu else 1e-4  # cuDNN may pick an FFT or a large Winograd tile
+        """Hold each workload's results against its first peer's, or else against float64.
+
+        In float16 the judge is always float64, since a peer may be far less exact than we promise.
+        """
         right = []
         for workload in dict.fromkeys(entry.workload for entry in digests):
             entries = [entry for entry in digests if entry.workload == workload]
             judge = next((entry for entry in entries if entry.contender in PEERS), None)
-            if judge:
+            if judge and workload.dtype != "float16":
                 expected = digests[judge]
             else:
                 judge = entries[0]._replace(contender=REFERENCE)
                 expected, _ = self._run(judge, worker.prepare, mode)
-            compare = network_disagreement if workload.is_network else disagreement
             for entry in entries:
-                if reason := compare(digests[entry], expected, tolerance):
+                if reason := fault(
+                    entry.contender, workload, digests[entry], expected, gpu=self.gpu
+                ):
                     self._report(entry, mode, f"against {judge.contender}, {reason}")
                 else:
                     right.append(entry)
@@ -113,13 +120,15 @@ class Arena:
             self.missing[entry.contender] = str(error)
         except Exception as error:  # one library's fault, or crash, should not end the whole run
             self._report(entry, mode, f"{type(error).__name__}: {' '.join(str(error).split())}")
+            if self.gpu:  # A kernel's fault, or a broken capture, would fail every later row.
+                self._spoiled.add((entry.contender, entry.threads))
         return None
 
     def _run(self, entry: Entry, function: Callable[..., Any], *args: Any) -> Any:
         return self.call(entry.contender, entry.threads, function, entry.workload, *args)
 
     def _report(self, entry: Entry, mode: str, reason: str) -> None:
-        self.problems.append(Problem(entry.contender, entry.workload.name, mode, reason))
+        self.problems.append(Problem(entry.contender, entry.workload.label, mode, reason))
 
     def _end(self, key: tuple[str, int]) -> None:
         if process := self._processes.pop(key, None):

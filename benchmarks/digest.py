@@ -49,10 +49,13 @@ def disagreement(
 
 
 def network_disagreement(
-    results: list[Digest], expected: list[Digest], tolerance: float
+    results: list[Digest],
+    expected: list[Digest],
+    tolerance: float,
+    across_kinks: float = _ACROSS_KINKS,
 ) -> str | None:
     """Do the same for a network's output, and more loosely for the gradients that follow it."""
     largest = max((np.linalg.norm(want.sums) for want in expected[1:]), default=0)
     return disagreement(results[:1], expected[:1], tolerance) or disagreement(
-        results, expected, _ACROSS_KINKS, _NEGLIGIBLE * largest
+        results, expected, across_kinks, _NEGLIGIBLE * largest
     )

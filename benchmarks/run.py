@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from benchmarks.arena import Arena, Entry
-from benchmarks.contenders import ADAPTER, OURS, PEERS
+from benchmarks.contenders import OURS, PEERS, is_worth_timing
 from benchmarks.floor import Work, measure_rate
 from benchmarks.report import quotient
 from benchmarks.workloads import MODES, Workload
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
     @property
     def fastest_peer(self) -> str | None:
-        """The quickest contender that is not ours."""
+        """The quickest contender that is not ours, and does not use TF32."""
         return min(self.seconds.keys() & set(PEERS), key=self.seconds.get, default=None)
 
     def speedup(self, peer: str | None) -> float | None:
@@ -87,9 +87,8 @@ class Run:
         """Race cupyops against those of `rivals` that were chosen, on each workload."""
         rows = []
         for workload, mode in self.select(title, workloads, modes):
-            names = [OURS, *(name for name in rivals if name in self.contenders)]
-            if ADAPTER in names and not (workload.is_detection and "train" in workload.modes):
-                names.remove(ADAPTER)
+            chosen = (name for name in rivals if name in self.contenders)
+            names = [OURS, *(name for name in chosen if is_worth_timing(name, workload))]
             timings = self.arena.race([Entry(name, workload, self.threads) for name in names], mode)
             if timings:
                 seconds = {entry.contender: timing.seconds for entry, timing in timings.items()}

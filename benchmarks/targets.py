@@ -1,4 +1,4 @@
-"""The speed that the project aims for on the CPU, as a peer's time over ours."""
+"""The speed that the project aims for, as a peer's time over ours: on the CPU, unless named."""
 
 AGAINST_PYTORCH = {
     "max_pool": {"forward": 8, "train": 5},
@@ -39,6 +39,14 @@ WORST_ROW_OF = {"networks": 0.9} | dict.fromkeys(
     0.85,
 )
 TWO_THREADS = 1.7
+# Against PyTorch and torchvision without TF32, in the faster memory format.
+ON_A_GPU = dict.fromkeys(("dense_conv", "conv_transpose"), 0.7) | dict.fromkeys(
+    (
+        *("max_pool", "max_unpool", "avg_pool", "adaptive_pool", "grouped_conv", "deform_conv"),
+        *("roi_pool", "roi_align", "ps_roi", "nms", "box_overlap"),
+    ),
+    1.3,
+)
 
 # These are ceilings.
 PENALTY_OVER_TRAIN = 3

@@ -11,19 +11,29 @@ from benchmarks.workloads import Workload
 Step = Callable[[], Sequence[Any]]
 
 OURS = "cupyops"
+COLUMNS = "cupyops-columns"
 ADAPTER = "cupyops.torch"
 REFERENCE = "cupyops-float64"
 PYTORCH = "pytorch"
 CHANNELS_LAST = "channels-last"
 RUNTIMES = ("onnxruntime", "openvino")
-PEERS = (PYTORCH, CHANNELS_LAST, *RUNTIMES)
+PYTORCH_PEERS = (PYTORCH, CHANNELS_LAST)
+PEERS = (*PYTORCH_PEERS, *RUNTIMES)
+# These round their operands, so they judge no result and stay out of the other peers' ratios.
+TF32_PEERS = ("tf32", "tf32-channels-last")
+
+# Narrower groups have a direct kernel, and use neither dense method.
+_LEAST_DENSE_GROUP = 5
 
 _CLASSES = {
     OURS: "ours:Cupyops",
+    COLUMNS: "ours:Columns",
     REFERENCE: "ours:Float64Reference",
     ADAPTER: "pytorch:Adapter",
     PYTORCH: "pytorch:PyTorch",
     CHANNELS_LAST: "pytorch:ChannelsLast",
+    "tf32": "pytorch:Tf32",
+    "tf32-channels-last": "pytorch:Tf32ChannelsLast",
     "onnxruntime": "runtimes:OnnxRuntime",
     "openvino": "runtimes:OpenVino",
 }
@@ -39,6 +49,20 @@ class Contender(Protocol):
 
     def to_numpy(self, result: Any) -> np.ndarray:
         """Bring one result to the host."""
+
+
+def is_worth_timing(name: str, workload: Workload) -> bool:
+    """Say whether a variant of a library differs from the library itself on a workload."""
+    convolves = workload.is_network or workload.op.startswith("conv")
+    if name == ADAPTER:
+        return workload.is_detection and "train" in workload.modes
+    if name in TF32_PEERS:
+        return convolves and workload.dtype == "float32"
+    if name == COLUMNS:  # cuBLAS cannot be captured
+        is_grouped = workload.params.get("groups", 1) > 1
+        is_narrow = is_grouped and workload.weight[1] < _LEAST_DENSE_GROUP
+        return convolves and not (is_narrow or workload.graph)
+    return True
 
 
 def create(name: str, gpu: bool, threads: int) -> Contender:

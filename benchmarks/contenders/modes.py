@@ -73,7 +73,10 @@ def make_network_step(library: Autograd, workload: Workload, mode: str) -> Step:
     """
     network, calls, leaves = workload.network(), [], []
     for layer, arrays in network.draw():
-        parameters = {name: library.put(array, name) for name, array in arrays.items()}
+        parameters = {
+            name: library.put(array.astype(workload.dtype, copy=False), name)
+            for name, array in arrays.items()
+        }
         if mode != "forward":
             trained = {k: library.track(v) for k, v in parameters.items() if k in _TRAINED}
             parameters |= trained

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import cupyops
 from benchmarks.contenders import Step
+from benchmarks.contenders.graphs import capture_cupy
 from benchmarks.contenders.modes import make_network_step, make_step
 from benchmarks.devices import array_module
 from benchmarks.workloads import Workload
@@ -42,14 +44,9 @@ class Cupyops:
             step = make_network_step(self, workload, mode)
         else:
             step = make_step(self, getattr(cupyops, workload.op), workload, mode)
-        if workload.memory_format == "contiguous":
-            return step
-
-        def formatted_step() -> Sequence[Any]:
-            with cupyops.using_config("memory_format", workload.memory_format):
-                return step()
-
-        return formatted_step
+        if workload.memory_format != "contiguous":
+            step = _configured(step, "memory_format", workload.memory_format)
+        return capture_cupy(_configured(step, "check_values", False)) if workload.graph else step
 
     def put(self, array: np.ndarray, name: str) -> Any:
         """Move an array to the device, in the row's format."""
@@ -87,8 +84,18 @@ class Cupyops:
         return array if self.xp is np else array.get()
 
 
+class Columns(Cupyops):
+    """The same on a GPU, with every dense product going through columns and cuBLAS."""
+
+    def __init__(self, gpu: bool, threads: int) -> None:
+        from cupyops.cuda.convolution import methods
+
+        methods.IMPLICIT_DTYPES = ()  # before any call, whose plan would be kept
+        super().__init__(gpu, threads)
+
+
 class Float64Reference(Cupyops):
-    """The CPU back end in float64: what results are checked against where no peer runs."""
+    """The CPU back end in float64: what results are checked against where no peer will do."""
 
     def __init__(self, gpu: bool, threads: int) -> None:
         super().__init__(False, threads)
@@ -97,9 +104,17 @@ class Float64Reference(Cupyops):
     def prepare(self, workload: Workload, mode: str) -> Step:
         """Give the call to time."""
         self.constants = workload.roles.keys() - workload.differentiable
-        return super().prepare(workload, mode)
+        return super().prepare(replace(workload, graph=False), mode)
 
     def put(self, array: np.ndarray, name: str) -> np.ndarray:
         """Widen the data, but not the constants: the boxes' dtype decides the bins."""
         keep = array.dtype.kind != "f" or name in self.constants
         return super().put(array if keep else array.astype(np.float64), name)
+
+
+def _configured(step: Step, name: str, value: Any) -> Step:
+    def configured_step() -> Sequence[Any]:
+        with cupyops.using_config(name, value):
+            return step()
+
+    return configured_step

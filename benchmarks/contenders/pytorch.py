@@ -9,6 +9,7 @@ import torch
 import torchvision
 
 from benchmarks.contenders import Step
+from benchmarks.contenders.graphs import capture_pytorch
 from benchmarks.contenders.modes import make_network_step, make_step
 from benchmarks.workloads import Workload
 from benchmarks.workloads.network import Layer
@@ -28,12 +29,15 @@ _IN_PLACE = {None: lambda y: y, "sigmoid": torch.sigmoid_} | {
 class PyTorch:
     """Eager mode on C-ordered tensors. On a GPU cuDNN picks its best algorithm, without TF32."""
 
+    convolves_in_tf32 = False
+
     def __init__(self, gpu: bool, threads: int) -> None:
         if gpu and not torch.cuda.is_available():
             raise ImportError("this build of PyTorch cannot use the GPU")
         torch.set_num_threads(threads)
         torch.backends.cudnn.benchmark = True
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.allow_tf32 = self.convolves_in_tf32
+        torch.backends.cuda.matmul.allow_tf32 = False
         self.device = "cuda" if gpu else "cpu"
         self.versions = {"PyTorch": str(torch.__version__), "torchvision": torchvision.__version__}
 
@@ -41,12 +45,16 @@ class PyTorch:
         """Give the call to time. torchvision has no volumes and no second derivatives."""
         if workload.is_network:
             step = make_network_step(self, workload, mode)
-            return torch.inference_mode()(step) if mode == "forward" else step
+            step = torch.inference_mode()(step) if mode == "forward" else step
+            return capture_pytorch(step) if workload.graph else step
         if not workload.is_detection:
             return make_step(self, getattr(torch.nn.functional, workload.op), workload, mode)
         if len(workload.size) == 3 or mode == "penalty":
             return None
-        return make_step(self, getattr(torchvision.ops, workload.op), workload, mode)
+        op = getattr(torchvision.ops, workload.op)
+        if workload.boxes and workload.dtype == "float16":
+            op = _as_under_autocast(op)
+        return make_step(self, op, workload, mode)
 
     def put(self, array: np.ndarray, name: str) -> torch.Tensor:
         """Copy an array into memory of PyTorch's own alignment."""
@@ -94,6 +102,18 @@ class ChannelsLast(PyTorch):
         return super().put(array, name).clone(memory_format=memory_format)
 
 
+class Tf32(PyTorch):
+    """PyTorch's default settings on a GPU: TF32 in cuDNN's convolutions, but not in products."""
+
+    convolves_in_tf32 = True
+
+
+class Tf32ChannelsLast(ChannelsLast):
+    """The same, channels-last."""
+
+    convolves_in_tf32 = True
+
+
 class Adapter(PyTorch):
     """`cupyops.torch`, whose time beside that of cupyops itself shows the adapter's cost."""
 
@@ -107,3 +127,8 @@ class Adapter(PyTorch):
     def prepare(self, workload: Workload, mode: str) -> Step:
         """Give the call to time."""
         return make_step(self, getattr(self.ops, workload.op), workload, mode)
+
+
+def _as_under_autocast(op: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Widen the map and narrow the result. torchvision would find float16's bins in float16."""
+    return lambda input, **arguments: op(input.float(), **arguments).half()

@@ -8,7 +8,7 @@ from benchmarks.contenders import ADAPTER, OURS, PEERS
 from benchmarks.report import Table, milliseconds, quotient
 from benchmarks.run import Row, Run
 from benchmarks.sections import tables
-from benchmarks.workloads import load
+from benchmarks.workloads import Workload, load
 
 
 def layers(run: Run) -> Iterator[Table]:
@@ -19,25 +19,20 @@ def layers(run: Run) -> Iterator[Table]:
         return
     yield from tables.times_by_mode("layers", "Layers", rows, run.rate)
     if adapted := [row for row in rows if ADAPTER in row.seconds]:
-        yield _adapter(adapted)
-    if (table := _penalty_without_peers(rows)).rows:
+        yield adapter(adapted)
+    if (table := penalty_without_peers(rows)).rows:
         yield table
-    yield from tables.summaries("", rows, with_targets=not run.arena.gpu)
+    yield from tables.summaries("", rows, with_targets=True)
     if headline := [row for row in rows if row.workload in core and row.fastest_peer]:
         yield tables.families("headline", headline, with_targets=False)
 
 
 def channels_last(run: Run) -> Iterator[Table]:
     """Time layers as a network runs them: channels-last in and out, with packed weights."""
-    workloads = [
-        replace(layer, family=f"channels_last_{layer.family}", memory_format="channels_last")
-        for layer in load("core")
-        if not layer.is_detection
-    ]
-    if rows := run.compare("channels-last", workloads, ("forward",)):
+    if rows := run.compare("channels-last", as_in_a_network(load("core")), ("forward",)):
         title = "Layers, channels-last in and out, with packed weights"
         yield tables.times("channels-last", title, rows, run.rate)
-        yield from tables.summaries("channels-last-", rows, with_targets=not run.arena.gpu)
+        yield from tables.summaries("channels-last-", rows, with_targets=True)
 
 
 def cliffs(run: Run) -> Iterator[Table]:
@@ -47,7 +42,17 @@ def cliffs(run: Run) -> Iterator[Table]:
     yield from tables.summaries("cliffs-", rows, with_targets=False)
 
 
-def _adapter(rows: list[Row]) -> Table:
+def as_in_a_network(workloads: list[Workload]) -> list[Workload]:
+    """Make channels-last rows of the layers that PyTorch has in that format."""
+    return [
+        replace(layer, family=f"channels_last_{layer.family}", memory_format="channels_last")
+        for layer in workloads
+        if not layer.is_detection
+    ]
+
+
+def adapter(rows: list[Row]) -> Table:
+    """Tabulate the time on tensors beside that on arrays."""
     body = []
     for row in rows:
         arrays, tensors = row.seconds.get(OURS), row.seconds[ADAPTER]
@@ -57,7 +62,8 @@ def _adapter(rows: list[Row]) -> Table:
     return Table("adapter", "The PyTorch adapter, in ms", header, body, labels=2)
 
 
-def _penalty_without_peers(rows: list[Row]) -> Table:
+def penalty_without_peers(rows: list[Row]) -> Table:
+    """Tabulate our second derivatives beside our first, where torchvision has none."""
     train = {row.workload: row.seconds.get(OURS) for row in rows if row.mode == "train"}
     means = tables.family_means(
         (row for row in rows if row.mode == "penalty" and row.workload.is_detection),

@@ -19,7 +19,7 @@ def networks(run: Run) -> Iterator[Table]:
         if found[family]:
             yield tables.times(family.replace("_", "-"), title, found[family])
     rows = [row for some in found.values() for row in some]
-    yield from tables.summaries("networks-", rows, with_targets=not run.arena.gpu)
+    yield from tables.summaries("networks-", rows, with_targets=True)
     if headline := [row for row in found["networks"] if row.fastest_peer]:
         yield _headline(headline)
 

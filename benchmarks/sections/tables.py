@@ -29,15 +29,23 @@ def times(
         found["Row"] = row.workload.name
         found["vs PyTorch"] = factor(row.speedup(PYTORCH))
         found["vs fastest"] = factor(row.speedup(row.fastest_peer))
-        if rate and "nms" not in row.workload.op:  # its work depends on the boxes
-            floor = row.work.floor(rate)
-            share = quotient(floor, row.seconds.get(OURS))
-            found["Floor"], found["Set by"] = figure(floor, scale), row.work.limit(rate)
-            found["Floor / ours"] = f"{share:.0%}" if share else MISSING
-        return found
+        return found | floor_cells(row, rate, scale)
 
     body = [[found.get(column, MISSING) for column in header] for found in map(cells, rows)]
     return Table(region, f"{title}, in {unit}", header, body)
+
+
+def floor_cells(row: Row, rate: Work | None, scale: float) -> dict[str, str]:
+    """Give a row's floor, what sets it and its share of our time, by their headings."""
+    if not rate or "nms" in row.workload.op:  # its work depends on the boxes
+        return {}
+    floor = row.work.floor(rate)
+    share = quotient(floor, row.seconds.get(OURS))
+    return {
+        "Floor": figure(floor, scale),
+        "Set by": row.work.limit(rate),
+        "Floor / ours": f"{share:.0%}" if share else MISSING,
+    }
 
 
 def times_by_mode(prefix: str, title: str, rows: list[Row], rate: Work | None) -> list[Table]:
@@ -88,21 +96,23 @@ def families(region: str, rows: list[Row], *, with_targets: bool) -> Table:
     return Table(region, title, list(columns), body)
 
 
-def losses(region: str, rows: list[Row]) -> Table:
+def _least(workload: Workload) -> float:
+    exceptions = targets.WORST_ROW_OF
+    return exceptions.get(workload.name) or exceptions.get(workload.family) or targets.WORST_ROW
+
+
+def losses(
+    region: str, rows: list[Row], target: Callable[[Workload], float | None] = _least
+) -> Table:
     """List the rows on which a peer is faster, the worst first."""
     ratios = [(row.speedup(row.fastest_peer), row) for row in rows]
     lost = sorted((pair for pair in ratios if pair[0] and pair[0] < 1), key=lambda pair: pair[0])
     body = [
-        [row.workload.name, row.mode, row.fastest_peer, beside(ratio, _least(row.workload))]
+        [row.workload.name, row.mode, row.fastest_peer, beside(ratio, target(row.workload))]
         for ratio, row in lost
     ]
     header = ["Row", "Mode", "Fastest peer", "Its time / ours (target)"]
     return Table(region, "Rows that we lose", header, body, labels=3)
-
-
-def _least(workload: Workload) -> float:
-    exceptions = targets.WORST_ROW_OF
-    return exceptions.get(workload.name) or exceptions.get(workload.family) or targets.WORST_ROW
 
 
 def summaries(prefix: str, rows: list[Row], *, with_targets: bool) -> list[Table]:

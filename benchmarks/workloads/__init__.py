@@ -21,6 +21,7 @@ class Workload:
     `input` is the first operand's shape; for IoU and NMS, that of the image holding the boxes.
     `only` narrows the modes. `memory_format` is the setting under which cupyops runs. A layer's
     input then comes in that format too, and a channels-last layer's forward has a packed weight.
+    With `graph`, a network is captured in a CUDA graph, and only its launch is timed.
     """
 
     name: str
@@ -37,6 +38,12 @@ class Workload:
     dtype: str = "float32"
     only: tuple[str, ...] = MODES
     memory_format: str = "contiguous"
+    graph: bool = False
+
+    @property
+    def label(self) -> str:
+        """The name, with what tells it from the other rows of that name on a GPU."""
+        return self.name + ", float16" * (self.dtype == "float16") + ", graph" * self.graph
 
     @property
     def is_network(self) -> bool:

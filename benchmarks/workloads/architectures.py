@@ -28,8 +28,8 @@ _EFFICIENTNET_B0 = (
 )
 
 
-def _resnet(net: Network, block: Block, depths: Sequence[int]) -> Value:
-    x = net.max_pool(net.conv(net.input, 64, 7, 2, activation="relu"), 3, 2, 1)
+def _resnet(net: Network, block: Block, depths: Sequence[int], width: int = 64) -> Value:
+    x = net.max_pool(net.conv(net.input, width, 7, 2, activation="relu"), 3, 2, 1)
     return net.classify(_stages(net, x, block, depths), 1000)
 
 
@@ -45,9 +45,10 @@ def _r2plus1d_18(net: Network) -> Value:
 
 
 def _stages(net: Network, x: Value, block: Block, depths: Sequence[int]) -> Value:
+    width = x.shape[1]
     for stage, depth in enumerate(depths):
         for index in range(depth):
-            x = block(net, x, 64 * 2**stage, 2 if stage and not index else 1)
+            x = block(net, x, width * 2**stage, 2 if stage and not index else 1)
     return x
 
 

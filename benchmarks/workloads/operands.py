@@ -16,10 +16,11 @@ def operands(workload: Workload, seed: int = 0) -> dict[str, np.ndarray]:
     """Make the arrays, under the names of the operator's arguments."""
     rng = np.random.default_rng(seed)
     make = _layer_operands if workload.differentiable else _overlap_operands
-    return {
-        name: array.astype(workload.dtype, copy=False) if array.dtype.kind == "f" else array
-        for name, array in make(workload, rng).items()
-    }
+    arrays = make(workload, rng)
+    floats = {name: workload.dtype for name, array in arrays.items() if array.dtype.kind == "f"}
+    if "boxes" in floats and workload.dtype == "float16":
+        floats["boxes"] = "float32"  # as in mixed precision: float16 would move their corners
+    return arrays | {name: arrays[name].astype(dtype, copy=False) for name, dtype in floats.items()}
 
 
 def upstream(workload: Workload, shape: tuple[int, ...]) -> np.ndarray:
@@ -65,7 +66,9 @@ def _deformation(workload: Workload, rng: np.random.Generator) -> dict[str, np.n
     batch, taps = workload.input[0], workload.offset_groups * math.prod(kernel)
     offset = OFFSET_DEVIATION * rng.standard_normal((batch, taps * len(size), *output), np.float32)
     # The offset's gradient jumps at whole numbers: keep clear, so that no rounding can cross one.
-    arrays = {"offset": (np.floor(offset * 1024) + 0.5) / 1024}
+    # torchvision finds positions in the data's dtype, and float16 holds sixteenths up to 128.
+    steps = 8 if workload.dtype == "float16" else 1024
+    arrays = {"offset": (np.floor(offset * steps) + 0.5) / steps}
     if workload.mask:
         arrays["mask"] = rng.random((batch, taps, *output), np.float32)
     return arrays

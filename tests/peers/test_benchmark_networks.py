@@ -1,15 +1,19 @@
 """The benchmark's networks are what they are called, and give PyTorch's results, at small sizes."""
 
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import onnx
 import pytest
 import torch
 import torchvision
 
-from benchmarks.contenders import onnx_models
-from benchmarks.contenders.ours import Cupyops
-from benchmarks.contenders.pytorch import ChannelsLast, PyTorch
+from benchmarks.contenders import PYTORCH, onnx_models
+from benchmarks.contenders.ours import Cupyops, Float64Reference
+from benchmarks.contenders.pytorch import ChannelsLast, PyTorch, Tf32, Tf32ChannelsLast
 from benchmarks.digest import digest, disagreement, network_disagreement
+from benchmarks.tolerances import fault
 from benchmarks.workloads import load
 from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
@@ -17,6 +21,7 @@ from cupyops import get_num_threads
 NETWORKS = {workload.name: workload for workload in load("networks")}
 FROM_TORCHVISION = {w.op: w for w in NETWORKS.values() if w.op not in ("unet", "critic")}
 BETWEEN_LAYERS = [w for w in load("families") if w.family in ("activation", "normalization")]
+DETECTION = {w.op: w for w in load("core", "families") if w.is_detection and len(w.input) == 4}
 # These have every kind of layer in every mode, and few weights.
 SMALL_NETWORKS = [
     *("resnet18", "mobilenet", "efficientnet", "odd-unet2d", "odd-unet3d"),
@@ -70,6 +75,40 @@ def test_a_norm_or_an_activation_gives_pytorchs_results(ours, workload):
     small = workload.shrunk()
     expected = digests(PyTorch(False, torch.get_num_threads()), small, "train")
     assert disagreement(digests(ours, small, "train"), expected, 1e-4) is None
+
+
+@pytest.mark.parametrize("op", DETECTION)
+def test_torchvision_has_our_bins_and_positions_in_float16(op):
+    layer = DETECTION[op]
+    # The map keeps its size, since float16 is coarsest far from the origin.
+    channels = layer.input[1] if op.startswith("ps_") else 4
+    weight = layer.weight and (channels, channels, *layer.weight[2:])
+    shape, boxes = (1, channels, *layer.size), min(layer.boxes, 20)
+    half = replace(layer, input=shape, weight=weight, boxes=boxes, dtype="float16")
+    expected = digests(Float64Reference(False, get_num_threads()), half, "train")
+    results = digests(PyTorch(False, torch.get_num_threads()), half, "train")
+    assert fault(PYTORCH, half, results, expected, gpu=True) is None
+
+
+@pytest.mark.parametrize("peer", [PyTorch, Tf32, ChannelsLast, Tf32ChannelsLast])
+def test_only_the_tf32_peers_use_tf32_and_only_in_cudnn(peer):
+    peer(False, torch.get_num_threads())
+    assert torch.backends.cudnn.allow_tf32 == (peer in (Tf32, Tf32ChannelsLast))
+    assert not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_pytorchs_graph_is_captured_with_calls_that_it_has(ours):
+    workload = replace(NETWORKS["odd-unet2d"].shrunk(), graph=True)
+    peer = PyTorch(False, torch.get_num_threads())
+    names = ("CUDAGraph", "Stream", "graph", "stream", "synchronize")
+    with mock.patch.multiple(
+        torch.cuda, autospec=True, **dict.fromkeys(names, mock.DEFAULT)
+    ) as cuda:
+        cuda["stream"].return_value = mock.MagicMock()
+        results = digests(peer, workload, "forward")
+    cuda["CUDAGraph"].return_value.replay.assert_called_once_with()
+    expected = digests(ours, replace(workload, graph=False), "forward")
+    assert fault(PYTORCH, workload, results, expected, gpu=False) is None
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet", "efficientnet", "odd-unet2d"])
