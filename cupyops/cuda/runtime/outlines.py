@@ -53,7 +53,8 @@ class Outline:
         self.source, self.derive = source, derive
         self.dtype: DType = np.dtype(dtype)
         self.size: int = math.prod(shape)
-        self.ndim, self.itemsize = len(shape), self.dtype.itemsize
+        self.itemsize: int = self.dtype.itemsize
+        self.ndim = len(shape)
         dense = _dense_strides(shape, self.itemsize)
         self.strides = dense if strides is None else strides
         axes = zip(shape, self.strides, dense, strict=True)
