@@ -49,8 +49,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             flag, nargs="+", choices=choices, default=default, metavar="NAME", help=text
         )
 
-    defaults = "default: the first two; with --gpu, the networks, layers and channels-last in both"
-    add_choices("--sections", (*SECTIONS | gpu.SECTIONS, "all"), (), f"{defaults} dtypes")
+    defaults = f"default: the first two, or with --gpu {', '.join(gpu.DEFAULT_SECTIONS)}"
+    add_choices("--sections", (*SECTIONS | gpu.SECTIONS, "all"), (), defaults)
     add_choices("--modes", MODES, MODES, "default: all")
     add_choices("--contenders", CONTENDERS, CONTENDERS, "default: all; cupyops always runs")
     add = parser.add_argument

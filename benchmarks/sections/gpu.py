@@ -16,31 +16,32 @@ Section = Callable[[Run], Iterator[Table]]
 _RIVALS = (COLUMNS, *PYTORCH_PEERS, *TF32_PEERS)
 
 
-def networks(run: Run, dtype: str, family: str = "networks") -> Iterator[Table]:
+def networks(run: Run, dtype: str, name: str) -> Iterator[Table]:
     """Time whole networks call by call, and their inference also as one CUDA graph."""
+    family = name.replace("-", "_")
     workloads = _in_dtype([w for w in load("networks") if w.family == family], dtype)
-    name = family.replace("_", "-")
     eager = run.compare(name, workloads, rivals=_RIVALS)
     captured = [replace(workload, graph=True) for workload in workloads]
     graphed = run.compare(f"{name} in graphs", captured, ("forward",), _RIVALS)
-    title = f"{name.replace('-', ' ').capitalize()} in {dtype}"
+    title = _title(name, dtype)
     yield from gpu_tables.comparison(f"{name}-{dtype}", title, eager)
     yield from gpu_tables.comparison(f"{name}-graphs-{dtype}", f"{title}, as graphs", graphed)
     if graphed:
         yield gpu_tables.gain_from_graphs(f"{name}-gain-{dtype}", title, eager, graphed)
 
 
-def layers(run: Run, dtype: str) -> Iterator[Table]:
-    """Time the layers that the goals are set on, and some for every other operator."""
-    workloads = _in_dtype(load("core", "families"), dtype)
-    rows = run.compare("layers", workloads, rivals=(*_RIVALS, ADAPTER))
+def layers(run: Run, dtype: str, name: str, suite: str) -> Iterator[Table]:
+    """Time a suite of single layers, and the PyTorch adapter on those that it is for."""
+    rows = run.compare(name, _in_dtype(load(suite), dtype), rivals=(*_RIVALS, ADAPTER))
     # The rate is that of float32, which tensor cores exceed.
     rate = run.rate if rows and dtype == "float32" else None
-    yield from gpu_tables.comparison(f"layers-{dtype}", f"Layers in {dtype}", rows, rate)
+    yield from gpu_tables.comparison(f"{name}-{dtype}", _title(name, dtype), rows, rate)
     if adapted := [row for row in rows if ADAPTER in row.seconds]:
-        yield adapter(adapted)._replace(region=f"adapter-{dtype}")
+        yield adapter(adapted)._replace(
+            region=f"{name}-{dtype}-adapter", title=f"The PyTorch adapter in {dtype}, in ms"
+        )
     if (table := penalty_without_peers(rows)).rows:
-        yield table
+        yield table._replace(region=f"{name}-{dtype}-penalty-alone")
 
 
 def channels_last(run: Run, dtype: str) -> Iterator[Table]:
@@ -56,6 +57,10 @@ def cliffs(run: Run, dtype: str) -> Iterator[Table]:
     rows = run.compare("cliffs", _in_dtype(load("cliffs"), dtype), ("forward", "train"), _RIVALS)
     title = f"Other networks' layers in {dtype}"
     yield from gpu_tables.comparison(f"cliffs-{dtype}", title, rows)
+
+
+def _title(name: str, dtype: str) -> str:
+    return f"{name.replace('-', ' ').capitalize()} in {dtype}"
 
 
 def _in_dtype(workloads: list[Workload], dtype: str) -> list[Workload]:
@@ -81,9 +86,10 @@ def _for_each_dtype(sections: dict[str, Callable[..., Iterator[Table]]]) -> dict
 
 DEFAULT_SECTIONS = _for_each_dtype(
     {
-        "networks": networks,
-        "other-networks": partial(networks, family="other_networks"),
-        "layers": layers,
+        "networks": partial(networks, name="networks"),
+        "other-networks": partial(networks, name="other-networks"),
+        "layers": partial(layers, name="layers", suite="core"),
+        "other-layers": partial(layers, name="other-layers", suite="families"),
         "channels-last": channels_last,
     }
 )
