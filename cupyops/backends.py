@@ -1,7 +1,8 @@
 """What a back end offers, and the choice of one from an array's type."""
 
 import functools
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 from numpy import ndarray
 
@@ -9,6 +10,10 @@ from cupyops import cpu
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Shape
 from cupyops.core.layouts import Order
+
+# The position that a search found, or None. A back end that queues its work gives a function that
+# waits for that, and which must be called.
+Finding: TypeAlias = int | Callable[[], int | None] | None
 
 
 class Backend(Protocol):
@@ -26,11 +31,14 @@ class Backend(Protocol):
     def find_bad_index(self, indices: Array, size: int) -> int | None:
         """Give the flat position of the first index (int32 or int64) outside ``[-1, size)``."""
 
-    def find_bad_box(self, boxes: Array, grid: BoxGrid) -> int | None:
+    def find_bad_box(self, boxes: Array, grid: BoxGrid) -> Finding:
         """Give the first row whose image is no whole number in ``[-1, batch)``, or not finite.
 
         A box is finite if ``end * scale - start * scale`` is, on each axis and in its own dtype.
         """
+
+    def find_beyond(self, *bounded: tuple[Array, float]) -> Finding:
+        """Give the first array that holds NaN, or a magnitude above its limit in its own dtype."""
 
 
 def backend_for(array: Array) -> Backend:

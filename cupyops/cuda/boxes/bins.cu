@@ -175,10 +175,10 @@ extern "C" __global__ void bin_taps(const Box* boxes, Bins bins, Index slots, In
 }
 
 extern "C" __global__ void first_bad_box(const Box* boxes, Bins bins, Index rows,
-                                         long long* first) {
+                                         long long* from_end) {
   FOR_EACH_ITEM(row, rows) {
     if (!is_valid(boxes + row * (1 + 2 * bins.rank), bins)) {
-      atomicMin(first, static_cast<long long>(row));
+      atomicMax(from_end, static_cast<long long>(rows - row));
     }
   }
 }

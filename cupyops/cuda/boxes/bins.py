@@ -1,14 +1,15 @@
 """Box geometry, found once per box and axis and written to tables for the kernels in roi.cu."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import BoxGrid, Triple
 from cupyops.cuda.runtime.boundary import empty, load_boxes
+from cupyops.cuda.runtime.findings import start_search
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
 from cupyops.cuda.runtime.plans import planned
 
@@ -37,20 +38,15 @@ class Bins(NamedTuple):
     includes_end: bool
 
 
-def find_bad_box(boxes: Array, grid: BoxGrid) -> int | None:
+def find_bad_box(boxes: Array, grid: BoxGrid) -> Callable[[], int | None]:
     """See `Backend.find_bad_box`."""
-    rows = boxes.shape[0]
-    with boxes.device:
-        first = cupy.full((1,), rows, np.int64)
-        _find_bad_box(boxes, grid, first)
-        row = int(first.item())
-    return row if row < rows else None
+    return start_search(functools.partial(_find_bad_box, boxes, grid), len(boxes), boxes)
 
 
 @planned
-def _find_bad_box(boxes: Array, grid: BoxGrid, first: Array) -> None:
+def _find_bad_box(boxes: Array, grid: BoxGrid, from_end: Array) -> None:
     inputs, blocks = (boxes, _bins(grid), len(boxes)), blocks_for(len(boxes))
-    _FIRST_BAD_BOX(inputs, (first,), grid=blocks, Box=boxes.dtype, Real=np.float32)
+    _FIRST_BAD_BOX(inputs, (from_end,), grid=blocks, Box=boxes.dtype, Real=np.float32)
 
 
 def bin_spans(boxes: Array, grid: BoxGrid, index: Any) -> tuple[Array, Array]:

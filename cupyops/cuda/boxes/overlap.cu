@@ -48,6 +48,14 @@ extern "C" __global__ void box_iou(const T* __restrict__ boxes1, const T* __rest
   }
 }
 
+// Raises `found` to `mark` if any value is NaN, or of a magnitude above the limit.
+extern "C" __global__ void mark_beyond(const T* __restrict__ values, Index count, T limit,
+                                       Index mark, Index* found) {
+  FOR_EACH_ITEM(i, count) {
+    if (!(fabs(values[i]) <= limit)) atomicMax(found, mark);
+  }
+}
+
 struct Slab {
   Index first, size;  // `first` is a multiple of WARP
 };

@@ -1,13 +1,16 @@
-"""IoU and non-maximum suppression, with no read to the host."""
+"""IoU and non-maximum suppression, and the check of their values."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.cuda.runtime.boundary import empty, fills, load, load_boxes, zeros
+from cupyops.cuda.runtime.findings import start_search
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
 from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.plans import planned
 
 # The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
 SLAB = 4096
@@ -19,6 +22,7 @@ _VARIANTS = variants(T=[np.float32, np.float64], RANK=[2, 3], Index=[np.int64])
 _BOX_IOU = Kernel("box_iou", _FILES, _VARIANTS)
 _COMPARE = Kernel("nms_compare", _FILES, _VARIANTS)
 _SETTLE = Kernel("nms_settle", _FILES, _VARIANTS)
+_MARK_BEYOND = Kernel("mark_beyond", _FILES, [each for each in _VARIANTS if each["RANK"] == 2])
 
 
 class Slab(NamedTuple):
@@ -26,6 +30,23 @@ class Slab(NamedTuple):
 
     first: int
     size: int
+
+
+def find_beyond(*bounded: tuple[Array, float]) -> Callable[[], int | None]:
+    """See `Backend.find_beyond`."""
+
+    def search(from_end: Array) -> None:
+        for position, (array, limit) in enumerate(bounded):
+            _mark_beyond(array, limit, len(bounded) - position, from_end)
+
+    return start_search(search, len(bounded), bounded[0][0])
+
+
+@planned
+def _mark_beyond(values: Array, limit: float, mark: int, found: Array) -> None:
+    values = load_boxes(values)
+    inputs, grid = (values, values.size, values.dtype.type(limit), mark), blocks_for(values.size)
+    _MARK_BEYOND(inputs, (found,), grid=grid, T=values.dtype, RANK=2, Index=np.int64)
 
 
 @fills(1)

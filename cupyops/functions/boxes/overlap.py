@@ -1,11 +1,17 @@
 """Intersection over union, and non-maximum suppression."""
 
+import functools
+import math
+from collections.abc import Callable
+
 from cupyops.autograd import Variable, call
+from cupyops.backends import backend_for
 from cupyops.core.arguments import Real, check_result_size, real
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import FLOAT32, FLOAT64, geometry_dtype
 from cupyops.core.roles import BOXES, Role, Roles, roles
 from cupyops.core.settings import config
+from cupyops.functions.boxes.findings import unless_found
 from cupyops.functions.boxes.primitives import BoxIou, Suppress
 from cupyops.functions.boxes.rows import CORNERS
 from cupyops.functions.operands import checked_arrays, is_recorded
@@ -56,10 +62,7 @@ def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
     ((shape, dtype),) = primitive.results(a, b)
     check_result_size("box_iou", shape)
     a, b = converted(a, dtype), converted(b, dtype)
-    if config.check_values:
-        with on_device(a):
-            _check_values("box_iou", boxes1=a, boxes2=b)
-    iou: Plain = call(primitive, a, b)
+    iou: Plain = _if_valid("box_iou", lambda: call(primitive, a, b), boxes1=a, boxes2=b)
     return iou
 
 
@@ -128,10 +131,9 @@ def _suppress(function: str, iou_threshold: object, operands: Roles, *values: ob
             )
     threshold = real(function, "iou_threshold", iou_threshold)
     boxes = converted(boxes, geometry_dtype(boxes.dtype))
+    work = functools.partial(_kept_rows, boxes, threshold, *columns)
     with on_device(boxes):
-        if config.check_values:
-            _check_values(function, boxes=boxes, scores=columns[0])
-        kept: Indices = _kept_rows(boxes, threshold, *columns)
+        kept: Indices = _if_valid(function, work, boxes=boxes, scores=columns[0])
     return kept
 
 
@@ -157,19 +159,20 @@ def _check_corners(function: str, name: str, boxes: Array) -> None:
         )
 
 
-def _check_values(function: str, **arrays: Array) -> None:
-    """Refuse NaN scores, and corners at which a union could overflow, in one read from a GPU."""
+def _if_valid(function: str, work: Callable[[], Array], **arrays: Array) -> Array:
+    """Do the work, but refuse NaN scores, and corners at which a union could overflow."""
+    if not config.check_values:
+        return work()
     first, second = arrays.values()
-    limit = _LARGEST_CORNER[first.dtype, first.shape[1] // 2]
-    valid = abs(first) <= limit, second == second if "scores" in arrays else abs(second) <= limit
-    count = namespace(first).count_nonzero
-    if count(valid[0]) + count(valid[1]) == first.size + second.size:
-        return
-    for (name, array), good in zip(arrays.items(), valid, strict=True):
-        if not good.all():
-            row = int(good.reshape(len(good), -1).all(axis=1).argmin())
-            expected = "numbers" if name == "scores" else f"finite, and within ±{limit:g}"
-            raise ValueError(
-                f"{function}: expected {name} to be {expected}, "
-                f"got {array[row].tolist()} in row {row}"
-            )
+    largest = _LARGEST_CORNER[first.dtype, first.shape[1] // 2]
+    bounded = (first, largest), (second, math.inf if "scores" in arrays else largest)
+
+    def describe(position: int) -> str:
+        name, (array, limit) = list(arrays)[position], bounded[position]
+        with on_device(array):
+            row = int((abs(array) <= limit).reshape(len(array), -1).all(axis=1).argmin())
+            values = array[row].tolist()
+        expected = "numbers" if name == "scores" else f"finite, and within ±{limit:g}"
+        return f"{function}: expected {name} to be {expected}, got {values} in row {row}"
+
+    return unless_found(backend_for(first).find_beyond(*bounded), describe, work)

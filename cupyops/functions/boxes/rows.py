@@ -1,4 +1,4 @@
-"""From the boxes that a user has to the checked rows that a kernel takes."""
+"""From the boxes that a user has to the rows that a kernel takes."""
 
 import math
 from typing import Any
@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd import unwrap
-from cupyops.backends import backend_for
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import check_dtype, geometry_dtype
 from cupyops.core.geometry import BoxGrid
 from cupyops.core.roles import BOXES
-from cupyops.core.settings import config
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24
@@ -20,10 +18,8 @@ _EXACT_IN_FLOAT32 = 2**24
 def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> Array:
     """Return float32 or float64 rows ``(image, *corners)`` for `x`, from an array or a list."""
     batch = x.shape[0]
-    listed = None
     if isinstance(boxes, (list, tuple)):
-        listed = _per_image(function, x, boxes, grid.rank)
-        rows = _joined(x, listed, grid.rank)
+        rows = _joined(x, _per_image(function, x, boxes, grid.rank), grid.rank)
     else:
         _check_columns(function, "boxes", boxes, grid.rank, indexed=True)
         rows = converted(boxes, geometry_dtype(boxes.dtype), copy)
@@ -32,10 +28,6 @@ def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> 
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
             f"float32 cannot number them, got a batch of {batch}"
         )
-    if config.check_values:
-        bad = backend_for(x).find_bad_box(rows, grid)
-        if bad is not None:
-            raise ValueError(f"{function}: {_describe(rows, bad, listed, grid)}")
     return rows
 
 
@@ -78,17 +70,18 @@ def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
     return rows
 
 
-def _describe(rows: Array, bad: int, listed: list[Array] | None, grid: BoxGrid) -> str:
-    """Say what is wrong with a row, and where the user will find it."""
+def describe_bad_row(function: str, boxes: Any, rows: Array, grid: BoxGrid, bad: int) -> str:
+    """Say what is wrong with one of the `box_rows`, and where the user will find it."""
     batch, (image, *corners) = grid.batch, rows[bad].tolist()
     if not (-1 <= image < batch and image == math.floor(image)):
         return (
-            f"expected each image index in boxes to be a whole number from 0 to {batch - 1}, or -1 "
-            f"for a padding box, got {image} in row {bad}"
+            f"{function}: expected each image index in boxes to be a whole number from 0 to "
+            f"{batch - 1}, or -1 for a padding box, got {image} in row {bad}"
         )
     where = f"row {bad}"
-    if listed is not None:
-        where = f"row {bad - sum(map(len, listed[: int(image)]))} of boxes[{int(image)}]"
+    if isinstance(boxes, (list, tuple)):
+        earlier = sum(each.shape[0] for each in boxes[: int(image)])
+        where = f"row {bad - earlier} of boxes[{int(image)}]"
     scale = grid.scale[-grid.rank :]
     scaled = f" with spatial_scale {scale} in {rows.dtype}" if np.isfinite(corners).all() else ""
-    return f"expected boxes to be finite{scaled}, got corners {corners} in {where}"
+    return f"{function}: expected boxes to be finite{scaled}, got corners {corners} in {where}"

@@ -65,6 +65,7 @@ vars(cupy).update(
         Graph=streams.Graph,
         MemoryPool=streams.MemoryPool,
         Stream=streams.Stream,
+        alloc_pinned_memory=streams.alloc_pinned_memory,
         get_elapsed_time=streams.get_elapsed_time,
         using_allocator=streams.using_allocator,
         set_allocator=lambda allocator=None: None,  # There is no pool to turn off.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.cuda.standin.devices import Allocation, Device, count_read, count_upload
-from tests.cuda.standin.streams import enqueue, evaluate, is_capturing
+from tests.cuda.standin.streams import copy_later, enqueue, evaluate, is_capturing
 
 SCALARS = (bool, int, float, complex, np.generic)
 
@@ -42,9 +42,15 @@ class ndarray:
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
 
-    def get(self, stream=None, order="C"):
+    def get(self, stream=None, order="C", out=None, blocking=True):
         count_read()
-        return _checked(self).copy(order)
+        values = _checked(self).copy(order)
+        if out is None:
+            return values
+        if (out.shape, out.dtype) != (self.shape, self.dtype):
+            raise TypeError(f"{out.dtype} {out.shape} cannot be obtained from {self!r}")
+        (np.copyto if blocking else copy_later)(out, values)
+        return out
 
     def item(self):
         return self.get().item()

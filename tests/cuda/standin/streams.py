@@ -22,6 +22,7 @@ class _Current(threading.local):
 class Stream:
     def __init__(self, *, non_blocking=False):
         self._captured = None
+        self._arrivals = []
 
     def __enter__(self):
         _current.streams.append(self)
@@ -48,11 +49,18 @@ class Graph:
 
 
 class Event:
+    def __init__(self, *, disable_timing=False):
+        self._arrivals = []
+
     def record(self):
         self._time = time.perf_counter()
+        stream = _current.streams[-1]
+        self._arrivals, stream._arrivals = stream._arrivals, []
 
     def synchronize(self):
         refuse_capture("a wait for an event")
+        while self._arrivals:
+            np.copyto(*self._arrivals.pop(0))
 
 
 class MemoryPool:
@@ -69,6 +77,15 @@ def using_allocator(allocator=None):
 
 def get_elapsed_time(start_event, end_event):
     return 1000 * (end_event._time - start_event._time)
+
+
+def alloc_pinned_memory(size):
+    return bytearray(b"\xff" * size)
+
+
+def copy_later(target, values):
+    """Let values reach the host only once an event that follows them is waited for."""
+    _current.streams[-1]._arrivals.append((target, values))
 
 
 def is_capturing():
