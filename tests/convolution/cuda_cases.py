@@ -11,6 +11,12 @@ def tiled():
             yield conv((2, 2 * width, 14, 23), 2 * width, (side, side), **options)
 
 
+def dense():
+    # On a small card, the first takes the large tile, and its gradient the narrow one.
+    yield conv((2, 3, 5, 6), 40, (2, 2))
+    yield with_epilogue(conv((1, 17, 64), 3, (1,)), "relu")
+
+
 def other_kernels():
     yield conv((2, 2, 5, 6), 2, (2, 2), groups=2)
     yield with_epilogue(conv((2, 17, 64), 3, (1,)), "relu6")

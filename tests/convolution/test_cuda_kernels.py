@@ -17,7 +17,7 @@ direct = cuda_module("convolution.direct")
 PLANES = cuda_module("runtime.planes").PLANES
 TILED = {"conv_tiles", "input_grad_tiles", "weight_grad_tiles"}
 UNTILED = {"direct_conv", "direct_input_grad", "direct_weight_grad"}
-DENSE = {"unfold", "fold", "store_product"}
+DENSE = {"implicit_product"}
 WIDE = direct.WIDEST_GROUP + 1
 
 
@@ -85,7 +85,7 @@ def test_weight_gradients_in_one_split_or_many(kernel, width, full_card, gpu, mo
 )
 def test_the_width_of_a_group_picks_the_method(channels, filters, kernel, expected, gpu):
     call = builders.conv((2, 2 * channels, 4, 5), 2 * filters, kernel, groups=2)
-    assert set(check(call.astype(np.float32), gpu)) == expected
+    assert set(check(call.astype(np.float32), gpu)) & (TILED | UNTILED | DENSE) == expected
 
 
 EPILOGUES = {
@@ -96,11 +96,14 @@ EPILOGUES = {
     ),
     "untiled": (builders.conv((2, 4, 9), 6, (2,), groups=2), ["direct_conv"]),
     "untiled transpose": (builders.conv_transpose((2, 4, 9), 3, (2,)), ["direct_input_grad"]),
-    "dense": (builders.conv((2, 3, 9), 6, (2,)), ["unfold", "store_product"]),
-    "dense transpose": (builders.conv_transpose((2, 6, 9), 3, (2,)), ["unfold", "fold"]),
+    "dense": (builders.conv((2, 3, 9), 6, (2,)), ["implicit_product"]),
+    "dense transpose": (
+        builders.conv_transpose((2, 6, 9), 3, (2,)),
+        ["transpose", "implicit_product"],
+    ),
     "linear": (
         Call.of("linear", input=normal(3, 5), weight=normal(4, 5), bias=normal(4)),
-        ["finish"],
+        ["implicit_product"],
     ),
 }
 
@@ -110,6 +113,7 @@ EPILOGUES = {
 def test_an_epilogue_adds_no_launch(name, dtype, simulated_gpu):
     call, expected = EPILOGUES[name]
     work = []
+    call.astype(dtype).run(simulated_gpu)  # The first use of tensor cores checks them.
     for case in (call, builders.with_epilogue(call, "gelu")):
         with cupy_routines() as routines, launched_entries() as entries:
             assert_matches_reference(case.astype(dtype), simulated_gpu)

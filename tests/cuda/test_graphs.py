@@ -38,7 +38,6 @@ def test_a_captured_graph_replays_on_new_values(call, deterministic, gpu):
     assert_agree(rehearsal.fetch(replay()), expected)
 
 
-@pytest.mark.xfail(reason="dense layers go through cuBLAS", raises=RuntimeError, strict=False)
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_narrow_resnets_inference_is_one_graph(dtype, gpu):
     narrow = replace(RESNET, input=(1, 3, 19, 17), params={"width": 4}, dtype=dtype)

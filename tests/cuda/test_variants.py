@@ -9,7 +9,7 @@ import pytest
 import cupyops
 from tests.cuda.kernels import declared_kernels, describe, launch_module
 from tests.cuda.rehearsal import assert_agrees_with_cpu
-from tests.cuda.spying import launches, replanned
+from tests.cuda.spying import cuda_module, launches, replanned
 from tests.devices import Device
 from tests.families import gathered
 from tests.operators.calls import Call
@@ -17,10 +17,15 @@ from tests.operators.catalogue import CATALOGUE, DIFFERENTIABLE
 from tests.operators.checks import FLOATS
 
 launch = launch_module()
+implicit, methods = cuda_module("convolution.implicit"), cuda_module("convolution.methods")
 LIMITS = {
-    "natural": {"MAX_GRID": launch.MAX_GRID},
-    "64-bit": {"MAX_NARROW_INDEX": -1},
-    "small grid": {"MAX_GRID": (2, 2, 2)},
+    "natural": (launch, {"MAX_GRID": launch.MAX_GRID}),
+    "64-bit": (launch, {"MAX_NARROW_INDEX": -1}),
+    "small grid": (launch, {"MAX_GRID": (2, 2, 2)}),
+    "columns": (methods, {"IMPLICIT_DTYPES": ()}),
+    "small card": (implicit, {"FULL_CARD": 1}),
+    "old card": (implicit, {"FULL_CARD": 1, "has_sound_tensor_cores": lambda *place: False}),
+    "large old card": (implicit, {"has_sound_tensor_cores": lambda *place: False}),
 }
 
 
@@ -43,7 +48,9 @@ def all_cases():
     tiled = [call.astype(dtype) for call in gathered("cuda_cases", "tiled") for dtype in FLOATS[:2]]
     scattering = {call.stem for call in gathered("cuda_cases", "crowded")}
     scatters = [call for call in calls if call.stem in scattering]
+    dense = [call.astype(dtype) for call in gathered("cuda_cases", "dense") for dtype in FLOATS[:2]]
     return [
+        *(Case(call, limits) for call in dense for limits in LIMITS if limits != "64-bit"),
         *(Case(call, "natural") for call in calls + tiled),
         *(Case(call, "64-bit") for call in calls),
         *(Case(call, "small grid") for call in calls + tiled if call.dtype == np.float32),
@@ -58,8 +65,9 @@ CASES = all_cases()
 def run(number):
     """Check a case, and return the source and entry of each launch."""
     call, limits, deterministic = CASES[number]
+    module, changes = LIMITS[limits]
     with (
-        replanned(launch, **LIMITS[limits]),
+        replanned(module, **changes),
         launches() as found,
         cupyops.using_config("deterministic", deterministic),
     ):

@@ -2,9 +2,12 @@
 
 from cupyops.core.activations import Activation
 from cupyops.core.arrays import Array
+from cupyops.cuda.convolution import implicit, methods
+from cupyops.cuda.convolution.implicit import as_image
 from cupyops.cuda.runtime import cublas
 from cupyops.cuda.runtime.boundary import fills
 from cupyops.cuda.runtime.epilogue import Epilogue, finish, stage_sums
+from cupyops.cuda.runtime.planes import dense
 
 
 @fills(1)
@@ -18,5 +21,12 @@ def linear(
     x: Array, w: Array, bias: Array | None, residual: Array | None, activation: Activation, y: Array
 ) -> None:
     """Multiply (R, C) by the transpose of (M, C), and apply the epilogue."""
-    sums = cublas.matmul(x, w.T, out=stage_sums(y))
-    finish(sums, Epilogue.of(bias, residual, activation), y)
+    source, result, window = as_image(x), as_image(y), implicit.row_window(len(x))
+    # Two transposed factors make a weight's gradient: few and long sums, which cuBLAS can split.
+    sums_rows = all(a.T.flags.c_contiguous and not a.flags.c_contiguous for a in (x, w))
+    if x.size and not sums_rows and methods.is_implicit(source, result, window, groups=1):
+        epilogue = Epilogue.of(bias, as_image(residual), activation)
+        implicit.conv(dense(source), w[..., None], epilogue, window, 1, result)
+    else:
+        sums = cublas.matmul(x, w.T, out=stage_sums(y))
+        finish(sums, Epilogue.of(bias, residual, activation), y)

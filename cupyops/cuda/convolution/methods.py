@@ -1,21 +1,29 @@
-"""Convolution and its two transposes: direct for narrow groups, through columns for the rest."""
+"""Convolution and its two transposes, and the choice among three methods.
+
+Narrow groups are convolved directly, and wider ones as an implicit product. Weight gradients, and
+whatever that product does not serve, go through columns and cuBLAS.
+"""
 
 import functools
 import math
 from types import ModuleType
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOATS
 from cupyops.core.geometry import Convolution, Window
-from cupyops.cuda.convolution import columns, direct
+from cupyops.cuda.convolution import columns, direct, implicit
 from cupyops.cuda.runtime.boundary import clear, fills, stage, store
+from cupyops.cuda.runtime.constants import kept_with_innermost
 from cupyops.cuda.runtime.epilogue import Epilogue
 from cupyops.cuda.runtime.planes import dense
 
+# The benchmark empties this, to time columns in the implicit product's place.
+IMPLICIT_DTYPES = FLOATS[:2]
+_FILTERS, _CHANNELS = 0, 1  # the axes of a weight
 # Cropping a kernel costs a copy of its weights, so it must shrink them by this factor.
 _LEAST_CROP = 4
 
 
-@fills(1, channels_last=True)
 def conv(
     x: Array,
     w: Array,
@@ -25,12 +33,11 @@ def conv(
     y: Array,
 ) -> None:
     """Correlate `x` with `w`, and apply the epilogue."""
-    (window, taps), groups = _crop(convolution.window), convolution.groups
-    epilogue = Epilogue.of(bias, residual, convolution.activation)
-    _method(x, y, window, groups).conv(dense(x), w[taps], epilogue, window, groups, y)
+    if not x.flags.c_contiguous:
+        w = kept_with_innermost(_FILTERS if _is_narrow(w, convolution) else _CHANNELS, w)
+    _conv(x, w, bias, residual, convolution, y)
 
 
-@fills(1, channels_last=True)
 def conv_input_grad(
     gy: Array,
     w: Array,
@@ -40,6 +47,39 @@ def conv_input_grad(
     gx: Array,
 ) -> None:
     """Apply the transpose of `conv` in `x`, and then the epilogue, with a bias of shape (C,)."""
+    if not (gy.flags.c_contiguous and _is_narrow(w, convolution)):
+        w = kept_with_innermost(_FILTERS, w)
+    _conv_input_grad(gy, w, bias, residual, convolution, gx)
+
+
+def _is_narrow(w: Array, convolution: Convolution) -> bool:
+    """Foresee the direct method. A wrong guess costs only a copy of the weights."""
+    return convolution.groups > 1 and bool(w.shape[1] <= direct.WIDEST_GROUP)
+
+
+@fills(1, channels_last=True)
+def _conv(
+    x: Array,
+    w: Array,
+    bias: Array | None,
+    residual: Array | None,
+    convolution: Convolution,
+    y: Array,
+) -> None:
+    (window, taps), groups = _crop(convolution.window), convolution.groups
+    epilogue = Epilogue.of(bias, residual, convolution.activation)
+    _method(x, y, window, groups).conv(dense(x), w[taps], epilogue, window, groups, y)
+
+
+@fills(1, channels_last=True)
+def _conv_input_grad(
+    gy: Array,
+    w: Array,
+    bias: Array | None,
+    residual: Array | None,
+    convolution: Convolution,
+    gx: Array,
+) -> None:
     (window, taps), groups = _crop(convolution.window), convolution.groups
     epilogue = Epilogue.of(bias, residual, convolution.activation)
     method = _method(gx, gy, window, groups)
@@ -54,7 +94,8 @@ def conv_weight_grad(x: Array, gy: Array, convolution: Convolution, gw: Array) -
         clear(gw)
     reached = gw[taps]
     values = stage(reached)
-    _method(x, gy, window, groups).conv_weight_grad(dense(x), dense(gy), window, groups, values)
+    method = direct if _is_direct(x, gy, window, groups) else columns
+    method.conv_weight_grad(dense(x), dense(gy), window, groups, values)
     store(values, reached)
 
 
@@ -75,8 +116,18 @@ def _crop(window: Window) -> tuple[Window, tuple[slice, ...]]:
     return cropped, (slice(None), slice(None), *kept[-window.rank :])
 
 
+def is_implicit(x: Array, y: Array, window: Window, groups: int) -> bool:
+    """Say whether the implicit product takes a dense convolution from `x` to `y`, and back."""
+    return x.dtype in IMPLICIT_DTYPES and implicit.serves(x, y, window, groups)
+
+
 def _method(x: Array, y: Array, window: Window, groups: int) -> ModuleType:
+    if _is_direct(x, y, window, groups):
+        return direct
+    return implicit if is_implicit(x, y, window, groups) else columns
+
+
+def _is_direct(x: Array, y: Array, window: Window, groups: int) -> bool:
     if not (x.size and y.size):
-        return direct  # whose kernels need no special case for empty work
-    narrow = direct.pays(x.dtype, x.shape[1] // groups, y.shape[1] // groups, window)
-    return direct if narrow else columns
+        return True  # Its kernels need no special case for empty work.
+    return direct.pays(x.dtype, x.shape[1] // groups, y.shape[1] // groups, window)

@@ -41,6 +41,9 @@ struct Planes {
     return {start_of(array, plane, set_size) + within_set, interleaved.value};
   }
 
+  // From one channel of an image to the next.
+  __device__ Index plane_step() const { return interleaved.value > 1 ? 1 : pixels.value; }
+
   // These two are each other's inverse, and need an `Index` that holds the whole array's size.
   __device__ Index offset(Place place) const {
     const Index within_set = interleaved.peel(place.plane);

@@ -104,6 +104,15 @@ T __ldg(const T* address) {
   return *address;
 }
 
+// The functions of tensor_cores.cuh. The row is loaded here, where accesses are checked.
+inline void load_matrices(const void* row, unsigned (&words)[4]) {
+  const uint4 loaded = *static_cast<const uint4*>(row);
+  runner::ldmatrix_x4({loaded.x, loaded.y, loaded.z, loaded.w}, words);
+}
+inline void multiply_matrices(const unsigned (&a)[4], const unsigned (&b)[2], float (&sums)[4]) {
+  runner::mma_m16n8k16(a, b, sums);
+}
+
 #define UNARY(name)                                                \
   inline float name##f(float x) { return __builtin_##name##f(x); } \
   inline float name(float x) { return __builtin_##name##f(x); }    \

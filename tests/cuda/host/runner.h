@@ -23,6 +23,10 @@ unsigned ballot(unsigned mask, bool predicate);
 Bits shuffle(unsigned mask, Bits value, int source_lane);
 void check_atomic(const void* address, int size);
 
+// A lane offers the row that it has loaded, and gets its fragments.
+void ldmatrix_x4(const unsigned (&row)[4], unsigned (&registers)[4]);
+void mma_m16n8k16(const unsigned (&a)[4], const unsigned (&b)[2], float (&c)[4]);
+
 __attribute__((const)) unsigned short half_bits(double value);
 __attribute__((const)) float half_value(unsigned short bits);
 

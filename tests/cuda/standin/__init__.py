@@ -67,6 +67,7 @@ vars(cupy).update(
         Stream=streams.Stream,
         alloc_pinned_memory=streams.alloc_pinned_memory,
         get_elapsed_time=streams.get_elapsed_time,
+        get_current_stream=streams.get_current_stream,
         using_allocator=streams.using_allocator,
         set_allocator=lambda allocator=None: None,  # There is no pool to turn off.
         runtime=SimpleNamespace(

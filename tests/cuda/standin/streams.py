@@ -31,6 +31,12 @@ class Stream:
     def __exit__(self, *exception):
         _current.streams.pop()
 
+    def is_capturing(self):
+        return self._captured is not None
+
+    def synchronize(self):
+        refuse_capture("a wait for a stream")
+
     def begin_capture(self):
         self._captured = []
 
@@ -71,6 +77,10 @@ class MemoryPool:
 _current = _Current()
 
 
+def get_current_stream():
+    return _current.streams[-1]
+
+
 def using_allocator(allocator=None):
     return nullcontext()
 
@@ -89,7 +99,7 @@ def copy_later(target, values):
 
 
 def is_capturing():
-    return _current.streams[-1]._captured is not None
+    return get_current_stream().is_capturing()
 
 
 def refuse_capture(what):
