@@ -22,7 +22,7 @@ WIDE = direct.WIDEST_GROUP + 1
 
 @pytest.fixture(autouse=True)
 def _through_columns(monkeypatch):
-    monkeypatch.setattr(methods, "IMPLICIT_DTYPES", (), raising=False)
+    monkeypatch.setattr(methods, "IMPLICIT_DTYPES", ())
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -18,7 +18,7 @@ DENSE = replace(TINY["tiny-conv"], input=(1, 17, 4, 4), weight=(2, 17, 3, 3))
 @pytest.fixture(autouse=True)
 def _the_dense_method_is_restored(monkeypatch):
     methods = cuda_module("convolution.methods")
-    monkeypatch.setattr(methods, "IMPLICIT_DTYPES", getattr(methods, "IMPLICIT_DTYPES", ()), False)
+    monkeypatch.setattr(methods, "IMPLICIT_DTYPES", methods.IMPLICIT_DTYPES)
 
 
 def results(contender, workload):
