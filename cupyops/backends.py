@@ -47,6 +47,14 @@ def backend_for(array: Array) -> Backend:
 
 
 @functools.cache
+def gpu_sum() -> Callable[[Array, tuple[int, ...], int | None], Array]:
+    """Return the routine that sums CuPy arrays of floats. The CPU's are chosen by size instead."""
+    from cupyops.cuda.runtime.sums import precise_sum
+
+    return precise_sum
+
+
+@functools.cache
 def _cuda() -> Backend:
     from cupyops import cuda  # CuPy is optional, and slow to import.
 

@@ -9,6 +9,7 @@ from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.routines import is_large
 from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
 from cupyops.autograd.variable import Operand, Record, Variable
+from cupyops.backends import gpu_sum
 from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.geometry import Shape
 from cupyops.cpu.arrays import sum_in_double
@@ -28,7 +29,9 @@ class Sum(FunctionNode):
         axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
         if x.dtype.kind != "f" and self.divisor is None:
             return (x.sum(axis=axes, keepdims=True).reshape(self.shape),)
-        y = precise_sum(x, axes).reshape(self.shape)
+        if x.dtype.kind == "f" and not isinstance(x, np.ndarray):
+            return (gpu_sum()(x, axes, self.divisor).reshape(self.shape),)
+        y = _precise_sum(x, axes).reshape(self.shape)
         if self.divisor is not None:
             y = y / self.divisor
         return (y.astype(native_dtype(x), copy=False) if x.dtype.kind in "fc" else y,)
@@ -89,7 +92,7 @@ def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | No
     return y
 
 
-def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
+def _precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
     """Sum in double precision, and keep the axes."""
     if is_large(x):
         return sum_in_double(x, axes)
@@ -97,11 +100,7 @@ def precise_sum(x: Array, axes: tuple[int, ...]) -> Any:
     aligned = not isinstance(x, np.ndarray) or x.flags.aligned
     x = x.astype(native_dtype(x), order="C", copy=not aligned)
     wide = np.complex128 if x.dtype.kind == "c" else np.float64
-    if not isinstance(x, np.ndarray):
-        # CuPy gives each result at most one block, so begin with many results, one for each plane.
-        if x.ndim > 2 and axes[-2:] == (x.ndim - 2, x.ndim - 1):
-            x = x.sum(axis=axes[-2:], dtype=wide, keepdims=True)
-    elif x.dtype == np.float32:
+    if x.dtype == np.float32:
         # Along a contiguous run NumPy adds pairwise, which is as good and faster.
         start = x.ndim
         while start - 1 in axes:

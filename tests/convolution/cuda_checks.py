@@ -28,7 +28,7 @@ def check(call, gpu):
     adjoint = np.vdot(references.conv(probe, w, **call.options), gy)
     actual = np.vdot(gx, probe).astype(gx.dtype)
     assert_close(actual, adjoint, floor=np.linalg.norm(gx.astype(float)), what="input gradient")
-    return entries
+    return [entry for entry in entries if entry != "add_up"]  # which every method may use
 
 
 def channels_last_outcome(call, gpu):

@@ -12,13 +12,13 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
 from cupyops.core.layouts import is_channels_last
-from cupyops.cuda.runtime.boundary import empty, load, store
+from cupyops.cuda.runtime.boundary import empty, load
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
 from cupyops.cuda.runtime.planes import bundles, is_interleaved, stored
-from cupyops.cuda.runtime.sums import sum_over
+from cupyops.cuda.runtime.sums import sum_into
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
     index_for,
@@ -244,4 +244,4 @@ def _sum_tasks(
     parts = empty(gw, (tasks.splits, *gw.shape), working_dtype(gw.dtype))
     grid = blocks_for(tasks.threads, _TILE_BLOCK)
     kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
-    store(sum_over(parts, 0), gw)
+    sum_into(parts, (0,), gw)

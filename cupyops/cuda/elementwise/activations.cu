@@ -6,22 +6,6 @@ using Real = SumType<T>;
 // A thread loads this many elements before it computes any, so that enough loads are in flight.
 constexpr int ELEMENTS = 4;  // as in activations.py
 
-// Where an operand's elements lie, by the result's flat position. The loops go from the innermost.
-struct Strided {
-  Index loops;
-  Divisor sizes[3];
-  Index strides[4];
-
-  __device__ Index offset(Index position) const {
-    Index found = 0;
-#pragma unroll
-    for (int loop = 0; loop < 3; ++loop) {
-      if (loop + 1 < loops) found += sizes[loop].peel(position) * strides[loop];
-    }
-    return found + position * strides[3];
-  }
-};
-
 // The cubic u in GELU's approximation, x * sigmoid(u(x)), at a = |x|.
 struct Cubic {
   static constexpr double LINEAR = 1.5957691216057308, CUBED = 0.07135481627260025;

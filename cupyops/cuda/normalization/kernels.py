@@ -12,7 +12,7 @@ from cupyops.cuda.runtime.boundary import clear, empty, load, stage, store
 from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.plans import planned, queue
-from cupyops.cuda.runtime.sums import sum_over
+from cupyops.cuda.runtime.sums import sum_into
 
 _FILES = (
     *BASICS,
@@ -140,9 +140,9 @@ class _Job:
         count = partials.size // 2
         inputs = (*self.x, *self.g, terms, self.grid, _PER_THREAD, count)
         _PIXEL_GRADS(inputs, (partials,), grid=blocks_for(count), **self.variant)
-        for values, result in zip(sum_over(partials, 1), results, strict=True):
+        for runs_of_one, result in zip(partials, results, strict=True):
             if result is not None:
-                store(values.reshape(result.shape), result)
+                sum_into(runs_of_one.reshape(runs, *result.shape), (0,), result)
 
 
 @planned

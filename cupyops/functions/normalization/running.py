@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cupyops.autograd import reductions
 from cupyops.autograd.shapes import quietly
 from cupyops.core import arguments
 from cupyops.core.arrays import Array, namespace, on_device
@@ -66,7 +67,7 @@ def update(pair: list[Array], statistics: Array, how: Normalization, momentum: f
     """Move towards the samples' average mean and unbiased variance, and round only once."""
     samples, size = statistics.shape[1], how.cell_size
     with on_device(statistics):
-        totals = statistics[:, 0] if samples == 1 else statistics.sum(axis=1)
+        totals = statistics[:, 0] if samples == 1 else reductions.total(statistics, 1, False)
         for array, total, unbiased in zip(pair, totals, (1, size / (size - 1)), strict=True):
             kept = array.astype(total.dtype) * (1 - momentum)
             array[...] = kept + total * (momentum * unbiased / samples)
