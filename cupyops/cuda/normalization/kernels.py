@@ -1,6 +1,5 @@
 """The kernels of normalisation: sum each part, settle each group's terms, and combine."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from cupyops.core.normalization import Normalization, arranged, fill_terms
 from cupyops.cuda.normalization.views import ABSENT, View, read, staged
 from cupyops.cuda.runtime.boundary import clear, empty, load, stage, store
 from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
-from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.plans import planned, queue
 from cupyops.cuda.runtime.sums import sum_into
 
@@ -54,10 +53,11 @@ class Groups(NamedTuple):
 
 
 class Teams(NamedTuple):
-    """Each of `tasks` is shared by ``2**bits`` threads."""
+    """Each of `tasks` is shared by ``2**bits`` threads, which are ``2**spacing`` apart."""
 
     tasks: int
     bits: int
+    spacing: int
 
     @property
     def blocks(self) -> int:
@@ -65,21 +65,22 @@ class Teams(NamedTuple):
         return blocks_for(self.tasks << self.bits)
 
 
-def _teams(tasks: int, terms: int) -> Teams:
-    """Give each thread four or more of a task's terms."""
-    return Teams(tasks, min(max(terms // 4, 1), WARP).bit_length() - 1)
+def _teams(tasks: int, terms: int, side_by_side: int = 1) -> Teams:
+    """Give each thread four or more of a task's terms, and neighbours the tasks `side_by_side`."""
+    spacing = (min(side_by_side, WARP) - 1).bit_length()
+    lanes = min(max(terms // 4, 1), WARP, BLOCK >> spacing)
+    return Teams(tasks, lanes.bit_length() - 1, spacing)
 
 
-@functools.lru_cache(1024)
 def _plan(how: Normalization, interleaved: bool) -> tuple[Grid, Teams]:
     """Cut the images into parts, so that neighbouring threads read neighbouring elements."""
     images, channels, pixels = how.walked(how.sizes)
-    bits = 0 if interleaved else _teams(0, pixels).bits
-    step = _PER_THREAD << bits
+    teams = _teams(0, pixels, channels if interleaved else 1)
+    step = _PER_THREAD << teams.bits
     parts = blocks_for(pixels, step)
     tasks, cells = images * parts * channels, how.cells[0] * channels
     sizes = divisor(channels), divisor(pixels), divisor(parts)
-    return Grid(*sizes, images, step, tasks, cells, how.pooled), Teams(tasks, bits)
+    return Grid(*sizes, images, step, tasks, cells, how.pooled), teams._replace(tasks=tasks)
 
 
 class _Job:

@@ -5,7 +5,7 @@
 extern "C" __global__ void sum_parts(const T* __restrict__ x, Strides of_x, const T* __restrict__ g,
                                      Strides of_g, const Real* __restrict__ weight, Grid grid,
                                      Teams teams, Real* sums) {
-  FOR_EACH_ITEM_IN_WARPS(item, teams.threads()) {
+  FOR_EACH_ITEM(item, teams.threads()) {
     const Index task = teams.task(item), lane = teams.lane(item);
     Index image = task;
     const Index channel = grid.channels.peel(image), part = grid.parts.peel(image);
@@ -15,7 +15,7 @@ extern "C" __global__ void sum_parts(const T* __restrict__ x, Strides of_x, cons
     Real apart = 0, linear = 0, square = 0, other = 0, product = 0;
     for (Index i = lane; i < count; i += teams.lanes())
       apart += widened(xs[i * of_x.pixel]) - origin;
-    const Real shift = origin + sum_lanes(apart, teams.lanes()) / count;
+    const Real shift = origin + teams.sum(apart) / count;
     for (Index i = lane; i < count; i += teams.lanes()) {
       const Real d = widened(xs[i * of_x.pixel]) - shift;
       linear += d, square += d * d;
@@ -24,9 +24,9 @@ extern "C" __global__ void sum_parts(const T* __restrict__ x, Strides of_x, cons
       const Real weighted = weight ? value * weight[first + i] : value;
       other += weighted, product += weighted * d;
     }
-    const bool writes = lane == 0 && item < teams.threads();
+    const bool writes = lane == 0 && teams.writes(item);
     const auto put = [&](Sum k, Real own) {
-      const Real total = k == SHIFT ? own : sum_lanes(own, teams.lanes());
+      const Real total = k == SHIFT ? own : teams.sum(own);
       if (writes) sums[k * grid.sum_pitch + task] = total;
     };
     put(SHIFT, shift), put(LINEAR, linear), put(SQUARE, square);
@@ -78,13 +78,14 @@ __device__ Moments merge_parts(const Real* sums, const Real* weight, const Grid&
           sum_lanes(product, lanes) / groups.size};
 }
 
-// One team to a group. It reads either `sums` or the frozen statistics. Any output may be null.
+// One team of neighbours to a group. It reads either `sums` or the frozen statistics. Any output
+// may be null.
 extern "C" __global__ void settle_groups(const Real* sums, const double* frozen_mean,
                                          const double* frozen_variance, const Real* weight,
                                          const Real* bias, Grid grid, Groups groups, Teams teams,
                                          double* mean, double* variance, double* other_mean,
                                          double* covariance, Real* terms) {
-  FOR_EACH_ITEM_IN_WARPS(item, teams.threads()) {
+  FOR_EACH_ITEM(item, teams.threads()) {
     const Index group = teams.task(item), lane = teams.lane(item);
     Index sample = group;
     const Index first = groups.per_sample.peel(sample) * groups.cells.value;
@@ -96,7 +97,7 @@ extern "C" __global__ void settle_groups(const Real* sums, const double* frozen_
       const Real* own = sums + sample * grid.parts.value * grid.channels.value + first;
       m = merge_parts(own, weight ? weight + first : weight, grid, groups, lane, teams.lanes());
     }
-    if (item >= teams.threads()) continue;
+    if (!teams.writes(item)) continue;
     if (mean && lane == 0) mean[group] = m.centre + m.rest, variance[group] = m.variance;
     if (other_mean && lane == 0) other_mean[group] = m.other, covariance[group] = m.product;
     if (!terms) continue;
@@ -117,10 +118,10 @@ extern "C" __global__ void settle_groups(const Real* sums, const double* frozen_
   }
 }
 
-// One team to a channel. Either output may be null.
+// One team of neighbours to a channel. Either output may be null.
 extern "C" __global__ void channel_grads(const Real* sums, const Real* terms, Grid grid,
                                          Teams teams, Real* gw, Real* gb) {
-  FOR_EACH_ITEM_IN_WARPS(item, teams.threads()) {
+  FOR_EACH_ITEM(item, teams.threads()) {
     const Index channel = teams.task(item), lane = teams.lane(item);
     double product = 0, other = 0;
     for (Index part = lane; part < grid.images * grid.parts.value; part += teams.lanes()) {
@@ -133,7 +134,7 @@ extern "C" __global__ void channel_grads(const Real* sums, const Real* terms, Gr
       other += sum(OTHER);
     }
     product = sum_lanes(product, teams.lanes()), other = sum_lanes(other, teams.lanes());
-    if (lane != 0 || item >= teams.threads()) continue;
+    if (lane != 0 || !teams.writes(item)) continue;
     if (gw) gw[channel] = Real(product);
     if (gb) gb[channel] = Real(other);
   }

@@ -30,13 +30,41 @@ struct Grid {
   }
 };
 
-// A power of two of neighbouring threads, up to a warp, share each task.
+// Each task is shared by a power of two of threads, its lanes. They are 2^spacing apart, with the
+// threads of the next tasks between them.
 struct Teams {
-  Index tasks, bits;
+  Index tasks, bits, spacing;
 
   __device__ int lanes() const { return 1 << bits; }
-  __device__ Index threads() const { return tasks << bits; }
-  __device__ Index lane(Index item) const { return item & (lanes() - 1); }
-  // Threads past the end repeat the last task, so that whole warps can shuffle.
-  __device__ Index task(Index item) const { return min(item >> bits, tasks - 1); }
+  __device__ int abreast() const { return 1 << spacing; }
+  __device__ int span() const { return lanes() * abreast(); }
+  // Whole warps, so that they can shuffle, or whole blocks if a team needs barriers.
+  __device__ Index threads() const {
+    const int unit = span() > WARP ? BLOCK : WARP;
+    return ((tasks << bits) + unit - 1) & -unit;
+  }
+
+  __device__ Index lane(Index item) const { return (item >> spacing) & (lanes() - 1); }
+  __device__ Index number(Index item) const {
+    return (item >> (bits + spacing) << spacing) + (item & (abreast() - 1));
+  }
+  // Threads past the end repeat the last task, and write nothing.
+  __device__ Index task(Index item) const { return min(number(item), tasks - 1); }
+  __device__ bool writes(Index item) const { return number(item) < tasks; }
+
+  // Gives each thread its team's total. All the `threads` must call it.
+  __device__ Real sum(Real own) const {
+    __shared__ Real of_thread[BLOCK];
+    for (int distance = min(span(), WARP) / 2; distance >= abreast(); distance /= 2) {
+      own += __shfl_xor_sync(ALL_LANES, own, distance);
+    }
+    if (span() <= WARP) return own;
+    of_thread[threadIdx.x] = own;
+    __syncthreads();
+    const Real* team = of_thread + (threadIdx.x & -span()) + threadIdx.x % WARP;
+    Real total = 0;
+    for (int warp = 0; warp < span(); warp += WARP) total += team[warp];
+    __syncthreads();
+    return total;
+  }
 };
