@@ -7,7 +7,7 @@ from unittest import mock
 
 from cupyops.core.layouts import memory_order
 from tests.cuda.kernels import launch_module
-from tests.cuda.standin import products, routines
+from tests.cuda.standin import cublas, products, routines
 from tests.cuda.standin.array import ndarray
 
 
@@ -68,6 +68,20 @@ def launched_entries():
 
 
 @contextmanager
+def planned_products():
+    """Give a list that gets the outlines of A, B and C in each call of cuBLAS that is planned."""
+    module, found = cuda_module("runtime.cublas"), []
+    queue = module._queue_product
+
+    def watched(a, b, c, add):
+        found.append((a, b, c))
+        queue(a, b, c, add)
+
+    with replanned(module, _queue_product=watched):
+        yield found
+
+
+@contextmanager
 def cupy_routines():
     """Give a list of the `Routine`s that the stand-in runs in the block: what CuPy would launch."""
     found = []
@@ -102,6 +116,7 @@ def cupy_routines():
         spy(ndarray, "reshape", copied),
         spy(ndarray, "__setitem__", assigned),
         spy(routines, "_compute", computed),
+        spy(cublas, "multiply", lambda _, c, *others: [Routine("matmul", c.size)]),
     ):
         yield found
 

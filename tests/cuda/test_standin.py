@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.cuda import real_cupy
-from tests.cuda.standin import cupy, routines
+from tests.cuda.standin import cublas, cupy, routines
 from tests.cuda.standin.array import UnwrittenError
 from tests.cuda.standin.devices import Traffic, counting_traffic
 from tests.cuda.standin.streams import CaptureError
@@ -290,3 +290,79 @@ def test_a_product_repeats_its_bits_only_in_one_layout(other):
         return cupy.matmul(lay(device, values), device.put(values)).get().tobytes()
 
     assert square(other) == square(other) != square(layouts.contiguous)
+
+
+def real_cublas(constants, types):
+    import cupy
+
+    library = cupy.cuda.cublas
+    values = {name: getattr(library, name) for name in constants}
+    values |= {name: getattr(cupy.cuda.runtime, name) for name in types}
+    return values, [real_parameters(x) for x in (library.gemmEx, library.gemmStridedBatchedEx)]
+
+
+def test_cublas_has_the_real_constants_and_every_parameter():
+    constants = {name: x for name, x in vars(cublas.bindings).items() if isinstance(x, int)}
+    functions = (cublas.gemmEx, cublas.gemmStridedBatchedEx)
+    parameters = [list(inspect.signature(function).parameters) for function in functions]
+    real = real_cupy.call(real_cublas, constants, cublas.DATA_TYPES)
+    assert real == (constants | cublas.DATA_TYPES, parameters)
+
+
+@pytest.fixture
+def gemm():
+    """Give a call that writes 2 A B for two 2×2 matrices B. A change may name another argument."""
+    a, b = (cupy.asarray(np.float32(x)) for x in ([1, 2, 0, 3, 4], [5, 6, 7, 8, 1, 0, 0, 1]))
+    c, scalars = cupy.empty(8, np.float32), np.float32([2, 0])
+    arguments = {"handle": cublas.get_cublas_handle(), "transa": 0, "transb": 0}
+    arguments |= {"m": 2, "n": 2, "k": 2, "batchCount": 2, "computeType": 68, "algo": -1}
+    arguments |= {"A": a.data.ptr, "Atype": 0, "lda": 3, "strideA": 0}
+    arguments |= {"B": b.data.ptr, "Btype": 0, "ldb": 2, "strideB": 4}
+    arguments |= {"C": c.data.ptr, "Ctype": 0, "ldc": 2, "strideC": 4}
+    arguments |= {"alpha": scalars.ctypes.data, "beta": scalars[1:].ctypes.data}
+
+    def call(**changes):
+        changes = {key: arguments.get(value, value) for key, value in changes.items()}
+        cublas.gemmStridedBatchedEx(**arguments | changes)
+        return c.tolist()
+
+    call.memory = a, b, scalars
+    return call
+
+
+def test_cublas_reads_and_writes_by_columns(gemm):
+    assert gemm() == [46, 68, 62, 92, 2, 4, 6, 8]
+    assert gemm(transa=1) == [34, 78, 46, 106, 2, 6, 4, 8]
+    assert gemm(transb=1) == [52, 76, 60, 88, 2, 4, 6, 8]
+    assert gemm(beta="alpha") == [150, 220, 182, 268, 6, 12, 18, 24]
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"handle": cublas.FIRST_HANDLE + 1}, "handle"),
+        ({"ldb": 2**31}, "32-bit"),
+        ({"algo": 99}, "operations"),
+        ({"Atype": 2}, "types"),
+        ({"computeType": 77}, "types"),
+        ({"A": "alpha"}, "on a device"),
+        ({"alpha": "A"}, "on the host"),
+        ({"lda": 1}, "follow one another"),
+        ({"lda": 4}, "within their memory"),
+        ({"strideC": 3}, "overlap"),
+        ({"B": "C"}, "overlap"),
+    ],
+    ids=str,
+)
+def test_cublas_refuses_a_bad_argument(changes, complaint, gemm):
+    with pytest.raises(cublas.CUBLASError, match=complaint):
+        gemm(**changes)
+
+
+def test_cublas_cannot_add_to_unwritten_memory_or_be_captured(gemm):
+    with pytest.raises(UnwrittenError):
+        gemm(beta="alpha")
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match="cuBLAS cannot be captured"):
+            gemm()

@@ -4,13 +4,14 @@ The exceptions are sums. Channels-last arrays have kernels of their own, and cuB
 another order for another layout, so those are held to the error bound.
 """
 
-from unittest import mock
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.cuda.spying import planned_products
 from tests.operators.calls import Call
 from tests.operators.catalogue import CATALOGUE, SELECTING, SPATIAL, takes_integers
 from tests.operators.checks import assert_close
@@ -45,9 +46,8 @@ def is_only_channels_last(array):
 def assert_layouts_do_not_matter(call, device, arrays, variants):
     """Each of `variants` holds, by name, stand-ins for some of the arrays."""
     clean = {key: device.put(array) for key, array in arrays.items()}
-    with mock.patch.object(device.xp, "matmul", wraps=device.xp.matmul) as matmul:
+    with planned_products() if device.name == "cuda" else nullcontext() as through_cublas:
         expected = outcome(call, device, clean)
-    through_cublas = device.name == "cuda" and matmul.called
     selections = len(expected) - len(call.inputs) if call.stem in SELECTING else 0
     for changes in variants:
         reordered = through_cublas or any(map(is_only_channels_last, changes.values()))

@@ -90,6 +90,13 @@ class Outline:
             raise ValueError(f"cannot view {self} in shape {shape}")
         return self._view(operator.methodcaller("reshape", shape), shape, None)
 
+    def split(self, parts: int) -> "Outline":
+        """View the last axis as two, of which the first has `parts` elements."""
+        length, stride = self.shape[-1] // parts, self.strides[-1]
+        shape = (*self.shape[:-1], parts, length)
+        strides = (*self.strides[:-1], length * stride, stride)
+        return self._view(operator.methodcaller("reshape", shape), shape, strides)
+
     def view(self, dtype: Any) -> "Outline":
         """Read the elements as another dtype of their width."""
         if np.dtype(dtype).itemsize != self.itemsize:
@@ -118,6 +125,10 @@ class Outline:
 
     def __repr__(self) -> str:
         return f"Outline(shape={self.shape}, dtype={self.dtype}, strides={self.strides})"
+
+    def base(self) -> "Outline":
+        """Give the argument or temporary array that this one views, or else this one."""
+        return self.source.base() if isinstance(self.source, Outline) else self
 
     def whole(self) -> "Outline":
         """Give the array of which this one only rearranges the elements, or else this one.

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from tests.cuda.host import runner
-from tests.cuda.standin import routines, streams
+from tests.cuda.standin import cublas, routines, streams
 from tests.cuda.standin.array import ndarray, resident
 from tests.cuda.standin.devices import DEVICE_COUNT, Device
 
@@ -66,11 +66,14 @@ vars(cupy).update(
         MemoryPool=streams.MemoryPool,
         Stream=streams.Stream,
         alloc_pinned_memory=streams.alloc_pinned_memory,
+        cublas=cublas.bindings,
+        get_cublas_handle=cublas.get_cublas_handle,
         get_elapsed_time=streams.get_elapsed_time,
         get_current_stream=streams.get_current_stream,
         using_allocator=streams.using_allocator,
         set_allocator=lambda allocator=None: None,  # There is no pool to turn off.
         runtime=SimpleNamespace(
+            **cublas.DATA_TYPES,
             getDevice=lambda: Device().id,
             getDeviceCount=lambda: DEVICE_COUNT,
             getDeviceProperties=_device_properties,

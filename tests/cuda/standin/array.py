@@ -137,6 +137,11 @@ def allocate(shape, dtype, order="C", *, blank):
     return _wrap(host, allocation)
 
 
+def at_address(allocation, address, shape, dtype, strides):
+    host = np.ndarray(shape, dtype, allocation.bytes, address - allocation.address, strides)
+    return _wrap(host, allocation)
+
+
 def store(values, order="C"):
     """Put NumPy's result in new memory on the current device."""
     values = np.asarray(values)

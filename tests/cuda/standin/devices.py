@@ -1,6 +1,7 @@
 """Two pretend GPUs, their memory, and a count of the traffic between them and the host."""
 
 import threading
+import weakref
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ class _Current(threading.local):
 
 _current = _Current()
 _counts = []
+_allocations = weakref.WeakValueDictionary()
 
 
 class Device:
@@ -88,6 +90,7 @@ class Allocation:
         self.written = np.zeros(size, np.uint8) if blank else None
         if blank:
             self.bytes.fill(POISON)
+        _allocations[self.address] = self
 
     def holds(self, view):
         return 0 <= view.ctypes.data - self.address <= self.bytes.size
@@ -96,6 +99,16 @@ class Allocation:
         """Give the flags of a view's bytes, along one more axis, or None if there is no need."""
         if self.written is None or view.size == 0:
             return None
+        return self.over(self.written, view)
+
+    def over(self, flags, view):
+        """Of one flag for each byte of this memory, give those of a view."""
         offset = view.ctypes.data - self.address
         shape, strides = (*view.shape, view.itemsize), (*view.strides, 1)
-        return np.ndarray(shape, np.uint8, self.written, offset, strides)
+        return np.ndarray(shape, np.uint8, flags, offset, strides)
+
+
+def allocation_at(address):
+    """Find the live memory that holds an address, if there is any."""
+    live = filter(None, (reference() for reference in reversed(_allocations.valuerefs())))
+    return next((x for x in live if 0 <= address - x.address < x.bytes.size), None)

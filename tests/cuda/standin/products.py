@@ -21,9 +21,13 @@ def matmul(a, b):
 
 
 def _cublas(a, b):
+    return in_some_order(a, b, [*_traits(a), *_traits(b)])
+
+
+def in_some_order(a, b, traits):
     """Add two partial sums in the result's dtype, in an order that shapes and layouts decide."""
     refuse_capture("cuBLAS")
-    kernel = np.random.default_rng([*_traits(a), *_traits(b)])
+    kernel = np.random.default_rng(traits)
     halves = np.array_split(kernel.permutation(a.shape[-1]), 2)
     first, second = (a.take(terms, -1) @ b.take(terms, -2) for terms in halves)
     return first + second
