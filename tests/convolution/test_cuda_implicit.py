@@ -67,6 +67,11 @@ def test_rows_filters_and_terms_around_a_tile(extra, memory_format, tile, dtype,
     check(builders.with_epilogue(call, "relu").astype(dtype), gpu, memory_format)
 
 
+@pytest.mark.parametrize("filters", [7, 8, 9, 64 + 8])
+def test_few_filters_in_the_last_tile(filters, tile, gpu):
+    check(builders.conv((1, 5, 3), filters, (2,)).astype(np.float32), gpu)
+
+
 WINDOWS = {
     "padded": {"kernel": (3, 3), "padding": (1, 2)},
     "in pairs": {"kernel": (2, 3), "stride": 2, "padding": 1},

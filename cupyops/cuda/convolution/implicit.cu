@@ -50,6 +50,9 @@ __shared__ Panel<ROWS> sources;
 __shared__ Panel<COLUMNS> weights;
 __shared__ Totals totals;
 
+// Shuffles the tables of terms, so that the first terms of the chunks are in different banks.
+__device__ unsigned entry_of(unsigned term) { return term ^ term / 8 % 8 ^ term / 64; }
+
 // Tiles that read the same sources come together, and so meet them in the cache.
 __device__ Tile find_tile(const Product& p, int number) {
   const int first_filter = p.column_tiles.peel(number) * COLUMNS;
@@ -99,8 +102,8 @@ __device__ void describe_terms(const Product& p, const Planes& x_planes, int fir
     const int tap = (z * p.y.kernel + y) * p.x.kernel + tile.x.first_tap + k * p.x.tap_step;
     weight = channel * p.weights.channel + tap * p.weights.tap;
   }
-  term_spots[threadIdx.x] = spot;
-  term_weights[threadIdx.x] = weight;
+  term_spots[entry_of(threadIdx.x)] = spot;
+  term_weights[entry_of(threadIdx.x)] = weight;
 }
 
 // Leaves the tile's sums in `totals`.
@@ -124,19 +127,19 @@ __device__ __forceinline__ void multiply(const Product& p, const Bits* x, const 
     __syncthreads();
     if (next < max(terms, 1)) {
       next_sources.fetch(p.source_reading, x, [&](unsigned row, unsigned term) {
-        const Spot a = row_spots[row], b = term_spots[term];
+        const Spot a = row_spots[row], b = term_spots[entry_of(term)];
         const bool inside = (unsigned(a.z + b.z) < p.z.sources) &
                             (unsigned(a.y + b.y) < p.y.sources) &
                             (unsigned(a.x + b.x) < p.x.sources);
         return inside ? int(a.offset + b.offset) : -1;
       });
       next_weights.fetch(p.weight_reading, w, [&](int filter, unsigned term) {
-        const int at = term_weights[term];
+        const int at = term_weights[entry_of(term)];
         return (filter < filters) & (at >= 0) ? filter * p.weights.filter + at : -1;
       });
     }
     if (first >= 0) {
-      sums.add(sources, weights, terms - first);
+      sums.add(sources, weights, terms - first, filters);
       if (next % LONGEST_RUN == 0 || next >= terms) {
         sums.join(totals, first < LONGEST_RUN);
         sums = {};

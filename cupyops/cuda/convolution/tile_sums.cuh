@@ -33,8 +33,8 @@ struct Sums {
   __device__ static unsigned column(int j) { return left() + lane() % 4 * 2 + j % 2 + j / 2 * 8; }
   __device__ float& at(int i, int j) { return blocks[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
-  // Multiplies this warp's slice of a step, of which only the first `terms` may not be zero.
-  __device__ __forceinline__ void add(Panel<ROWS>& a, Panel<COLUMNS>& b, int terms) {
+  // Multiplies this warp's slice of a step, in which only so many terms and columns count.
+  __device__ __forceinline__ void add(Panel<ROWS>& a, Panel<COLUMNS>& b, int terms, int columns) {
     const int first = slice() * WARP_CHUNKS;
     if constexpr (TENSOR_CORES) {
       if (first * PER_CHUNK >= terms) return;
@@ -43,7 +43,8 @@ struct Sums {
     } else {
 #pragma unroll 1
       for (int chunk = first; chunk < first + WARP_CHUNKS && chunk * PER_CHUNK < terms; ++chunk) {
-        add_in_turn(a, b, chunk);
+        // The gradient of an image has few columns, and would be nearly all padding.
+        columns <= 8 ? add_in_turn<2>(a, b, chunk) : add_in_turn<2 * ACROSS>(a, b, chunk);
       }
     }
   }
@@ -68,16 +69,17 @@ struct Sums {
     }
   }
 
+  template <int WIDTH>
   __device__ __forceinline__ void add_in_turn(Panel<ROWS>& a, Panel<COLUMNS>& b, int chunk) {
-    float right[2 * ACROSS][PER_CHUNK];
+    float right[WIDTH][PER_CHUNK];
 #pragma unroll
-    for (int j = 0; j < 2 * ACROSS; ++j) widen(b.at(column(j), chunk), right[j]);
+    for (int j = 0; j < WIDTH; ++j) widen(b.at(column(j), chunk), right[j]);
 #pragma unroll
     for (int i = 0; i < 2 * DOWN; ++i) {
       float own[PER_CHUNK];
       widen(a.at(row(i), chunk), own);
 #pragma unroll
-      for (int j = 0; j < 2 * ACROSS; ++j) {
+      for (int j = 0; j < WIDTH; ++j) {
         float sum = at(i, j);
 #pragma unroll
         for (int k = 0; k < PER_CHUNK; ++k) sum += own[k] * right[j][k];
