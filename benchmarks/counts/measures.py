@@ -79,6 +79,11 @@ class Measures(NamedTuple):
     products: int
     temporary_bytes: int
 
+    @property
+    def launches(self) -> int:
+        """Of all three kinds."""
+        return len(self.kernels) + self.routines + self.products
+
 
 def measure(row: Row, *, locate: bool = False) -> Measures:
     """Run a row on two sets of data, to see which addresses depend on them."""

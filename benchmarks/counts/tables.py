@@ -1,11 +1,13 @@
 """The counts, as tables."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 
 from benchmarks.counts.gate import HOT_SHARE, Summary, cost_of
 from benchmarks.counts.measures import Kernel, Measures
-from benchmarks.counts.rows import Row
-from benchmarks.report import MISSING, Table, figure
+from benchmarks.counts.python_time import TARGET, YARDSTICK, Timing
+from benchmarks.counts.rows import MODES, Row
+from benchmarks.report import MISSING, Table, factor, figure
 
 KERNEL_HEADER = [
     "Registers",
@@ -20,14 +22,32 @@ KERNEL_HEADER = [
 ]
 
 
-def rows_table(results: Sequence[Measures]) -> Table:
-    """List each call's launches and memory."""
+def rows_table(results: Sequence[Measures], timings: Mapping[Row, Timing]) -> Table:
+    """List each call's launches, memory and time in Python."""
     header = ["Row", "Format", "Mode", "Our kernels", "CuPy's", "cuBLAS", "Temporary (MB)"]
     lines = [
-        [*_names(row), *map(str, (len(kernels), routines, products)), _megabytes(temporary)]
+        [
+            *_names(row),
+            *map(str, (len(kernels), routines, products)),
+            _megabytes(temporary),
+            _microseconds(timings[row].seconds),
+        ]
         for row, kernels, routines, products, temporary in results
     ]
-    return Table("gpu-calls", "Each call", header, lines, labels=3)
+    return Table("gpu-calls", "Each call", [*header, "Python (µs)"], lines, labels=3)
+
+
+def python_table(timings: Mapping[Row, Timing]) -> Table:
+    """Hold each call's time in Python against the yardstick's."""
+    header = ["Row", "Format", "Mode", "Python (µs)", f"{YARDSTICK} on the CPU (µs)", "Ratio"]
+    lines = [
+        [*_names(row), *map(_microseconds, timing), factor(timing.ratio)]
+        for row, timing in timings.items()
+    ]
+    mean = factor(statistics.geometric_mean(timing.ratio for timing in timings.values()))
+    lines.append(["Geometric mean", *[""] * 4, mean])
+    title = f"Time in Python, with a CuPy that does no work (the mean's target is {TARGET}×)"
+    return Table("gpu-python", title, header, lines, labels=3)
 
 
 def kernels_table(summaries: Sequence[Summary]) -> Table:
@@ -77,19 +97,63 @@ def gate_table(summaries: Sequence[Summary]) -> Table:
     return Table("gpu-gate", title, header, sorted(lines), labels=5)
 
 
+def families_table(results: Sequence[Measures], summaries: Sequence[Summary]) -> Table:
+    """Sum up each family in each format. Its kernels' figures are those of the worst hot one."""
+    header = ["Family", "Format", "Launches, forward", "Train", "Temporary (MB)", "Registers"]
+    header += ["Occupancy", "Sector use", "Bank conflicts", "Sectors by data", "Atomics (k)"]
+    families: dict[tuple[str, str], list[Measures]] = {}
+    for result in results:
+        families.setdefault((result.row.workload.family, result.row.format), []).append(result)
+    lines = []
+    for key, calls in families.items():
+        hot = [s.kernels for s in summaries if s.is_hot and (s.family, s.format) == key]
+        uses = [cost_of(kernels).use for kernels in hot]
+        conflicts = [cost_of(kernels, shared=True).conflicts for kernels in hot]
+        figures = [
+            *(_span([call.launches for call in calls if call.row.mode == mode]) for mode in MODES),
+            _megabytes(max(call.temporary_bytes for call in calls)),
+            *_resources([kernel for kernels in hot for kernel in kernels]),
+            _percent(min(filter(None, uses), default=None)),
+            _fold(max(filter(None, conflicts), default=None)),
+            _share_by_data([kernel for call in calls for kernel in call.kernels]),
+            _thousands(max(sum(kernel.atomics for kernel in call.kernels) for call in calls)),
+        ]
+        lines.append([*key, *figures])
+    title = "Counts for each family's worst row or hot kernel, from `make bench-gpu-counts`"
+    return Table("gpu-counts", title, header, lines, labels=2)
+
+
 def _figures(kernels: Sequence[Kernel]) -> list[str]:
-    sectors, by_data = sum(kernel.sectors for kernel in kernels), cost_of(kernels, by_data=True)
     return [
-        str(max(kernel.registers for kernel in kernels)),
-        _percent(min(kernel.occupancy for kernel in kernels)),
-        _thousands(sectors),
+        *_resources(kernels),
+        _thousands(sum(kernel.sectors for kernel in kernels)),
         _percent(cost_of(kernels).use),
         _fold(cost_of(kernels, shared=True).conflicts),
-        _percent(by_data.spent / sectors if by_data.spent else None),
-        _percent(by_data.use),
+        _share_by_data(kernels),
+        _percent(cost_of(kernels, by_data=True).use),
         _fold(cost_of(kernels, shared=True, by_data=True).conflicts),
         _thousands(sum(kernel.atomics for kernel in kernels)),
     ]
+
+
+def _resources(kernels: Sequence[Kernel]) -> list[str]:
+    return [
+        str(max((kernel.registers for kernel in kernels), default=MISSING)),
+        _percent(min((kernel.occupancy for kernel in kernels), default=None)),
+    ]
+
+
+def _share_by_data(kernels: Sequence[Kernel]) -> str:
+    sectors = cost_of(kernels, by_data=True).spent
+    return _percent(sectors / sum(kernel.sectors for kernel in kernels) if sectors else None)
+
+
+def _span(counts: Sequence[int]) -> str:
+    return "–".join(map(str, sorted({min(counts), max(counts)}))) if counts else MISSING
+
+
+def _microseconds(seconds: float) -> str:
+    return figure(seconds, 1e6)
 
 
 def _names(row: Row) -> list[str]:
@@ -109,4 +173,4 @@ def _thousands(count: float) -> str:
 
 
 def _megabytes(size: float) -> str:
-    return figure(size, 1e-6) if size else "0"
+    return f"{size / 1e6:.1f}"

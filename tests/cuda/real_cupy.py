@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.util import Finalize
 
 from tests.cuda.runtime import missing
 
@@ -16,7 +17,11 @@ def call(function, *arguments):
 
 @functools.cache
 def _pool():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    # A worker of another pool joins its children before it would stop this one, and so would hang.
+    # The priority puts this ahead of the closing of the pool's queues.
+    Finalize(None, pool.shutdown, exitpriority=100)
+    return pool
 
 
 @functools.cache
