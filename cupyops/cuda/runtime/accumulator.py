@@ -8,7 +8,7 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
-from cupyops.cuda.runtime.boundary import empty, load, stage, store, zeros
+from cupyops.cuda.runtime.boundary import empty, stage, store, zeros
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, variants
 
 _READ_CELLS = Kernel(
@@ -23,7 +23,7 @@ class Accumulator:
 
     Scatter the same terms once for each of `passes`, with a kernel whose last input is that value
     and whose outputs are `arrays`: the three fields of ``Accumulator`` in accumulator.cuh.
-    `terms` bounds how many of them one element gets. `total` is float64 if `like` is, else float32.
+    `terms` bounds how many of them one element gets.
     """
 
     def __init__(self, like: Array, shape: Shape, terms: int) -> None:
@@ -40,10 +40,10 @@ class Accumulator:
             self.arrays = (zeros(like, shape, np.float64), None)
 
     def total(self) -> Array:
-        """Give the sums, after the last pass."""
+        """Give the sums, after the last pass, in the working dtype of `like` or in float64."""
         sums, cells = self.arrays
         if cells is None:
-            return load(sums, self._dtype)
+            return sums
         sums = empty(cells, self._shape, self._dtype)
         self.store(sums)
         return sums

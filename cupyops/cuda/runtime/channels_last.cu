@@ -1,6 +1,6 @@
 // Moves the channel axis from one end of an image to the other.
 
-using Real = SumType<From>;
+using Real = SumType<To>;
 
 constexpr int TILE = WARP;
 constexpr int TILE_STEP = 4;  // blocks are (TILE, TILE_STEP), as in channels_last.py
@@ -19,7 +19,7 @@ __device__ void transpose_tile(const From* x, Index x_stride, const To* bias, in
   }
 #pragma unroll
   for (int step = 0; step < TILE; step += TILE_STEP) {
-    tile[step + threadIdx.y][lane] = widened(loaded[step / TILE_STEP]);
+    tile[step + threadIdx.y][lane] = Real(loaded[step / TILE_STEP]);
   }
   __syncthreads();
   y += threadIdx.y * y_stride + lane;

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOATS
 from cupyops.core.layouts import is_channels_last
 from cupyops.cuda.runtime.boundary import copied, empty, load
 from cupyops.cuda.runtime.indexing import WARP
@@ -22,7 +23,7 @@ _TRANSPOSE = Kernel(
     "transpose",
     (*BASICS, "runtime/channels_last.cu"),
     variants(From=[np.float16, np.float32], To=[np.float16, np.float32], Index=[np.int64])
-    + variants(From=[np.float64], To=[np.float64], Index=[np.int64]),
+    + variants(From=[np.float64], To=FLOATS, Index=[np.int64]),
 )
 
 
