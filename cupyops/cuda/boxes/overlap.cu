@@ -4,18 +4,47 @@
 // boxes with the survivors of earlier slabs and with each other; then one block walks the slab in
 // order. A tile is WARP boxes, and a set of them is one word.
 
-struct Box {
-  T start[RANK], end[RANK], volume = 1;
+// One row of boxes, which is read in the widest pieces that its length allows.
+struct alignas(RANK == 2 ? 16 : 2 * sizeof(T)) Corners {
+  T start[RANK], end[RANK];
+};
+
+struct Box : Corners {
+  T volume = 1;
 
   __device__ Box(const T* boxes, Index row) {
+    const Corners corners = reinterpret_cast<const Corners*>(boxes)[row];
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
-      start[axis] = boxes[2 * RANK * row + axis];
-      end[axis] = boxes[2 * RANK * row + RANK + axis];
+      start[axis] = corners.start[axis];
+      end[axis] = corners.end[axis];
       volume = times(volume, end[axis] - start[axis]);
     }
   }
 };
+
+// Shares boxes among the threads along the grid's x axis. The whole block must call it.
+template <class Visit>
+__device__ void for_each_box(const T* boxes, Index count, Visit visit) {
+  for (Index first = Index(blockIdx.x) * blockDim.x; first < count;
+       first += Index(gridDim.x) * blockDim.x) {
+    const Index row = first + threadIdx.x;
+    if constexpr (RANK == 2) {
+      if (row < count) visit(row, Box(boxes, row));
+    } else {
+      // No one load holds a cuboid, so threads that each read their own would waste sectors.
+      __shared__ __align__(alignof(Corners)) T shared[BLOCK * 2 * RANK];
+      const int values = 2 * RANK * min(count - first, Index(blockDim.x));
+      __syncthreads();
+      for (int i = threadIdx.y * blockDim.x + threadIdx.x; i < values;
+           i += blockDim.x * blockDim.y) {
+        shared[i] = boxes[2 * RANK * first + i];
+      }
+      __syncthreads();
+      if (row < count) visit(row, Box(shared, threadIdx.x));
+    }
+  }
+}
 
 __device__ T intersection(const Box& a, const Box& b) {
   T volume = 1;
@@ -39,13 +68,12 @@ __device__ bool overlap(const Box& a, const Box& b, double threshold) {
 
 extern "C" __global__ void box_iou(const T* __restrict__ boxes1, const T* __restrict__ boxes2,
                                    Index rows, Index columns, T* __restrict__ result) {
-  FOR_EACH_ITEM(column, columns) {
-    const Box box(boxes2, column);
+  for_each_box(boxes2, columns, [&](Index column, const Box& box) {
     for (Index row = blockIdx.y * blockDim.y + threadIdx.y; row < rows;
          row += gridDim.y * blockDim.y) {
       result[row * columns + column] = iou(Box(boxes1, row), box);
     }
-  }
+  });
 }
 
 // Raises `found` to `mark` if any value is NaN, or of a magnitude above the limit.
@@ -67,9 +95,8 @@ extern "C" __global__ void nms_compare(const T* __restrict__ boxes,
                                        const unsigned* __restrict__ kept, double threshold,
                                        Slab slab, unsigned* suppressed, unsigned* rivals) {
   const Index first_tile = slab.first / WARP;
-  FOR_EACH_ITEM(place, slab.size) {
+  for_each_box(boxes + 2 * RANK * slab.first, slab.size, [&](Index place, const Box& box) {
     const Index row = slab.first + place, own_tile = row / WARP;
-    const Box box(boxes, row);
     const auto is_own_class = [&](Index other) {
       return !classes || classes[other] == classes[row];
     };
@@ -95,7 +122,7 @@ extern "C" __global__ void nms_compare(const T* __restrict__ boxes,
         break;
       }
     }
-  }
+  });
 }
 
 // A tile's survivors. Each round makes at least one more box final, and a few usually do for all.

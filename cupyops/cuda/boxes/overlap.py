@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupyops.core.arrays import Array
-from cupyops.cuda.runtime.boundary import empty, fills, load, load_boxes, zeros
+from cupyops.core.dtypes import geometry_dtype
+from cupyops.cuda.runtime.boundary import copied, empty, fills, load, load_boxes, zeros
 from cupyops.cuda.runtime.findings import start_search
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
-from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, is_aligned, variants
 from cupyops.cuda.runtime.plans import planned
 
 # The boxes settled by one pair of launches, a multiple of WARP. Their pairs take 2 MB.
@@ -52,7 +53,7 @@ def _mark_beyond(values: Array, limit: float, mark: int, found: Array) -> None:
 @fills(1)
 def box_iou(boxes1: Array, boxes2: Array, options: None, iou: Array) -> None:
     """Compare every pair of boxes."""
-    boxes1, boxes2 = load(boxes1, iou.dtype), load(boxes2, iou.dtype)
+    boxes1, boxes2 = _load_corners(boxes1, iou.dtype), _load_corners(boxes2, iou.dtype)
     rows, columns = iou.shape
     # Blocks grow tall where there are few columns, as for many anchors against a few targets.
     width = min(columns, BLOCK)
@@ -65,7 +66,7 @@ def box_iou(boxes1: Array, boxes2: Array, options: None, iou: Array) -> None:
 @fills(1)
 def nms(boxes: Array, classes: Array | None, threshold: float, keep: Array) -> None:
     """Settle the boxes a slab at a time."""
-    boxes, classes = load_boxes(boxes), load(classes, np.int64)
+    boxes, classes = _load_corners(boxes, geometry_dtype(boxes.dtype)), load(classes, np.int64)
     count, variant = boxes.shape[0], _variant(boxes)
     kept = empty(boxes, (blocks_for(count, WARP),), np.uint32)
     suppressed = zeros(boxes, (count,), np.uint32)
@@ -82,6 +83,12 @@ def nms(boxes: Array, classes: Array | None, threshold: float, keep: Array) -> N
         )
         block = min(tiles * WARP, SETTLING_BLOCK)
         _SETTLE((suppressed, rivals, slab), (kept, keep), grid=1, block=block, **variant)
+
+
+def _load_corners(boxes: Array, dtype: Any) -> Array:
+    """Load boxes so that each row is aligned as ``Corners`` is in overlap.cu."""
+    alignment = 16 if boxes.shape[1] == 4 else 2 * dtype.itemsize
+    return (load if is_aligned(alignment, boxes) else copied)(boxes, dtype)
 
 
 def _variant(boxes: Array) -> dict[str, Any]:
