@@ -132,7 +132,9 @@ def install() -> Any:
 
 
 __version__ = "14.2.0"
-cuda = SimpleNamespace(Device=Device, runtime=SimpleNamespace(getDevice=_nothing))
+cuda = SimpleNamespace(
+    Device=Device, get_current_stream=_nothing, runtime=SimpleNamespace(getDevice=_nothing)
+)
 zeros, moveaxis, _indexed = empty, _viewer(np.moveaxis), _viewer(np.ndarray.__getitem__)
 matmul = sum = _nothing  # Plans give these their results.
 ndarray.argsort = ndarray.searchsorted = _positions

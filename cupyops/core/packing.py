@@ -1,4 +1,4 @@
-"""Where a back end keeps its packed forms of constant weights.
+"""Where a back end keeps its packed forms of constant arrays.
 
 Kernels take plain arrays, so a constant is known by its array's identity. It thus stays known in
 a backward pass, which holds only the array.
@@ -45,6 +45,12 @@ def declare_constant(array: Array, owner: object) -> None:
     _CONSTANTS[id(array)] = Forms()
     # The finalizer holds the array, so that no other can take its identity meanwhile.
     weakref.finalize(owner, lambda: _CONSTANTS.pop(id(array)))
+
+
+def declare_private(array: Array) -> None:
+    """Promise that nobody can change an array, so that its forms are kept while it lives."""
+    _CONSTANTS[id(array)] = Forms()
+    weakref.finalize(array, _CONSTANTS.pop, id(array))
 
 
 def forms_of(array: Array) -> Forms | None:

@@ -84,18 +84,45 @@ def test_channels_around_a_thread_and_a_team(gpu, channels):
     check_both(gpu, (2, channels, 4, 5), 5, (2, 2))
 
 
-@pytest.mark.parametrize(("channels", "block"), [(1, 128), (32, 16)])
+@pytest.mark.parametrize(("channels", "block"), [(1, 128), (32, 32)])
 @pytest.mark.parametrize("extra", [-1, 0, 1])
 def test_bins_around_a_block(gpu, channels, block, extra):
     check_both(gpu, (2, channels, 4, 5), block + extra, (1, 1))
 
 
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("bins", [2, 3, 16, 17, 31, 32, 33, 62, 63, 64, 65, 96, 97])
+def test_bins_of_a_box_around_a_tile(gpu, bins, memory_format):
+    boxes_per_tile = max(32 // bins, 1)
+    with cupyops.using_config("memory_format", memory_format):
+        check_both(gpu, (1, 68, 2, 5), boxes_per_tile + 1, (1, bins))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_the_largest_tile_in_each_width(gpu, dtype):
+    check_both(gpu, (1, 64, 4, 5), 2, (7, 9), dtype)
+
+
+@pytest.mark.parametrize("shifted", [0, 1])
+def test_a_result_that_is_not_aligned_for_vectors(gpu, roi, shifted):
+    x, grid = normal(1, 32, 2, 2).astype("f"), box_grid(1, (2, 2), (1, 1), (1.0, 1.0))
+    boxes = random_boxes(3, x.shape)
+    results = [
+        gpu.xp.empty(97, dtype)[int(i == shifted) :][:96].reshape(3, 32, 1, 1)
+        for i, dtype in enumerate(["float32", "int32"])
+    ]
+    roi.roi_pool_argmax(gpu.put(x), gpu.put(boxes), grid, *results)
+    for result, expected in zip(results, references.roi_pool(x, boxes, (1, 1)), strict=True):
+        assert_array_equal(gpu.get(result), expected)
+
+
 @pytest.mark.parametrize(("count", "copies"), [(3, 0), (4, 1)])
-def test_the_map_is_copied_only_for_enough_bins(gpu, roi, monkeypatch, count, copies):
+@pytest.mark.parametrize("sizes", [(8, 8), (4, 8, 8)])
+def test_the_map_is_copied_only_for_enough_bins(gpu, roi, monkeypatch, sizes, count, copies):
     calls, copy = [], roi.to_channels_last
     monkeypatch.setattr(roi, "to_channels_last", lambda *x: calls.append(x) or copy(*x))
-    shape = (1, 32, 8, 8)
-    check_averages(gpu, normal(*shape), random_boxes(count, shape), (2, 2))
+    shape, output = (1, 32, *sizes), (1, 2, 2)[-len(sizes) :]
+    check_averages(gpu, normal(*shape), random_boxes(count, shape), output)
     assert len(calls) == copies
 
 
@@ -119,7 +146,7 @@ def test_a_grid_smaller_than_the_work(gpu, launch, monkeypatch, channels):
 @pytest.mark.parametrize("boxes_per_table", [0.5, 2, 4, 5, 6])
 @pytest.mark.parametrize("name", ["roi_align", "ps_roi_align", "ps_roi_pool"])
 def test_boxes_around_a_table(gpu, monkeypatch, name, boxes_per_table, deterministic):
-    box_bytes = (1 + 2 + 2) * 5 * 8
+    box_bytes = (1 + 5) * (1 + 2 + 2) * 8
     monkeypatch.setattr("cupyops.cuda.boxes.bins.MAX_TABLE_BYTES", int(boxes_per_table * box_bytes))
     shape = (2, 32, 4, 5)
     with cupyops.using_config("deterministic", deterministic):
@@ -197,6 +224,19 @@ def test_iou_around_a_block_is_exact(gpu, rows, columns, rank, dtype):
     boxes = [random_corners(count, (9,) * rank, dtype) for count in (rows, columns)]
     iou = autograd.call(BoxIou(None), *map(gpu.put, boxes))
     assert_array_equal(gpu.get(iou), references.box_iou(*boxes))
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_corners_that_are_not_aligned_in_a_grid_smaller_than_the_work(
+    gpu, launch, monkeypatch, rank
+):
+    monkeypatch.setattr(launch, "MAX_GRID", (1, 1, 1))
+    boxes = random_corners(300, (9,) * rank)
+    shifted = gpu.put(np.insert(boxes, 0, 0))[1:].reshape(boxes.shape)
+    iou = autograd.call(BoxIou(None), shifted[:3], shifted)
+    assert_array_equal(gpu.get(iou), references.box_iou(boxes[:3], boxes))
+    kept = np.flatnonzero(gpu.get(autograd.call(Suppress(0.3), shifted, None)))
+    assert_array_equal(kept, references.nms(boxes, -np.arange(300), 0.3))
 
 
 def check_suppression(gpu, boxes, classes=None, threshold=0.3):

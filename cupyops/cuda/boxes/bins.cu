@@ -102,16 +102,13 @@ struct Samples {
   }
 };
 
-// One slot's column in the tables of taps: the pixels that it reads, and each one's weight.
+// One slot's column in the table of taps.
 struct TapWriter {
-  Index* pixels;
-  Real* weights;
+  Tap<Index>* taps;
   Index stride, count = 0;
 
   __device__ void add(Index pixel, double weight) {
-    if (weight == 0) return;
-    pixels[count * stride] = pixel;
-    weights[count++ * stride] = weight;
+    if (weight != 0) taps[count++ * stride] = {pixel, decltype(taps->weight)(weight)};
   }
 };
 
@@ -156,13 +153,11 @@ extern "C" __global__ void bin_spans(const Box* boxes, Bins bins, Index slots, I
   }
 }
 
-// For averages: `pixels` and `weights` are (taps, slots), of which each slot fills `counts`.
-extern "C" __global__ void bin_taps(const Box* boxes, Bins bins, Index slots, Index* images,
-                                    Index* counts, Index* pixels, Real* weights) {
+// For averages: the table of taps.cuh, whose fields are as wide as `Index`.
+extern "C" __global__ void bin_taps(const Box* boxes, Bins bins, Index slots, Index* table) {
   FOR_EACH_ITEM(number, slots) {
     const Slot slot(boxes, bins, number);
-    if (slot.is_first) images[slot.row] = slot.image();
-    TapWriter taps{pixels + number, weights + number, slots};
+    TapWriter taps{reinterpret_cast<Tap<Index>*>(table) + slots + number, slots};
     if (bins.sampling_ratio != WHOLE_PIXELS && slot.is_live && slot.axis >= 3 - bins.rank) {
       add_samples(Samples(slot, bins), along(bins.input, slot.axis), taps);
     } else {
@@ -170,7 +165,8 @@ extern "C" __global__ void bin_taps(const Box* boxes, Bins bins, Index slots, In
       const double share = 1.0 / (span.end - span.begin);
       for (Index pixel = span.begin; pixel < span.end; ++pixel) taps.add(pixel, share);
     }
-    counts[number] = taps.count;
+    table[number] = taps.count;
+    if (slot.is_first) table[slots + slot.row] = slot.image();
   }
 }
 

@@ -35,6 +35,8 @@ Scale: TypeAlias = Real | Sequence[Real] | Plain
 
 _OPERANDS = roles(input=DATA, boxes=BOXES._replace(listed=True))
 _IMAGES = roles(input=DATA)
+_SAMPLING = ("roi_align", "ps_roi_align")
+_POSITION_SENSITIVE = ("ps_roi_pool", "ps_roi_align")
 
 
 @operator(_OPERANDS)
@@ -111,8 +113,7 @@ def roi_align(
     >>> cupyops.roi_align(x, [np.array([[0, 0, 4, 2]])], (1, 2), aligned=True)
     array([[[[2.5, 4.5]]]])
     """
-    ratio = _sampling_ratio("roi_align", sampling_ratio)
-    options = output_size, spatial_scale, ratio, flag("roi_align", "aligned", aligned)
+    options = output_size, spatial_scale, sampling_ratio, aligned
     return _pool_boxes("roi_align", RoiAverage, input, boxes, *options)
 
 
@@ -145,8 +146,7 @@ def ps_roi_pool(
     >>> cupyops.ps_roi_pool(x, np.array([[0, 0, 0, 4, 4]]), 1)
     array([[[[7.5]]]])
     """
-    options = output_size, spatial_scale, None, False, True
-    return _pool_boxes("ps_roi_pool", RoiAverage, input, boxes, *options)
+    return _pool_boxes("ps_roi_pool", RoiAverage, input, boxes, output_size, spatial_scale)
 
 
 @operator(_OPERANDS)
@@ -176,8 +176,7 @@ def ps_roi_align(
     >>> cupyops.ps_roi_align(x, np.array([[0, 0, 0, 4, 4]]), (1, 2))
     array([[[[1., 2.]]]])
     """
-    ratio = _sampling_ratio("ps_roi_align", sampling_ratio)
-    options = output_size, spatial_scale, ratio, True, True
+    options = output_size, spatial_scale, sampling_ratio, True
     return _pool_boxes("ps_roi_align", RoiAverage, input, boxes, *options)
 
 
@@ -190,7 +189,7 @@ def _pool_boxes(
         given, (x, boxes) = [boxes], checked_arrays(function, _OPERANDS, input, boxes)
     node = primitive(_grid(function, x.shape, *options))
     # The caller may go on to change its boxes, so the graph does not share them.
-    rows = box_rows(function, x, boxes, node.options, copy=is_recorded(input))
+    rows = box_rows(function, x, boxes, node.options, private=is_recorded(input))
     check_result_size(function, node.bins_shape(x, rows))
     input = beside_constants(input, *given)
     y: V
@@ -209,10 +208,12 @@ def _grid(
     shape: Shape,
     output_size: object,
     spatial_scale: object,
-    sampling_ratio: int | None = None,
-    aligned: bool = False,
-    position_sensitive: bool = False,
+    sampling_ratio: object = None,
+    aligned: object = False,
 ) -> BoxGrid:
+    ratio = _sampling_ratio(function, sampling_ratio) if function in _SAMPLING else None
+    is_aligned = flag(function, "aligned", aligned)
+    position_sensitive = function in _POSITION_SENSITIVE
     rank, ranks = len(shape) - 2, (2,) if position_sensitive else (2, 3)
     if rank not in ranks:
         expected = " or ".join(f"(N, C, {AXES[rank]})" for rank in ranks)
@@ -231,7 +232,7 @@ def _grid(
             f"{function}: expected spatial_scale to be positive and finite, got {spatial_scale!r}"
         )
     return geometry.box_grid(shape[0], input, output, scale)._replace(
-        sampling_ratio=sampling_ratio, aligned=aligned, position_sensitive=position_sensitive
+        sampling_ratio=ratio, aligned=is_aligned, position_sensitive=position_sensitive
     )
 
 

@@ -9,20 +9,23 @@ from cupyops.autograd import unwrap
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import check_dtype, geometry_dtype
 from cupyops.core.geometry import BoxGrid
+from cupyops.core.packing import declare_private
 from cupyops.core.roles import BOXES
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, copy: bool) -> Array:
+def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, private: bool) -> Array:
     """Return float32 or float64 rows ``(image, *corners)`` for `x`, from an array or a list."""
     batch = x.shape[0]
     if isinstance(boxes, (list, tuple)):
         rows = _joined(x, _per_image(function, x, boxes, grid.rank), grid.rank)
     else:
         _check_columns(function, "boxes", boxes, grid.rank, indexed=True)
-        rows = converted(boxes, geometry_dtype(boxes.dtype), copy)
+        rows = converted(boxes, geometry_dtype(boxes.dtype), private)
+    if private and not isinstance(rows, np.ndarray):
+        declare_private(rows)  # A GPU keeps its tables with them, for the backward pass.
     if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
