@@ -2,6 +2,7 @@
 
 from tests.convolution.builders import conv, conv_transpose, with_epilogue
 from tests.cuda.spying import cuda_module
+from tests.operators.formats import ChannelsLast
 
 
 def tiled():
@@ -20,6 +21,7 @@ def dense():
 def other_kernels():
     yield conv((2, 2, 5, 6), 2, (2, 2), groups=2)
     yield with_epilogue(conv((2, 17, 64), 3, (1,)), "relu6")
+    yield ChannelsLast.like(conv((2, 17, 3), 5, (2,)))
 
 
 def many_planes(batch, channels):

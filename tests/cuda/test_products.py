@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
+from tests.cuda.spying import cupy_routines, planned_products
 from tests.operators.calls import Call
 from tests.operators.checks import gradients
 
@@ -34,6 +35,19 @@ def test_terms_that_cancel(left, right, gpu):
     a, b = repeated(SAME, left, -1), repeated(OPPOSED, right, max(len(right) - 2, 0))
     product = cupyops.Variable(gpu.put(a)) @ gpu.put(b)
     assert_array_equal(gpu.get(product), np.zeros_like(a @ (0 * b)), strict=True)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_factors_and_their_transposes_are_not_copied(batch, simulated_gpu):
+    a, b = (
+        cupyops.Variable(simulated_gpu.put(np.ones((*batch, *sides), np.float16)))
+        for sides in ((2, 5), (5, 4))
+    )
+    gy = simulated_gpu.put(np.ones((*batch, 2, 4), np.float16))
+    with cupy_routines() as routines, planned_products() as planned:
+        cupyops.grad([a @ b], [a, b], [gy])
+    assert [routine.name for routine in routines] == ["matmul", "conversion"] * 3
+    assert [[x.dtype for x in product] for product in planned] == [["f2", "f2", "f4"]] * 3
 
 
 @pytest.mark.parametrize("rows", [1, 3])

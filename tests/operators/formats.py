@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 import cupyops
+from cupyops.core.arrays import namespace
 from tests.operators.calls import Call
 
 FORMATS = ("contiguous", "channels_last")
@@ -32,7 +31,7 @@ class Formatted(Call):
 
 
 class ChannelsLast(Formatted):
-    """A call on the CPU whose feature maps are made channels-last too."""
+    """A call whose feature maps are made channels-last too."""
 
     def __str__(self):
         return f"{super().__str__()}-channels_last"
@@ -51,4 +50,5 @@ class ChannelsLast(Formatted):
 
 
 def _relaid(array):
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
+    xp = namespace(array)
+    return xp.moveaxis(xp.ascontiguousarray(xp.moveaxis(array, 1, -1)), -1, 1)

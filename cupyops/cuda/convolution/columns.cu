@@ -1,5 +1,5 @@
 // Moving between images and column matrices, which have a row for each channel and tap, and a
-// column for each output of each image. Columns hold the type of sums.
+// column for each output of each image. Factors hold elements, and products hold sums.
 
 using Real = SumType<T>;
 
@@ -12,7 +12,7 @@ struct Chunk {
 // The steps between the elements of the matrices, which may have either axis innermost.
 struct Matrices {
   Divisor channels;  // in a group
-  Index segment, group, channel, tap, column;
+  Index group, channel, tap, column;
 
   __device__ Index first_of(Index plane) const {
     const Index within_group = channels.peel(plane);
@@ -20,49 +20,95 @@ struct Matrices {
   }
 };
 
-// Writes a chunk's columns in segments, with zeros after the chunk's end. A thread takes one row of
-// the kernel, so that a few large windows still spread over the card.
-extern "C" __global__ void unfold(const T* __restrict__ x, Planes x_planes, Windows windows,
-                                  Chunk chunk, Divisor padded_count, Divisor segment_length,
-                                  Matrices steps, Bundles channels, Index count,
-                                  Real* __restrict__ columns) {
-  const Index width = windows.x.kernel.value;
+// Writes a chunk of a C-ordered input's columns, row by row. A thread takes one row of the kernel,
+// so that a few large windows still spread over the card. Where the stride leaves gaps between
+// neighbouring windows, threads `abreast` share that row, and so read without gaps.
+extern "C" __global__ void unfold(const T* __restrict__ x, Windows windows, Chunk chunk,
+                                  Divisor abreast, Bundles channels, Index count,
+                                  T* __restrict__ columns) {
   FOR_EACH_ITEM(item, count) {
     Index rest = item;
-    const Index seat = channels.abreast.peel(rest), column = padded_count.peel(rest);
+    const Index seat = abreast.peel(rest), column = chunk.size.peel(rest);
     const Index ty = windows.y.kernel.peel(rest), tz = windows.z.kernel.peel(rest);
-    const Bundle bundle = channels.at(rest, seat);
-    Index image = chunk.first + min(column, chunk.size.value - 1);
+    const Bundle bundle = channels.at(rest, 0);
+    Index image = chunk.first + column;
     const Point o = windows.peel_output(image);
     const Index z = windows.z.start(o.z) + tz * windows.z.dilation.value;
     const Index y = windows.y.start(o.y) + ty * windows.y.dilation.value;
-    const bool has_row =
-        column < chunk.size.value && within(z, windows.z.input) && within(y, windows.y.input);
+    const bool has_row = within(z, windows.z.input) && within(y, windows.y.input);
     const Index row = has_row ? windows.flat_input({z, y, 0}) : 0;
-    Index segment = column;
-    const Index place = segment_length.peel(segment);
-    const Index first_tap = (tz * windows.y.kernel.value + ty) * width;
-    const Index first = segment * steps.segment + place * steps.column + first_tap * steps.tap;
+    const Index first_tap = (tz * windows.y.kernel.value + ty) * windows.x.kernel.value;
 
 #pragma unroll 1
-    for (Index tx = 0; tx < width; ++tx) {
+    for (Index tx = seat; tx < windows.x.kernel.value; tx += abreast.value) {
       const Index at = windows.x.start(o.x) + tx * windows.x.dilation.value;
       const bool inside = has_row && within(at, windows.x.input);
-      Real values[PLANES];
+      T values[PLANES] = {};
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
-        const auto plane = x_planes.of(x, image * channels.planes + bundle[p]);
-        values[p] = inside ? widened(plane[row + at]) : 0;
+        const T* plane = start_of(x, image * channels.planes + bundle[p], windows.inputs);
+        if (inside && bundle.has(p)) values[p] = plane[row + at];
       }
 #pragma unroll
       for (int p = 0; p < PLANES; ++p) {
-        if (bundle.has(p)) columns[first + steps.first_of(bundle[p]) + tx * steps.tap] = values[p];
+        const Index matrix_row = bundle[p] * windows.taps() + first_tap + tx;
+        if (bundle.has(p)) columns[matrix_row * chunk.size.value + column] = values[p];
       }
     }
   }
 }
 
-// The transpose of `unfold`, for the inputs of a channel that `reached` names in all images. It
+// Neighbouring threads write neighbouring units of WIDTH channels, of which a group has `units`.
+// Each takes the same unit of PLANES columns, `spacing` apart, so as to have loads in flight.
+template <int WIDTH>
+__device__ void unfold_units(const T* x, Index channels, const Windows& windows, Chunk chunk,
+                             Divisor units, Divisor spacing, Index count, T* columns) {
+  const Index column_length = windows.taps() * units.value * WIDTH;
+  FOR_EACH_ITEM(item, count) {
+    Index rest = item;
+    const Index unit = units.peel(rest), tx = windows.x.kernel.peel(rest);
+    const Index ty = windows.y.kernel.peel(rest), tz = windows.z.kernel.peel(rest);
+    const Index first_column = spacing.peel(rest), group = rest;
+    const Index tap = (tz * windows.y.kernel.value + ty) * windows.x.kernel.value + tx;
+    const Index channel = (group * units.value + unit) * WIDTH;
+    const Index row = (tap * units.value + unit) * WIDTH;
+
+    Channels<T, WIDTH> values[PLANES] = {};
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) {
+      const Index column = first_column + p * spacing.value;
+      Index image = chunk.first + column;
+      const Point start = windows.start(windows.peel_output(image));
+      const Point i = {start.z + tz * windows.z.dilation.value,
+                       start.y + ty * windows.y.dilation.value,
+                       start.x + tx * windows.x.dilation.value};
+      if (column >= chunk.size.value || !windows.has_input(i)) continue;
+      const T* pixels = start_of(x, image, windows.inputs * channels);
+      values[p] = load_channels<WIDTH>(pixels + (windows.flat_input(i) * channels + channel));
+    }
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) {
+      const Index column = first_column + p * spacing.value;
+      if (column >= chunk.size.value) continue;
+      store_channels(columns + ((group * chunk.size.value + column) * column_length + row),
+                     values[p]);
+    }
+  }
+}
+
+// Writes a chunk of a channels-last input's columns, as (group, column, tap, channel of the group).
+extern "C" __global__ void unfold_pixels(const T* __restrict__ x, Index channels, Windows windows,
+                                         Chunk chunk, bool in_vectors, Divisor units,
+                                         Divisor spacing, Index count, T* __restrict__ columns) {
+  constexpr int VECTOR = 16 / sizeof(T);
+  if (in_vectors) {
+    unfold_units<VECTOR>(x, channels, windows, chunk, units, spacing, count, columns);
+  } else {
+    unfold_units<1>(x, channels, windows, chunk, units, spacing, count, columns);
+  }
+}
+
+// The transpose of unfolding, for the inputs of a channel that `reached` names in all images. It
 // adds to `running` if images are split between chunks, and otherwise finishes `gx`.
 extern "C" __global__ void fold(const Real* __restrict__ columns, const T* __restrict__ bias,
                                 const T* __restrict__ residual, Ending ending, Windows windows,

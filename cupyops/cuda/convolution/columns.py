@@ -7,36 +7,37 @@ lists the taps within each channel, as C-ordered weights do.
 """
 
 import math
-import operator
-from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import FLOATS, NARROW, working_dtype
+from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
-from cupyops.core.layouts import is_channels_last
-from cupyops.cuda.runtime.boundary import clear, empty, load, store, zeros
-from cupyops.cuda.runtime.channels_last import store_channels_last, to_channels_last
-from cupyops.cuda.runtime.cublas import LONGEST_SUM, matmul
+from cupyops.cuda.runtime.boundary import clear, load
+from cupyops.cuda.runtime.channels_last import to_channels_last
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue, finish, stage_sums
-from cupyops.cuda.runtime.indexing import WORKSPACE_BYTES, Divisor, divisor
-from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
-from cupyops.cuda.runtime.planes import bundles, channels_moved, is_interleaved, stored
-from cupyops.cuda.runtime.plans import queue
-from cupyops.cuda.runtime.sums import sum_over
+from cupyops.cuda.runtime.indexing import WARP, WORKSPACE_BYTES, Divisor, divisor
+from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, is_aligned, variants
+from cupyops.cuda.runtime.pixel_products import (
+    SHORTEST_SEGMENT,
+    SMALLEST_IMAGE,
+    holds_matrices,
+    matrices,
+    mix_rows,
+    new_matrices,
+    pixel_runs,
+    weight_grad,
+)
+from cupyops.cuda.runtime.planes import PLANES, bundles, is_interleaved, stored
 from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
 
-# The weight gradient is a small matrix of long sums, which fills the card only if they are cut up.
-SHORTEST_SEGMENT = 512
-# Smaller images make products too thin to take one by one.
-_SMALLEST_IMAGE_AS_MATRIX = 64
-# With fewer channels, a tap of a column stored by pixel would fill too little of a cache line.
+# With fewer channels, `fold` would use too little of each cache line of columns stored by pixel.
 FEWEST_CHANNELS_BY_PIXEL = 16
+_SECTOR_BYTES = 32
+_VECTOR_BYTES = 16  # as in columns.cu
 
-_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/columns.cu")
+_FILES = (*HEADERS, *EPILOGUE_HEADERS, "runtime/channels_last.cuh", "convolution/columns.cu")
 _UNFOLD = Kernel("unfold", _FILES, variants(T=FLOATS))
+_UNFOLD_PIXELS = Kernel("unfold_pixels", _FILES, variants(T=FLOATS))
 _FOLD = Kernel("fold", _FILES, variants(T=FLOATS))
 _STORE_PRODUCT = Kernel("store_product", _FILES, variants(T=FLOATS))
 
@@ -47,12 +48,16 @@ class Chunk(NamedTuple):
     first: int
     size: Divisor
 
+    @classmethod
+    def of(cls, run: range) -> "Chunk":
+        """Describe a run to the kernels."""
+        return cls(run.start, divisor(len(run)))
+
 
 class Matrices(NamedTuple):
     """The steps between the elements of column matrices."""
 
     channels: Divisor
-    segment: int
     group: int
     channel: int
     tap: int
@@ -61,120 +66,111 @@ class Matrices(NamedTuple):
 
 def conv(x: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, y: Array) -> None:
     """Multiply the weights by the columns of `x`."""
-    by_pixel = _suits_pixels(x)
-    weights = _weight_matrices(w, groups, by_pixel)
-    if _try_mixing_channels(weights, x, epilogue, window, y):
-        return
-    in_place = is_interleaved(y) and _is_one_matrix(y, groups)
-    # CuPy takes a transposed operand as it is only in a single product.
-    product_by_pixel = is_interleaved(y) if groups == 1 else by_pixel
-    for chunk in _chunks(x, window, rows=groups * weights.shape[2] + y.shape[1]):
-        columns = _unfold(x, window, groups, chunk, by_pixel)[0]
-        if in_place:
-            matmul(columns[0].T, weights[0].T, out=_pixels(y, chunk))
-        else:
-            product = _multiply(weights, columns, product_by_pixel)
-            _store_product(product, product_by_pixel, epilogue, chunk, y)
-    if in_place:
-        finish(stage_sums(y), epilogue, y)
+    _multiply(_weight_matrices(w, groups, is_interleaved(x)), x, epilogue, window, y)
 
 
 def conv_input_grad(
     gy: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, gx: Array
 ) -> None:
     """Multiply `gy` by the transposed weights, and fold the resulting columns into images."""
-    by_pixel = _suits_pixels(gx)
+    by_pixel = is_interleaved(gx) and gx.shape[1] >= FEWEST_CHANNELS_BY_PIXEL
     weights = _weight_matrices(w, groups, by_pixel).swapaxes(1, 2)
-    if _try_mixing_channels(weights, gy, epilogue, window, gx):
+    if _is_pointwise(window):
+        _multiply(weights, gy, epilogue, window, gx)
         return
-    chunks = list(_chunks(gy, window, rows=groups * weights.shape[1] + gy.shape[1]))
+    runs = _runs(gy, window, rows=groups * weights.shape[1] + gy.shape[1])
     running = None
-    if chunks[0].size.value < math.prod(window.output):
+    if len(runs[0]) < math.prod(window.output):
         running = stage_sums(gx)
         clear(running)
-    gy_by_pixel = _suits_pixels(gy) if groups == 1 else by_pixel
-    for chunk in chunks:
-        gy_columns = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel)[0]
-        columns = _multiply(weights, gy_columns, by_pixel)
-        _fold(columns, by_pixel, epilogue, window, chunk, running, gx)
+    for run in runs:
+        columns = _product(weights, _columns(gy, _pointwise(window), groups, run), run, by_pixel)
+        _fold(columns, by_pixel, epilogue, window, Chunk.of(run), running, gx)
     if running is not None:
         finish(running, epilogue, gx)
 
 
 def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array) -> None:
-    """Multiply the columns of `x` by `gy` in segments, and add up the segments' products."""
-    if _is_pointwise(x, window) and _is_one_matrix(x, groups) and _is_one_matrix(gy, groups):
-        matmul(_pixels(gy).T, _pixels(x), out=gw.reshape(gw.shape[:2]))
-        return
-    filters, rows = gy.shape[1], x.shape[1] * math.prod(window.kernel)
-    # Long enough that the products take at most half the room of the columns.
-    longest = min(max(SHORTEST_SEGMENT, 2 * filters // groups), LONGEST_SUM)
-    # The right factor is the one that is stored by pixel, or CuPy would transpose it.
-    by_pixel = _suits_pixels(x)
-    gy_by_pixel = is_interleaved(gy) and not by_pixel
-    sides = (filters // groups, rows // groups)
-    total = zeros(x, (groups, *(sides if by_pixel else sides[::-1])), working_dtype(x.dtype))
-    for chunk in _chunks(x, window, rows=2 * (rows + filters)):
-        segments = blocks_for(chunk.size.value, longest)
-        left = _unfold(x, window, groups, chunk, by_pixel, segments)
-        right = _unfold(gy, _pointwise(window), groups, chunk, gy_by_pixel, segments)
-        if by_pixel:
-            left, right = right, left
-        queue(operator.iadd, total, sum_over(matmul(left, right.swapaxes(2, 3)), 0))
-    if by_pixel:
-        store_channels_last(total.reshape(filters, -1, gw.shape[1]), gw)
-    else:
-        store(total.swapaxes(1, 2), gw.reshape(groups, *sides))
+    """Multiply `gy` by the columns of `x`, summing over the pixels."""
+    pairs = (
+        (
+            _columns(gy, _pointwise(window), groups, run, SHORTEST_SEGMENT),
+            _columns(x, window, groups, run, SHORTEST_SEGMENT),
+        )
+        for run in _runs(x, window, rows=x.shape[1] * math.prod(window.kernel) + gy.shape[1])
+    )
+    weight_grad(pairs, is_interleaved(x), gw)
 
 
-def _suits_pixels(images: Array) -> bool:
-    """Say whether the columns of these images are best stored by pixel."""
-    return is_interleaved(images) and images.shape[1] >= FEWEST_CHANNELS_BY_PIXEL
+def _multiply(weights: Array, x: Array, epilogue: Epilogue, window: Window, y: Array) -> None:
+    """Fill `y` with the product of (group, filter, row) and the columns of `x`."""
+    (groups, _, rows), by_pixel = weights.shape, is_interleaved(y)
+    in_place = y.dtype == working_dtype(y.dtype) and holds_matrices(y)
+    for run in _runs(x, window, rows=groups * rows + y.shape[1]):
+        columns = _columns(x, window, groups, run)
+        if in_place:
+            mix_rows(weights, columns, matrices(y, groups, run))
+        else:
+            product = _product(weights, columns, run, by_pixel)
+            _store_product(product, by_pixel, epilogue, Chunk.of(run), y)
+    if in_place:
+        finish(stage_sums(y), epilogue, y)
+
+
+def _product(weights: Array, columns: Array, run: range, by_pixel: bool) -> Array:
+    """Multiply into new memory, and give the sums as they are stored."""
+    (groups, filters, _), dtype = weights.shape, working_dtype(weights.dtype)
+    product = new_matrices(weights, groups, filters, len(run), by_pixel, dtype)
+    mix_rows(weights, columns, product)
+    return product.base()
+
+
+def _runs(images: Array, window: Window, rows: int) -> list[range]:
+    """Cut the outputs so that `rows` sums for each fit the workspace."""
+    most = WORKSPACE_BYTES // (rows * working_dtype(images.dtype).itemsize)
+    return pixel_runs(len(images), math.prod(window.output), most)
+
+
+def _columns(
+    x: Array, window: Window, groups: int, run: range, smallest_image: int = SMALLEST_IMAGE
+) -> Array:
+    """Give the columns of a run of outputs, by pixel if `x` is so. They may be `x` itself."""
+    if _is_pointwise(window) and holds_matrices(x, smallest_image):
+        return matrices(x, groups, run)
+    rows, by_pixel = x.shape[1] // groups * math.prod(window.kernel), is_interleaved(x)
+    columns = new_matrices(x, groups, rows, len(run), by_pixel)
+    (_unfold_pixels if by_pixel else _unfold)(x, window, Chunk.of(run), columns.base())
+    return columns
+
+
+def _unfold(x: Array, window: Window, chunk: Chunk, columns: Array) -> None:
+    (batch, channels), (depth, height, width) = x.shape[:2], window.kernel
+    # As many taps as close the gaps between neighbouring windows, while each still writes sectors.
+    abreast = min(window.stride[2], width, WARP * x.itemsize // _SECTOR_BYTES)
+    abreast = abreast if window.dilation[2] == 1 else 1
+    windows, shares = prepare(window), bundles(channels, 1)
+    count = shares.threads * depth * height * chunk.size.value * abreast
+    index = index_for(window, columns.size, count, batch * channels, batch * windows.outputs)
+    inputs = (x, windows, chunk, divisor(abreast), shares, count)
+    _UNFOLD(inputs, (columns,), grid=blocks_for(count), T=x.dtype, Index=index)
+
+
+def _unfold_pixels(x: Array, window: Window, chunk: Chunk, columns: Array) -> None:
+    (batch, channels), windows, source = x.shape[:2], prepare(window), stored(x)
+    width, vector = channels // len(columns), _VECTOR_BYTES // x.itemsize
+    in_vectors = width % vector == 0 and is_aligned(_VECTOR_BYTES, x)
+    units, spacing = width // (vector if in_vectors else 1), blocks_for(chunk.size.value, PLANES)
+    count = len(columns) * spacing * math.prod(window.kernel) * units
+    index = index_for(window, columns.size, batch * windows.outputs, source.planes)
+    inputs = (source.array, channels, windows, chunk, in_vectors, *map(divisor, (units, spacing)))
+    _UNFOLD_PIXELS((*inputs, count), (columns,), grid=blocks_for(count), T=x.dtype, Index=index)
 
 
 def _steps(groups: int, channels: int, taps: int, length: int, by_pixel: bool) -> Matrices:
     """Describe matrices of `length` columns, whose `channels` are shared among the groups."""
     width = channels // groups
     within = (1, width, width * taps) if by_pixel else (taps * length, length, 1)
-    return Matrices(divisor(width), channels * taps * length, width * taps * length, *within)
-
-
-def _multiply(weights: Array, columns: Array, by_pixel: bool) -> Array:
-    """Give each group's product as it is stored, which by pixel is transposed."""
-    if by_pixel:
-        return matmul(columns.swapaxes(1, 2), weights.swapaxes(1, 2))
-    return matmul(weights, columns)
-
-
-def _chunks(images: Array, window: Window, rows: int) -> Iterator[Chunk]:
-    """Cut the outputs so that `rows` numbers for each fit the workspace: in images, if one fits."""
-    outputs = math.prod(window.output)
-    total = images.shape[0] * outputs
-    size = max(WORKSPACE_BYTES // (rows * working_dtype(images.dtype).itemsize), 1)
-    if size > outputs:
-        size -= size % outputs
-    for first in range(0, total, size):
-        yield Chunk(first, divisor(min(size, total - first)))
-
-
-def _unfold(
-    x: Array, window: Window, groups: int, chunk: Chunk, by_pixel: bool, segments: int = 1
-) -> Array:
-    """View a chunk's columns as (segment, group, row, column). They may be `x` itself."""
-    if segments == 1 and _is_pointwise(x, window) and _is_one_matrix(x, groups):
-        return _pixels(x, chunk).T[None, None]
-    (batch, channels), taps = x.shape[:2], math.prod(window.kernel)
-    rows, length = channels // groups * taps, blocks_for(chunk.size.value, segments)
-    sides = (length, rows) if by_pixel else (rows, length)
-    columns = empty(x, (segments, groups, *sides), working_dtype(x.dtype))
-    windows, padded, source = prepare(window), segments * length, stored(x)
-    steps = _steps(groups, channels, taps, length, by_pixel)
-    shares = bundles(channels, channels if by_pixel else 1)
-    count = shares.threads * window.kernel[0] * window.kernel[1] * padded
-    counts = (columns.size, batch * channels, batch * windows.outputs, source.planes)
-    inputs = (*source, windows, chunk, divisor(padded), divisor(length), steps, shares, count)
-    _UNFOLD(inputs, (columns,), grid=blocks_for(count), T=x.dtype, Index=index_for(window, *counts))
-    return columns.swapaxes(2, 3) if by_pixel else columns
+    return Matrices(divisor(width), width * taps * length, *within)
 
 
 def _fold(
@@ -218,11 +214,11 @@ def _store_product(
 
 
 def _inputs_reached(window: Window, chunk: Chunk) -> Chunk:
-    """Give a run of inputs that holds all that a chunk's windows read."""
+    """Give a run of inputs that holds all that is read by a chunk of one image's windows."""
     windows = prepare(window)
-    low, first = divmod(chunk.first, windows.outputs)
-    high, last = divmod(chunk.first + chunk.size.value - 1, windows.outputs)
-    wraps, step = low != high, windows.outputs
+    image, first = divmod(chunk.first, windows.outputs)
+    last, wraps, step = first + chunk.size.value - 1, False, windows.outputs
+    low = high = image
     for axis in windows[:3]:
         n, stride = axis.input.value, axis.stride.value
         step //= axis.output.value
@@ -243,61 +239,16 @@ def _pointwise(window: Window) -> Window:
     return Window(window.rank, window.output, window.output, ones, ones, ones, none, none)
 
 
-def _is_pointwise(images: Array, window: Window) -> bool:
-    """Say whether the images hold their own columns. CuPy would widen all of a float16."""
+def _is_pointwise(window: Window) -> bool:
+    """Say whether images hold their own columns."""
     return (
         window.kernel == window.stride == (1, 1, 1)
         and window.input == window.output
         and not any(window.before)
-        and images.dtype.char not in NARROW
     )
-
-
-def _is_one_matrix(images: Array, groups: int) -> bool:
-    """Say whether cuBLAS can take the pixels of all the images as one matrix, in place."""
-    return (
-        groups == 1
-        and is_channels_last(images)
-        and images.dtype.char not in NARROW
-        and index_type(images.size // images.shape[1]) is np.int32
-    )
-
-
-def _is_matrix_per_image(images: Array) -> bool:
-    size = math.prod(images.shape[2:])
-    return (
-        images.flags.c_contiguous
-        and (images.shape[0] == 1 or size >= _SMALLEST_IMAGE_AS_MATRIX)
-        and index_type(size) is np.int32
-    )
-
-
-def _pixels(images: Array, chunk: Chunk | None = None) -> Array:
-    """View channels-last images, or a chunk of them, as (pixel, channel)."""
-    pixels = channels_moved(images).reshape(-1, images.shape[1])
-    return pixels if chunk is None else pixels[chunk.first : chunk.first + chunk.size.value]
-
-
-def _try_mixing_channels(
-    weights: Array, images: Array, epilogue: Epilogue, window: Window, mixed: Array
-) -> bool:
-    """Fill `mixed` if cuBLAS can read and write both arrays in place, and say whether it could."""
-    if not _is_pointwise(images, window):
-        return False
-    (groups, targets, sources), batch = weights.shape, len(images)
-    if _is_one_matrix(images, groups) and _is_one_matrix(mixed, groups):
-        matmul(_pixels(images), weights[0].T, out=_pixels(mixed))
-    elif _is_matrix_per_image(images) and _is_matrix_per_image(mixed):
-        columns = images.reshape(batch, groups, sources, -1)
-        matmul(weights, columns, out=mixed.reshape(batch, groups, targets, -1))
-    else:
-        return False
-    finish(stage_sums(mixed), epilogue, mixed)
-    return True
 
 
 def _weight_matrices(w: Array, groups: int, by_pixel: bool) -> Array:
     """Give (group, filter, row), with the rows in the order of the columns'."""
-    dtype = working_dtype(w.dtype)
-    weights = to_channels_last(w, dtype) if by_pixel else load(w, dtype)
+    weights = to_channels_last(w, w.dtype) if by_pixel else load(w)
     return weights.reshape(groups, w.shape[0] // groups, -1)

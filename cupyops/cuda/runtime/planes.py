@@ -57,6 +57,11 @@ def channels_moved(x: Array) -> Array:
     return x.transpose(channels_last_order(x.ndim))
 
 
+def channels_restored(x: Array) -> Array:
+    """View (N, ..., C) as (N, C, ...)."""
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
 def dense(x: Array) -> Array:
     """Give (N, C, ...) as it is if its channels are last, and otherwise in C order."""
     return x if is_interleaved(x) else load(x)
