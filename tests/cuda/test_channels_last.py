@@ -1,6 +1,7 @@
 """Each kernel reads and writes channels-last arrays in place, in any mixture with C order."""
 
 import itertools
+from collections import Counter
 from typing import NamedTuple
 from unittest import mock
 
@@ -11,7 +12,7 @@ import cupyops
 from cupyops.autograd.primitive import Primitive
 from tests.cuda.host.runner import shuffled
 from tests.cuda.rehearsal import Rehearsal, assert_agree
-from tests.cuda.spying import cupy_routines, launched_entries, replanned
+from tests.cuda.spying import cupy_routines, launches, replanned
 from tests.families import gathered
 from tests.operators.layouts import channels_last, contiguous
 
@@ -134,13 +135,12 @@ def test_deterministic_bits_do_not_depend_on_the_order_of_threads(name, gpu):
             assert [a.tobytes() for a in first.values()] == [a.tobytes() for a in second.values()]
 
 
-# CuPy copies each group's share of a deformable convolution's upstream gradient, in any layout.
-@pytest.mark.parametrize("name", [name for name in CALLS if name != "deformable groups"])
+@pytest.mark.parametrize("name", CALLS)
 def test_no_channels_last_array_is_copied(name, simulated_gpu):
     for step in steps_of(CALLS[name].astype(np.float32), simulated_gpu):
         for last in mixtures(step):
             operands, results = step.lay_out(simulated_gpu, last)
-            with cupy_routines() as routines, launched_entries() as entries:
+            with cupy_routines() as routines, launches() as launched:
                 step.run(operands, results)
             what = f"{step.primitive.kernel}, channels last in {last}"
             sizes = {step.arrays[i].size for i in last}
@@ -148,6 +148,7 @@ def test_no_channels_last_array_is_copied(name, simulated_gpu):
             if len(last) == len(step.maps):
                 read = {step.operands[i].size for i in last if i < len(operands)}
                 assert not [r for r in routines if r.name == "copy" and r.size in read], what
-                # Only weights, or their gradient, are transposed.
-                has_weights = CALLS[name].family in ("convolution", "deformable")
-                assert entries.count("transpose") <= has_weights, what
+                # Only weights and their gradient are transposed, each at most once.
+                moved = [each.arguments[0].size for each in launched if each.entry == "transpose"]
+                others = [a for i, a in enumerate(step.arrays) if i not in last and np.ndim(a) > 2]
+                assert Counter(moved) <= Counter(weights.size for weights in others), what

@@ -11,12 +11,25 @@ import cupyops
 from cupyops import autograd
 from cupyops.core.geometry import Deformation, sliding_window
 from cupyops.functions.deformable.primitives import DeformConv, DeformConvGrads
+from tests.autograd.test_float16 import assert_follows_float64
 from tests.cuda.host.runner import shuffled
-from tests.cuda.spying import cuda_module
+from tests.cuda.rehearsal import assert_agrees_with_cpu
+from tests.cuda.spying import (
+    cuda_module,
+    cupy_routines,
+    launched_entries,
+    launches,
+    planned_products,
+)
+from tests.deformable import builders
 from tests.deformable import reference as references
-from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
+from tests.operators.calls import Call
+from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close, gradients
+from tests.operators.formats import FORMATS, ChannelsLast
+from tests.operators.layouts import channels_last, contiguous
 from tests.operators.seeded import normal
 
+products = cuda_module("runtime.pixel_products")
 EVERYTHING = (True, True, True, True)
 
 
@@ -122,17 +135,72 @@ def test_chunks_that_end_inside_and_between_images(
 ):
     row_bytes = 8 * 4 * 4
     monkeypatch.setattr(deformable, "WORKSPACE_BYTES", int(rows * row_bytes))
-    allocated, empty = [], deformable.empty
-
-    def watched_empty(*arguments):
-        allocated.append(empty(*arguments))
-        return allocated[-1]
-
-    monkeypatch.setattr(deformable, "empty", watched_empty)
-    with cupyops.using_config("deterministic", deterministic):
+    with cupyops.using_config("deterministic", deterministic), launches() as found:
         Layer((2, 8, 3, 4), filters=4, groups=2).check(gpu)
-    largest = max(array.nbytes for array in allocated if array.ndim == 3)
-    assert largest == min(math.ceil(rows), 24) * row_bytes
+    largest = max(each.arguments[-1].nbytes for each in found if each.entry == "deform_columns")
+    whole_images = int(rows) // 12 * 12
+    assert largest == (whole_images or math.ceil(rows)) * row_bytes
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize("rows", [50, 1000])
+@pytest.mark.parametrize("size", [products.SMALLEST_IMAGE - 1, products.SMALLEST_IMAGE])
+def test_images_large_enough_to_be_written_in_place(
+    gpu, deformable, monkeypatch, size, rows, dtype
+):
+    monkeypatch.setattr(deformable, "WORKSPACE_BYTES", rows * 8 * 4 * 4)
+    Layer((3, 8, 1, size), filters=6, groups=2, dtype=dtype).check(gpu)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize("size", [products.SHORTEST_SEGMENT - 1, products.SHORTEST_SEGMENT])
+def test_gradients_large_enough_to_be_read_in_place(gpu, size, dtype):
+    Layer((2, 4, 1, size), dtype=dtype).check(gpu)
+
+
+@pytest.mark.parametrize("channels", [1, 8, 16, 128])
+@pytest.mark.parametrize("kernel", [(2, 1), (1, 3), (2, 5)])
+def test_teams_that_store_a_row_of_taps_with_the_channels_last(gpu, kernel, channels):
+    call = builders.deform_conv((2, channels, 2, 7), 2, kernel).astype(np.float32)
+    assert_agrees_with_cpu(ChannelsLast.like(call), gpu, order=1)
+
+
+@pytest.mark.parametrize("mask", [False, True])
+def test_float16_read_in_vectors_is_rounded_once(gpu, mask):
+    assert_follows_float64(gpu, builders.deform_conv((2, 8, 4, 5), 3, (2, 2), mask=mask), order=1)
+
+
+def test_a_masked_sample_may_overflow_float16(gpu):
+    x, offset = np.full((1, 4, 1, 1), 300), np.zeros((1, 2, 1, 1))
+    arrays = {"input": x, "offset": offset, "mask": x[:, :1], "weight": np.full_like(x, 2**-9, "d")}
+    y, grads = gradients(Call.of("deform_conv2d", **arrays).astype(np.float16), gpu, 2**-4)
+    assert_array_equal(y, np.float16(4 * 300 * 300 / 2**9))
+    assert_array_equal(grads["weight"], np.float16(300 * 300 / 2**4))
+
+
+def test_float16_is_widened_only_to_meet_the_samples(simulated_gpu):
+    layer = Layer((1, 4, 3, 5), dtype="float16")
+    with cupy_routines() as routines, planned_products() as planned:
+        layer.grads(simulated_gpu, (False, True, True, False))
+    assert [routine.name for routine in routines] == ["matmul"]
+    assert [[x.dtype for x in product] for product in planned] == [["f2", "f2", "f4"]]
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("memory_format", FORMATS)
+def test_a_packed_weight_is_transposed_only_once(simulated_gpu, memory_format, groups):
+    call = builders.deform_conv((1, 8, 4, 5), 6, (2, 2), bias=False, groups=groups)
+    call = call.astype(np.float32)
+    lay_out = channels_last if memory_format == "channels_last" else contiguous
+    arrays = {key: lay_out(simulated_gpu, array) for key, array in call.inputs.items()}
+    arrays["weight"] = cupyops.PackedWeight(simulated_gpu.put(call.inputs["weight"]))
+    with cupyops.using_config("memory_format", memory_format):
+        call(arrays)
+        with cupy_routines() as routines, launched_entries() as entries:
+            (y,) = call(arrays)
+    assert entries == ["transpose"] * (memory_format == "contiguous") + ["deform_columns"]
+    assert [routine.name for routine in routines] == ["matmul"]
+    assert_close(simulated_gpu.get(y), call.expected()[0])
 
 
 def test_a_grid_smaller_than_the_work(gpu, launch, monkeypatch):

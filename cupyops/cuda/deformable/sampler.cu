@@ -4,9 +4,11 @@
 // (see channels_last.cuh) takes one row of one slice. The input is (image, pixel, channel), and
 // the columns are (group, row of the chunk, tap, channel of the group).
 
+using Real = SumType<T>;
+
 constexpr int CORNERS = 1 << RANK;
 // No offset beyond this lands in the input, and adding one within it overflows no int.
-constexpr T FARTHEST = 1 << 30;
+constexpr Real FARTHEST = 1 << 30;
 
 struct Sampling {
   Window window;
@@ -23,9 +25,9 @@ struct Chunk {
 // Where one row of one slice samples. A corner has one bit per axis, set for the upper neighbour.
 struct Sample {
   Index corner_at[CORNERS];  // of channel 0 in the input, or -1 outside it
-  T fraction[RANK];
-  T definedness;  // 1, or NaN if an offset is
-  T modulation;   // the mask times that
+  Real fraction[RANK];
+  Real definedness;  // 1, or NaN if an offset is
+  Real modulation;   // the mask times that
   Place in_mask;
   Index column_at, group_jump, first_channel, end_channel;
 
@@ -44,7 +46,7 @@ struct Sample {
     first_channel = offset_group * s.offset_group_channels + threadIdx.x * VECTOR;
     end_channel = (offset_group + 1) * s.offset_group_channels;
     find_corners(offset, s, image, regular);
-    modulation = mask ? mask[s.mask_planes.offset(in_mask)] * definedness : definedness;
+    modulation = mask ? widened(mask[s.mask_planes.offset(in_mask)]) * definedness : definedness;
   }
 
   __device__ Place in_offset(int axis) const {
@@ -58,7 +60,8 @@ struct Sample {
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
       // The offset is split before the pixel's position is added, which would round it.
-      const T shift = offset[s.offset_planes.offset(in_offset(axis))], whole = floor(shift);
+      const Real shift = widened(offset[s.offset_planes.offset(in_offset(axis))]);
+      const Real whole = floor(shift);
       const bool near = fabs(shift) <= FARTHEST;
       lower[axis] = near ? regular[axis] + Index(whole) : -2;
       fraction[axis] = near ? shift - whole : 0;
@@ -80,8 +83,8 @@ struct Sample {
   }
 
   // A corner's share of the sample, differentiated once along each axis in a set.
-  __device__ T share(int corner, int differentiated) const {
-    T product = 1;
+  __device__ Real share(int corner, int differentiated) const {
+    Real product = 1;
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
       const bool upper = corner >> axis & 1;
@@ -94,6 +97,13 @@ struct Sample {
     return product;
   }
 
+  // A corner's channels from `c` on, which are zero outside the input.
+  __device__ Channels<T, VECTOR> corner(const T* x, int k, Index c) const {
+    Channels<T, VECTOR> pixel = {};
+    if (corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (corner_at[k] + c));
+    return pixel;
+  }
+
   // Visits this thread's channels, VECTOR at a time, with their place in the columns.
   template <class Visit>
   __device__ void for_each_channel(const Sampling& s, Visit visit) const {
@@ -103,36 +113,56 @@ struct Sample {
   }
 };
 
-// Visits this team's samples. Teams past the last row repeat it, as not `real`, so that whole
-// warps can shuffle.
+// Visits this team's samples, in runs of neighbouring slices. Teams past the last row repeat it,
+// as not `real`, so that whole warps can shuffle.
 template <class Visit>
 __device__ void for_each_sample(const T* offset, const T* mask, const Sampling& s, Chunk chunk,
-                                Visit visit) {
+                                Index run, Visit visit) {
+  const Index slices = s.offset_groups * s.taps;
   for (Index top = blockIdx.y * blockDim.y; top < chunk.rows; top += gridDim.y * blockDim.y) {
     const bool real = top + threadIdx.y < chunk.rows;
     const Index row = real ? top + threadIdx.y : chunk.rows - 1;
-    for (Index slice = blockIdx.x; slice < s.offset_groups * s.taps; slice += gridDim.x) {
-      visit(Sample(offset, mask, s, chunk, row, slice), real);
+    for (Index first = blockIdx.x * run; first < slices; first += gridDim.x * run) {
+      for (Index slice = first; slice < first + run; ++slice) {
+        visit(Sample(offset, mask, s, chunk, row, slice), real);
+      }
     }
   }
 }
 
+// Deals a team's results out to its threads in turn, so that one instruction stores neighbours.
+struct TeamStore {
+  T* array;
+  Index at = -1;
+  Real value = 0;
+  unsigned seat = 0;
+
+  __device__ void put(Index place, Real result) {
+    if (threadIdx.x == seat) at = place, value = result;
+    if (++seat == blockDim.x) flush();
+  }
+
+  __device__ void flush() {
+    if (at >= 0) array[at] = finished<T>(value);
+    at = -1, seat = 0;
+  }
+};
+
 extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __restrict__ offset,
                                           const T* __restrict__ mask, Sampling s, Chunk chunk,
-                                          T* __restrict__ columns) {
-  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
+                                          Real* __restrict__ columns) {
+  for_each_sample(offset, mask, s, chunk, 1, [&](const Sample& sample, bool real) {
     if (!real) return;
-    T shares[CORNERS];
+    Real shares[CORNERS];
 #pragma unroll
     for (int k = 0; k < CORNERS; ++k) shares[k] = sample.share(k, s.differentiated);
     sample.for_each_channel(s, [&](Index c, Index column) {
-      Channels<T, VECTOR> sum = {};
+      Channels<Real, VECTOR> sum = {};
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
-        Channels<T, VECTOR> pixel = {};
-        if (sample.corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (sample.corner_at[k] + c));
+        const auto pixel = sample.corner(x, k, c);
 #pragma unroll
-        for (int v = 0; v < VECTOR; ++v) sum.values[v] += shares[k] * pixel.values[v];
+        for (int v = 0; v < VECTOR; ++v) sum.values[v] += shares[k] * widened(pixel.values[v]);
       }
 #pragma unroll
       for (int v = 0; v < VECTOR; ++v) sum.values[v] *= sample.modulation;
@@ -143,62 +173,63 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
 
 // Both gradients are combinations of one product per corner, of its channels with the columns'
 // gradient. A team has all the channels that share an offset, so it needs no atomics.
-extern "C" __global__ void deform_sampling_grads(const T* __restrict__ gcolumns,
+extern "C" __global__ void deform_sampling_grads(const Real* __restrict__ gcolumns,
                                                  const T* __restrict__ x,
                                                  const T* __restrict__ offset,
                                                  const T* __restrict__ mask, Sampling s,
-                                                 Chunk chunk, Planes goffset_planes,
+                                                 Chunk chunk, Index run, Planes goffset_planes,
                                                  Planes gmask_planes, T* goffset, T* gmask) {
-  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
-    T products[CORNERS] = {};
+  TeamStore to_offset{goffset}, to_mask{gmask};
+  for_each_sample(offset, mask, s, chunk, run, [&](const Sample& sample, bool real) {
+    Real products[CORNERS] = {};
     sample.for_each_channel(s, [&](Index c, Index column) {
       const auto g = load_channels<VECTOR>(gcolumns + column);
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
-        Channels<T, VECTOR> pixel = {};
-        if (sample.corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (sample.corner_at[k] + c));
+        const auto pixel = sample.corner(x, k, c);
 #pragma unroll
-        for (int v = 0; v < VECTOR; ++v) products[k] += g.values[v] * pixel.values[v];
+        for (int v = 0; v < VECTOR; ++v) products[k] += g.values[v] * widened(pixel.values[v]);
       }
     });
     const auto combine = [&](int differentiated) {
-      T sum = 0;
+      Real sum = 0;
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
         if (sample.corner_at[k] >= 0) sum += sample.share(k, differentiated) * products[k];
       }
       return sum_lanes(sum, blockDim.x);
     };
-    const bool writes = real && threadIdx.x == 0;
     if (gmask) {
-      const T value = combine(s.differentiated) * sample.definedness;
-      if (writes) gmask[gmask_planes.offset(sample.in_mask)] = value;
+      const Real value = combine(s.differentiated) * sample.definedness;
+      to_mask.put(real ? gmask_planes.offset(sample.in_mask) : -1, value);
     }
     if (!goffset) return;
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
       const bool constant = s.differentiated >> axis & 1;
-      const T slope = constant ? 0 : combine(s.differentiated | 1 << axis) * sample.modulation;
-      if (writes) goffset[goffset_planes.offset(sample.in_offset(axis))] = slope;
+      const Real slope = constant ? 0 : combine(s.differentiated | 1 << axis) * sample.modulation;
+      to_offset.put(real ? goffset_planes.offset(sample.in_offset(axis)) : -1, slope);
     }
   });
+  to_mask.flush();
+  to_offset.flush();
 }
 
 // Launched with a VECTOR of one, so that a team's atomics fall on neighbouring addresses.
-extern "C" __global__ void deform_input_grad(const T* __restrict__ gcolumns,
+extern "C" __global__ void deform_input_grad(const Real* __restrict__ gcolumns,
                                              const T* __restrict__ offset,
                                              const T* __restrict__ mask, Sampling s, Chunk chunk,
                                              int digit_bits, double* sums, Word* cells) {
-  const Accumulator<T> gx{digit_bits, sums, cells};
-  for_each_sample(offset, mask, s, chunk, [&](const Sample& sample, bool real) {
+  const Accumulator<Real> gx{digit_bits, sums, cells};
+  for_each_sample(offset, mask, s, chunk, 1, [&](const Sample& sample, bool real) {
     if (!real) return;
-    T shares[CORNERS];
+    Real shares[CORNERS];
 #pragma unroll
     for (int k = 0; k < CORNERS; ++k) {
       shares[k] = sample.share(k, s.differentiated) * sample.modulation;
     }
     sample.for_each_channel(s, [&](Index c, Index column) {
-      const T g = gcolumns[column];
+      const Real g = gcolumns[column];
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
         if (sample.corner_at[k] >= 0) gx.add(sample.corner_at[k] + c, shares[k] * g);

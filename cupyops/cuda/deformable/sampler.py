@@ -1,11 +1,15 @@
 """Deformable convolution, as chunks of sampled columns that cuBLAS multiplies by the weights.
 
-Everything between the input and the result is channels-last, and float16 is widened on the way in.
+The input is read channels-last, and columns list the channels within each tap. cuBLAS writes the
+result and reads its gradient in either layout.
+
+Samples of float16 are kept in float32. A masked one, or a slope, may overflow float16, and any
+would be rounded a second time in the result. So only the columns' gradient has float16 factors.
 """
 
+import functools
 import math
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +18,9 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
 from cupyops.core.geometry import Deformation, Window
 from cupyops.cuda.runtime.accumulator import Accumulator
-from cupyops.cuda.runtime.boundary import empty, fills, load, stage, store, zeros
+from cupyops.cuda.runtime.boundary import clear, empty, fills, load, stage, store
 from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, store_channels_last, to_channels_last
-from cupyops.cuda.runtime.cublas import matmul
+from cupyops.cuda.runtime.constants import kept_with_innermost
 from cupyops.cuda.runtime.epilogue import Epilogue, finish, stage_sums
 from cupyops.cuda.runtime.indexing import (
     FULL_CARD,
@@ -27,17 +31,28 @@ from cupyops.cuda.runtime.indexing import (
     divisors,
 )
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
+from cupyops.cuda.runtime.pixel_products import (
+    SHORTEST_SEGMENT,
+    holds_matrices,
+    matrices,
+    mix_rows,
+    new_matrices,
+    pixel_runs,
+    weight_grad,
+)
 from cupyops.cuda.runtime.planes import (
     HEADERS,
     Planes,
+    Stored,
     channels_moved,
+    channels_restored,
     is_interleaved,
     loaded,
     stored,
 )
-from cupyops.cuda.runtime.plans import queue
 
 _BLOCK = 128
+_CHANNELS = 1  # the axis of a weight
 
 _FILES = (
     *HEADERS,
@@ -45,11 +60,13 @@ _FILES = (
     "runtime/channels_last.cuh",
     "deformable/sampler.cu",
 )
+# Only layers that are read in vectors are read in float16. Other such layers are widened first.
 _SCALAR = variants(T=[np.float32, np.float64], RANK=[2, 3], VECTOR=[1])
-_VECTORISED = variants(T=[np.float32], RANK=[2, 3], VECTOR=[VECTOR], Index=[np.int32])
+_SCALAR_HALF = variants(T=[np.float16], RANK=[2, 3], VECTOR=[1], Index=[np.int32])
+_VECTORISED = variants(T=[np.float16, np.float32], RANK=[2, 3], VECTOR=[VECTOR], Index=[np.int32])
 _COLUMNS = Kernel("deform_columns", _FILES, _SCALAR + _VECTORISED)
 _SAMPLING_GRADS = Kernel("deform_sampling_grads", _FILES, _SCALAR + _VECTORISED)
-_INPUT_GRAD = Kernel("deform_input_grad", _FILES, _SCALAR)
+_INPUT_GRAD = Kernel("deform_input_grad", _FILES, _SCALAR + _SCALAR_HALF)
 
 
 class Sampling(NamedTuple):
@@ -70,16 +87,23 @@ class Sampling(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """A run of output pixels, which may start and end anywhere within the batch's images."""
+    """A run of output pixels, numbered through all images of the batch."""
 
     first_row: int
     rows: int
 
-    def of(self, matrices: Array) -> Array:
-        """View this chunk's part of (groups, rows, channels)."""
-        return matrices[:, self.first_row : self.first_row + self.rows]
+
+def _with_kept_weights(kernel: Callable[..., None]) -> Callable[..., None]:
+    """Pass a `PackedWeight` with its channels last, so that the plan need not transpose it."""
+
+    @functools.wraps(kernel)
+    def run(x: Array, offset: Array, mask: Array | None, w: Array, *others: Any) -> None:
+        kernel(x, offset, mask, kept_with_innermost(_CHANNELS, w), *others)
+
+    return run
 
 
+@_with_kept_weights
 @fills(1, channels_last=True)
 def deform_conv(
     x: Array,
@@ -92,19 +116,19 @@ def deform_conv(
 ) -> None:
     """Multiply each chunk's samples by the weights."""
     sampler = _Sampler(x, offset, mask, w, deformation)
-    pixels = to_channels_last(x, sampler.dtype)
-    weights = load(sampler.by_group(w).transpose(0, 3, 2, 1), sampler.dtype)
-    weights = weights.reshape(sampler.groups, sampler.row_length, sampler.group_filters)
-    in_order = is_interleaved(y)
-    values = stage_sums(y) if in_order else empty(y, channels_moved(y).shape, sampler.dtype)
-    for chunk in sampler.chunks:
-        matmul(sampler.columns(pixels, chunk), weights, out=chunk.of(sampler.matrices(values)))
+    pixels, weights = to_channels_last(x, sampler.dtype), sampler.weights(w, sampler.sum_dtype)
+    in_order = holds_matrices(y)
+    values = stage_sums(y) if in_order else empty(y, channels_moved(y).shape, sampler.sum_dtype)
+    images = values if in_order and not is_interleaved(y) else channels_restored(values)
+    for run in sampler.runs:
+        mix_rows(weights, sampler.columns(pixels, run), matrices(images, sampler.groups, run))
     if in_order:
         finish(values, Epilogue.of(bias), y)
     else:
         store_channels_last(values, y, bias)
 
 
+@_with_kept_weights
 @fills(4, channels_last=True)
 def deform_conv_grads(
     x: Array,
@@ -120,13 +144,13 @@ def deform_conv_grads(
 ) -> None:
     """Fill each gradient that is not None."""
     sampler = _Sampler(x, offset, mask, w, deformation)
-    gy = sampler.matrices(to_channels_last(gy, sampler.dtype))
+    gy = _as_factor(gy, gy.dtype)
     of_samples = goffset is not None or gmask is not None
     pixels = to_channels_last(x, sampler.dtype) if of_samples or gw is not None else None
     if of_samples or gx is not None:
         _grads_through_columns(sampler, gy, pixels, w, gx, (goffset, gmask))
     if gw is not None:
-        _weight_grad(sampler, gy, pixels, gw)
+        _weight_grad(sampler, _as_factor(gy, sampler.sum_dtype), pixels, gw)
 
 
 class _Sampler:
@@ -139,14 +163,23 @@ class _Sampler:
         batch, channels, *sizes = x.shape
         taps, pixels = math.prod(window.kernel), math.prod(window.output)
         offset_groups = offset.shape[1] // (taps * window.rank)
-        self.dtype = working_dtype(x.dtype)
         self.input_shape = (batch, *sizes, channels)
+        self.groups = channels // w.shape[1]
+        self.row_length = taps * w.shape[1]
+        self.sum_dtype = working_dtype(x.dtype)
+        row_bytes = max(taps * channels, w.shape[0]) * self.sum_dtype.itemsize
+        self.runs = pixel_runs(batch, pixels, WORKSPACE_BYTES // row_bytes)
+
+        largest_columns = taps * channels * max(map(len, self.runs), default=0)
+        variant = {"RANK": window.rank, "Index": index_type(x, offset, window, largest_columns)}
+        whole_vectors = math.gcd(w.shape[1], channels // offset_groups) % VECTOR == 0
+        in_vectors = whole_vectors and _COLUMNS.has(**variant, T=x.dtype, VECTOR=VECTOR)
+        self.dtype = x.dtype if in_vectors else self.sum_dtype
+        self._variant = {**variant, "T": self.dtype}
+        self._vector = VECTOR if in_vectors else 1
+
         self.offset, offset_planes = loaded(offset, dtype=self.dtype)
         self.mask, mask_planes = loaded(mask, dtype=self.dtype)
-        self.groups = channels // w.shape[1]
-        self.group_filters = w.shape[0] // self.groups
-        self.row_length = taps * w.shape[1]
-        self.rows = batch * pixels
         self.sampling = Sampling(
             window,
             divisors(window.output),
@@ -161,54 +194,67 @@ class _Sampler:
             offset_planes,
             mask_planes,
         )
-        self.chunks = _chunks(self.rows, max(taps * channels, w.shape[0]) * self.dtype.itemsize)
-        largest_columns = taps * channels * (self.chunks[0].rows if self.chunks else 0)
-        self._index = index_type(x, offset, window, largest_columns)
 
-    def by_group(self, w: Array) -> Array:
-        """Reshape weights to (groups, filters, channels, taps)."""
-        return load(w).reshape(self.groups, self.group_filters, w.shape[1], self.sampling.taps)
+    def weights(self, w: Array, dtype: Any) -> Array:
+        """Give (group, filter, row), with the rows in the order of the columns'."""
+        shape = (self.groups, len(w) // self.groups, self.row_length)
+        return to_channels_last(w, dtype).reshape(shape)
 
-    def matrices(self, y: Array) -> Array:
-        """View a channels-last output as (groups, rows, filters)."""
-        return y.reshape(self.rows, self.groups, self.group_filters).transpose(1, 0, 2)
+    def new_columns(self, run: range) -> Array:
+        """Allocate the matrices of a run's samples, or of their gradient."""
+        sizes = (self.groups, self.row_length, len(run))
+        return new_matrices(self.offset, *sizes, by_pixel=True, dtype=self.sum_dtype)
 
-    def columns(self, pixels: Array, chunk: Chunk) -> Array:
-        """Sample the channels-last input, giving (groups, rows, taps * channels)."""
-        columns = empty(pixels, (self.groups, chunk.rows, self.row_length))
-        self.launch(_COLUMNS, (pixels,), chunk, (columns,))
+    def columns(self, pixels: Array, run: range) -> Array:
+        """Sample the channels-last input."""
+        columns = self.new_columns(run)
+        self.launch(_COLUMNS, (pixels,), run, (), (columns.base(),))
         return columns
+
+    def sampling_grads(
+        self, gcolumns: Array, pixels: Array, run: range, grads: Sequence[Stored]
+    ) -> None:
+        """Fill a run's part of the gradients of the offsets and the mask."""
+        arrays, layouts = zip(*grads, strict=True)
+        # With the channels last, the gradients of a row of taps lie together.
+        slices = self.sampling.window.kernel[2] if any(p.abreast > 1 for p in layouts) else 1
+        inputs = (slices, *layouts)
+        self.launch(_SAMPLING_GRADS, (gcolumns, pixels), run, inputs, arrays, team_slices=slices)
 
     def launch(
         self,
         kernel: Kernel,
         arrays: Sequence[Array],
-        chunk: Chunk,
+        run: range,
+        last_inputs: Sequence[Any],
         outputs: Sequence[Array | None],
-        *last_inputs: Any,
+        team_slices: int = 1,
     ) -> None:
-        """Run a team for each sample of the chunk, on vectors of channels if the kernel can."""
+        """Run a team for each row of the run, and each `team_slices` of its slices."""
         s = self.sampling
-        variant = {"T": self.dtype, "RANK": s.window.rank, "Index": self._index}
-        whole_vectors = math.gcd(s.group_channels.value, s.offset_group_channels) % VECTOR == 0
-        vector = VECTOR if whole_vectors and kernel.has(**variant, VECTOR=VECTOR) else 1
-        slices = s.offset_groups * s.taps
+        vector = 1 if kernel is _INPUT_GRAD else self._vector
+        row_teams = s.offset_groups * s.taps // team_slices
         # Narrow teams repeat less geometry; wide ones spread a small layer over the card.
-        widest = TEAM if chunk.rows * slices * TEAM >= FULL_CARD else WARP
+        widest = TEAM if len(run) * row_teams * TEAM >= FULL_CARD else WARP
         team = min(1 << (s.offset_group_channels // vector - 1).bit_length(), widest)
         kernel(
-            (*arrays, self.offset, self.mask, s, chunk, *last_inputs),
+            (*arrays, self.offset, self.mask, s, Chunk(run.start, len(run)), *last_inputs),
             outputs,
-            grid=(slices, blocks_for(chunk.rows, _BLOCK // team)),
+            grid=(row_teams, blocks_for(len(run), _BLOCK // team)),
             block=(team, _BLOCK // team),
             VECTOR=vector,
-            **variant,
+            **self._variant,
         )
 
 
-def _chunks(rows: int, row_bytes: int) -> list[Chunk]:
-    step = max(WORKSPACE_BYTES // row_bytes, 1)
-    return [Chunk(first, min(step, rows - first)) for first in range(0, rows, step)]
+def _as_factor(gy: Array, dtype: Any) -> Array:
+    """Give (N, C, ...) in a dtype, and in a layout that suits sums over its pixels."""
+    if is_interleaved(gy):
+        return channels_restored(load(channels_moved(gy), dtype))
+    gy = load(gy)
+    if holds_matrices(gy, SHORTEST_SEGMENT):
+        return load(gy, dtype)
+    return channels_restored(to_channels_last(gy, dtype))
 
 
 def _grads_through_columns(
@@ -220,21 +266,21 @@ def _grads_through_columns(
     of_samples: Sequence[Array | None],
 ) -> None:
     """Fill the wanted gradients of the input, and of the offsets and the mask."""
-    weights = load(sampler.by_group(w).transpose(0, 1, 3, 2), sampler.dtype)
-    weights = weights.reshape(sampler.groups, sampler.group_filters, sampler.row_length)
+    weights = sampler.weights(w, gy.dtype).swapaxes(1, 2)
     terms = sampler.sampling.pixels * sampler.sampling.taps
     sums = None if gx is None else Accumulator(gy, sampler.input_shape, terms)
-    results, layouts = zip(*map(stored, of_samples), strict=True)
-    staged = [stage(result, sampler.dtype) for result in results]
+    results = [stored(result) for result in of_samples]
+    staged = [Stored(stage(array, sampler.dtype), planes) for array, planes in results]
     for number, digit_bits in enumerate(sums.passes if sums else [None]):
-        for chunk in sampler.chunks:
-            gcolumns = matmul(chunk.of(gy), weights)
-            if number == 0 and any(values is not None for values in staged):
-                sampler.launch(_SAMPLING_GRADS, (gcolumns, pixels), chunk, staged, *layouts)
+        for run in sampler.runs:
+            gcolumns = sampler.new_columns(run)
+            mix_rows(weights, matrices(gy, sampler.groups, run), gcolumns)
+            if number == 0 and any(result is not None for result in of_samples):
+                sampler.sampling_grads(gcolumns.base(), pixels, run, staged)
             if sums:
-                sampler.launch(_INPUT_GRAD, (gcolumns,), chunk, sums.arrays, digit_bits)
+                sampler.launch(_INPUT_GRAD, (gcolumns.base(),), run, (digit_bits,), sums.arrays)
     for values, result in zip(staged, results, strict=True):
-        store(values, result)
+        store(values.array, result.array)
     if sums and is_interleaved(gx):
         sums.store(channels_moved(gx))
     elif sums:
@@ -242,10 +288,12 @@ def _grads_through_columns(
 
 
 def _weight_grad(sampler: _Sampler, gy: Array, pixels: Array, gw: Array) -> None:
-    sums = zeros(gy, (sampler.groups, sampler.group_filters, sampler.row_length))
-    for chunk in sampler.chunks:
-        product = matmul(chunk.of(gy).transpose(0, 2, 1), sampler.columns(pixels, chunk))
-        queue(operator.iadd, sums, product)
+    if not gy.size:
+        clear(gw)
+        return
     values = stage(gw)
-    store_channels_last(sums.reshape(len(gw), sampler.sampling.taps, gw.shape[1]), values)
+    pairs = (
+        (matrices(gy, sampler.groups, run), sampler.columns(pixels, run)) for run in sampler.runs
+    )
+    weight_grad(pairs, True, values)
     store(values, gw)
