@@ -23,6 +23,12 @@ extern "C" __global__ void adds(PARAMETERS) {
   atomicAdd(y + id() * step, 1);
 }
 
+extern "C" __global__ void reads_once_then_in_a_loop(PARAMETERS) {
+  float sum = x[id()];
+  for (int i = 1; i <= step; ++i) sum += x[i * 256 + id()];
+  y[id()] = sum;
+}
+
 // In those that follow, a lane out of step with its warp would touch a row of its own.
 constexpr int ROW = 64;
 

@@ -69,6 +69,11 @@ def test_each_warp_of_each_block_makes_its_own_request():
     assert [(site.access, site.lanes) for site in counts.sites] == [("load", 144), ("store", 144)]
 
 
+def test_requests_of_other_sites_warps_and_iterations_are_kept_apart():
+    counts = count("reads_once_then_in_a_loop", 3, block=256)
+    assert in_memory(counts, X) == (8 * 4, 8 * 4 * 4, 8 * 4 * 4)
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -61,8 +61,9 @@ std::vector<Site> sites;
 std::vector<Copy> copies;
 std::unordered_map<Hash, int> site_numbers, copy_numbers;
 
+// The addend keeps zero from mapping to itself, which would confuse lists of small numbers.
 Hash mixed(Hash hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15 + 0x2545f4914f6cdd1d;
   hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93;
   return hash ^ hash >> 32;
 }
