@@ -6,14 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.counts import gate
+from benchmarks.counts import __main__ as command
+from benchmarks.counts import gate, measures
 from benchmarks.counts.measures import Cost, Kernel, Measures, Site
 from benchmarks.counts.occupancy import occupancy
-from benchmarks.counts.python_time import HEADLINE
+from benchmarks.counts.python_time import HEADLINE, Timing
+from benchmarks.counts.recording import Launch, Recording
 from benchmarks.counts.rows import select
 from benchmarks.report import read_region
+from benchmarks.workloads import load
 from tests.cuda import real_cupy
-from tests.cuda.runtime import require_host_runner
+from tests.cuda.test_counting import SOURCE, count
 
 STEM, VGG = select("max_pool pool-(resnet-stem|vgg) float32 contiguous forward")
 
@@ -74,13 +77,40 @@ def test_occupancy_is_set_by_the_scarcest_resource(registers, shared_bytes, thre
     assert occupancy(registers, shared_bytes, threads) == warps / 64
 
 
+def test_every_family_of_layers_is_counted_in_each_format():
+    counted = {(row.workload.family, row.workload.memory_format, row.mode) for row in select()}
+    for workload in load("core", "families", "cliffs", "tiny"):
+        assert (workload.family, "contiguous", "forward") in counted
+        assert ((workload.family, "channels_last", "train") in counted) == bool(
+            workload.differentiable
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "verdict"),
+    [
+        ("strided", 1, "passes"),
+        ("strided", 2, "FAILS"),
+        ("transposes", 33, "passes"),
+        ("transposes", 32, "FAILS"),
+    ],
+)
+def test_a_wasteful_kernel_fails_the_command(name, step, verdict, monkeypatch, capsys):
+    real_cupy.call(int)
+    launch = Launch(SOURCE, name, 32, count(name, step))
+    monkeypatch.setattr(measures, "record", lambda row, like=None: Recording([launch]))
+    monkeypatch.setattr(command, "_measure_all", lambda *_, locate: [measures.measure(STEM)])
+    monkeypatch.setattr(command, "time_rows", lambda rows: {STEM: Timing(1e-5, 1e-5)})
+    assert command.main(["--rows", STEM.label]) == (verdict == "FAILS")
+    assert f"| {verdict} " in capsys.readouterr().out
+
+
 def run(*arguments):
-    command = [sys.executable, "-m", "benchmarks.counts", *arguments]
-    return subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True, timeout=600)
+    words = [sys.executable, "-m", "benchmarks.counts", *arguments]
+    return subprocess.check_output(words, cwd=Path(__file__).parents[2], text=True, timeout=600)
 
 
 def test_the_command_counts_a_row_at_full_size(tmp_path):
-    require_host_runner()
     real_cupy.call(int)
     page = tmp_path / "page.md"
     output = run("--rows", "act-relu float32 contiguous train", "--sites", "--write", page)
