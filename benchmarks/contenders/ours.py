@@ -50,7 +50,9 @@ class Cupyops:
 
     def put(self, array: np.ndarray, name: str) -> Any:
         """Move an array to the device, in the row's format."""
-        if not (self._channels_last and name in ("input", "upstream") and array.ndim > 2):
+        if not (
+            self._channels_last and name in ("input", "indices", "upstream") and array.ndim > 2
+        ):
             return self.xp.asarray(array)
         pixels = self.xp.asarray(np.ascontiguousarray(np.moveaxis(array, 1, -1)))
         return self.xp.moveaxis(pixels, -1, 1)
