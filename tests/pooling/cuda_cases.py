@@ -9,13 +9,16 @@ from tests.pooling.builders import pool, unpool
 def tiled():
     for depth, side, step in cuda_module("pooling.maximum_tiles").WINDOWS:
         window = {"kernel_size": (depth, side, side), "stride": (min(depth, step), step, step)}
-        for indices in (False, True):
-            yield pool("max_pool3d", (3, 5, 14, 23), return_indices=indices, **window)
+        # Strips serve the first. The second has more windows than cells in a row.
+        yield pool("max_pool3d", (3, 5, 9, 22), **window)
+        padding = [(0, 0), (0, 0), (side - 1, side - 1)]
+        yield pool("max_pool3d", (3, 5, 9, 23), return_indices=True, padding=padding, **window)
 
 
 def other_kernels():
     for name in ("adaptive_max_pool2d", "adaptive_avg_pool2d"):
         yield pool(name, (3, 24, 25), output_size=1)
+    yield pool("adaptive_avg_pool2d", (70, 3, 4), output_size=1)
     unpooling = unpool(2, (3, 4, 5), kernel_size=2)
     yield unpooling.having(indices=unpooling.constants["indices"].astype(np.int32))
 

@@ -23,7 +23,10 @@ from tests.pooling import reference as references
 teams, tiles = cuda_module("pooling.teams"), cuda_module("pooling.maximum_tiles")
 backend = cuda_module("pooling.selection")
 PLANES, ROWS = cuda_module("runtime.planes").PLANES, tiles.ROWS
-TILE_KERNELS = {"max_pool_tiles", "argmax_tiles", "scatter_tiles"}
+TILE_KERNELS = {"max_pool_tiles", "scatter_tiles"}
+STRIP_KERNELS = {"max_pool_strips", "scatter_strips"}
+SMALL_PLANES = cuda_module("pooling.average").SMALL_PLANES
+WARP = cuda_module("runtime.indexing").WARP
 
 
 def awkward(shape, dtype, nans=0.03):
@@ -75,7 +78,68 @@ def test_tiles_with_every_padding_and_remainder(depth, side, step, dtype, gpu):
         with launched_entries() as entries:
             call = Call("max_pool3d", {"input": awkward(shape, dtype)}, options)
             assert_maximum_is_right(call, gpu)
-        assert set(entries) == TILE_KERNELS
+        assert set(entries) in (TILE_KERNELS, STRIP_KERNELS)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize(("depth", "side", "step"), tiles.WINDOWS)
+def test_strips_at_the_edges_of_warps(depth, side, step, dtype, gpu):
+    outer = side - step
+    two_strips = 2 * (WARP - outer)
+    rows = [1, 2, 5, WARP // 2, WARP // 2 + 1, WARP, WARP + 1, two_strips, two_strips + 1]
+    befores = itertools.cycle(range(outer + 1))
+    window = {"kernel_size": (depth, side, side), "stride": (min(depth, step), step, step)}
+    for cells, is_short in itertools.product(rows, (False, True, False)[: outer + 1]):
+        before = next(befores)
+        after = 0 if is_short and cells > side else outer - before
+        padding = [(depth // 3, 0), (outer, 0), (before, after)]
+        x = awkward((2, depth, (ROWS + 1) * step, cells * step), dtype)
+        with launched_entries() as entries:
+            call = Call("max_pool3d", {"input": x}, window | {"padding": padding})
+            assert_maximum_is_right(call, gpu)
+        assert set(entries) == STRIP_KERNELS
+
+
+@pytest.mark.parametrize(
+    ("name", "window"),
+    [
+        ("max_pool2d", {"kernel_size": 2}),
+        ("max_pool2d", {"kernel_size": (1, 4), "stride": 2, "padding": (0, 2)}),
+        ("avg_pool2d", {"kernel_size": 2}),
+        ("adaptive_avg_pool2d", {"output_size": (1, 2)}),
+    ],
+)
+def test_a_view_whose_pairs_are_not_aligned_gives_the_same_bits(name, window, gpu):
+    x = normal(3, 4, 40).astype(np.float32)
+    view = gpu.put(np.append(x[0, 0, 0], x))[1:].reshape(x.shape)
+    pool = getattr(cupyops, name)
+    assert_array_equal(gpu.get(pool(view, **window)), gpu.get(pool(gpu.put(x), **window)))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [2, 10, 11, 70])
+def test_windows_of_whole_pairs_and_their_odd_neighbours(width, dtype, gpu):
+    x = awkward((PLANES + 1, 3, width), dtype)
+    for kernel, stride, padding in [(2, 2, 0), (4, 2, 2), (36, 8, 18), (4, 2, 1), (4, 3, 2)]:
+        window = {"kernel_size": (2, kernel), "stride": (1, stride), "padding": (0, padding)}
+        window["ceil_mode"] = True
+        assert_maximum_is_right(Call("max_pool2d", {"input": x}, window), gpu)
+        assert_average_is_right(builders.pool("avg_pool2d", x.shape, **window).astype(dtype), gpu)
+
+
+@pytest.mark.parametrize("planes", [1, WARP - 1, WARP, WARP + 1])
+@pytest.mark.parametrize("pixels", [SMALL_PLANES[0] - 1, 8, 49, 64, 127, SMALL_PLANES[-1] + 1])
+def test_global_averages_of_small_planes(planes, pixels, gpu):
+    calls = [
+        builders.pool("adaptive_avg_pool1d", (planes, pixels), output_size=1),
+        builders.pool(
+            "avg_pool2d", (planes, pixels, 1), kernel_size=(pixels, 1), divisor_override=3
+        ),
+    ]
+    for call in calls:
+        with launched_entries() as entries:
+            assert_matches_reference(call.astype(np.float32), gpu)
+        assert (entries == ["average_small_planes"]) == (pixels in SMALL_PLANES)
 
 
 @pytest.mark.parametrize("planes", [1, PLANES - 1, PLANES, PLANES + 1])
@@ -103,8 +167,10 @@ def test_strides_and_dilations_with_any_common_factor(stride, dilation, gpu):
         ((1, 1, 8), False),
         ((1, 7, 7), False),
         ((3, 5, 17), False),
-        ((1, 1, 256), True),
-        ((70, 2, 2), True),
+        ((1, 1, 255), False),
+        ((1, 1, 257), True),
+        ((1, 1, 510), False),  # These two are read in pairs.
+        ((128, 2, 2), True),
         ((5, 13, 33), True),
     ],
 )
@@ -115,6 +181,13 @@ def test_teams_of_every_size_and_shape(shape, merges, nans, gpu):
         average = builders.pool("adaptive_avg_pool3d", x.shape, output_size=1)
         assert_average_is_right(average.astype(np.float32), gpu)
     assert ("merge_maxima" in entries) == ("merge_averages" in entries) == merges
+
+
+@pytest.mark.parametrize("output_size", [(2, 1, 1), (1, 1, 2), (1, 3, 1)], ids=str)
+def test_teams_that_span_several_axes(output_size, gpu):
+    x, options = awkward((PLANES + 1, 40, 9, 4), np.float32, 0.003), {"output_size": output_size}
+    assert_maximum_is_right(Call("adaptive_max_pool3d", {"input": x}, options), gpu)
+    assert_average_is_right(builders.pool("adaptive_avg_pool3d", x.shape, **options), gpu)
 
 
 def test_a_team_with_more_warps_than_a_block_has_threads(gpu):

@@ -24,20 +24,6 @@ struct Counting {
   }
 };
 
-// Adds up weigh(position) times each element of a region, in each of a thread's planes.
-template <class Weigh>
-__device__ void sum_region(const T* __restrict__ array, const Planes& planes, Bundle bundle,
-                           const Region& region, Weigh weigh, LongSum<Real> (&sums)[PLANES]) {
-  Plane<const T> plane[PLANES];
-#pragma unroll
-  for (int p = 0; p < PLANES; ++p) plane[p] = planes.of(array, bundle[p]);
-  region.for_each([&](Index at, Index) {
-    const Real weight = weigh(at);
-#pragma unroll
-    for (int p = 0; p < PLANES; ++p) sums[p].add(weight * widened(plane[p][at]));
-  });
-}
-
 extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Windows windows,
                                     Team team, Bundles bundles, Index count, Counting counting,
                                     Planes y_planes, Real* parts, T* y) {
@@ -45,10 +31,13 @@ extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Wi
     Index rest = min(item, count - 1);
     const auto [member, seat] = team.peel(rest, bundles);
     const Point o = windows.peel_output(rest);
-    const Bundle bundle = bundles.at(rest, seat);
+    const Bundle bundle = spread(bundles, x_planes, rest, seat);
+    Plane<const T> planes[PLANES];
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) planes[p] = x_planes.of(x, bundle[p]);
     LongSum<Real> sums[PLANES];
-    const Region region = team.share(windows.reads(o), member);
-    sum_region(x, x_planes, bundle, region, [](Index) { return Real(1); }, sums);
+    team.read(team.share(windows.reads(o), member), planes,
+              [&](int p, Index, T element) { sums[p].add(widened(element)); });
 
     const Real cells = counting.cells(windows, o);
 #pragma unroll
@@ -57,7 +46,7 @@ extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Wi
       if (item >= count || !team.leads(member) || !bundle.has(p)) continue;
       const Index output = y_planes.offset({bundle[p], windows.flat_output(o)});
       if (parts) {
-        parts[team.part(output, member)] = sum;
+        parts[team.part(member, output, bundles.planes * windows.outputs)] = sum;
       } else {
         y[output] = finished<T>(sum / cells);
       }
@@ -67,13 +56,42 @@ extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Wi
 
 extern "C" __global__ void merge_averages(const Real* parts, Windows windows, Team team,
                                           Index count, Counting counting, Planes y_planes, T* y) {
-  merge_parts(
-      team, count, Real(0), [&](Real& sum, Index, long long part) { sum += parts[part]; },
-      [](Real own, int lanes) { return sum_lanes(own, lanes); },
+  merge_parts<Real>(
+      team, count, [&](long long part) { return parts[part]; },
+      [](Real& sum, Real other) { sum += other; },
       [&](Index output, Real sum) {
         Index pixel = y_planes.place(output).pixel;
         y[output] = finished<T>(sum / counting.cells(windows, windows.peel_output(pixel)));
       });
+}
+
+// Averages whole planes in C order that are too small for a warp each. A block copies WARP of them
+// to shared memory in one run. Each lane then takes a plane, and each warp some of its pixels.
+extern "C" __global__ void average_small_planes(const T* __restrict__ x, Divisor pixels,
+                                                Index count, double cells, T* __restrict__ y) {
+  constexpr int MOST_PIXELS = 127, WARPS = BLOCK / WARP;  // as in average.py
+  __shared__ Real copies[WARP * MOST_PIXELS], sums[WARPS][WARP];
+  const int pitch = pixels.value | 1;  // An odd one puts each lane's plane in another bank.
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  for (Index first = Index(blockIdx.x) * WARP; first < count; first += Index(gridDim.x) * WARP) {
+    const int planes = min(count - first, Index(WARP));
+#pragma unroll 4
+    for (int i = threadIdx.x; i < planes * pixels.value; i += BLOCK) {
+      Index plane = i;
+      const Index pixel = pixels.peel(plane);
+      copies[plane * pitch + pixel] = widened(x[first * pixels.value + i]);
+    }
+    __syncthreads();
+    LongSum<Real> own;
+    for (int pixel = warp; lane < planes && pixel < pixels.value; pixel += WARPS) {
+      own.add(copies[lane * pitch + pixel]);
+    }
+    sums[warp][lane] = own.total();
+    __syncthreads();
+    if (threadIdx.x >= planes) continue;
+    for (int other = 1; other < WARPS; ++other) own.add(sums[other][lane]);
+    y[first + lane] = finished<T>(own.total() / Real(cells));
+  }
 }
 
 // Tabulates one plane of reciprocal counts, which keeps division out of the transpose's loop.
@@ -92,10 +110,16 @@ extern "C" __global__ void avg_pool_transpose(const T* __restrict__ gy, Planes g
     Index rest = item;
     const Index seat = bundles.abreast.peel(rest);
     const Point i = windows.peel_input(rest);
-    const Bundle bundle = bundles.at(rest, seat);
+    const Bundle bundle = spread(bundles, gx_planes, rest, seat);
+    Plane<const T> planes[PLANES];
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) planes[p] = gy_planes.of(gy, bundle[p]);
     LongSum<Real> sums[PLANES];
-    const auto weigh = [&](Index output) { return weights[output]; };
-    sum_region(gy, gy_planes, bundle, windows.readers(i), weigh, sums);
+    windows.readers(i).for_each([&](Index output, Index) {
+      const Real weight = weights[output];
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) sums[p].add(weight * widened(planes[p][output]));
+    });
     bundle.store(sums, gx_planes, windows.flat_input(i), gx);
   }
 }

@@ -23,14 +23,14 @@ struct Maxima {
 
 extern "C" __global__ void max_pool(const T* __restrict__ x, Planes x_planes, Windows windows,
                                     Team team, Bundles bundles, Index count, Planes y_planes,
-                                    Index* parts, T* y, int* narrow, long long* wide) {
+                                    Key* keys, Index* places, T* y, int* narrow, long long* wide) {
   const Bits* bits = reinterpret_cast<const Bits*>(x);
   const Maxima maxima{reinterpret_cast<Bits*>(y), narrow, wide};
   FOR_EACH_ITEM_IN_WARPS(item, count) {
     Index rest = min(item, count - 1);
     const auto [member, seat] = team.peel(rest, bundles);
     const Point o = windows.peel_output(rest);
-    const Bundle bundle = bundles.at(rest, seat);
+    const Bundle bundle = spread(bundles, x_planes, rest, seat);
     const Region region = team.share(windows.reads(o), member);
 
     Plane<const Bits> plane[PLANES];
@@ -40,18 +40,18 @@ extern "C" __global__ void max_pool(const T* __restrict__ x, Planes x_planes, Wi
       plane[p] = x_planes.of(bits, bundle[p]);
       best[p] = {LOWEST, region.empty() ? -1 : region.first()};
     }
-    region.for_each([&](Index at, Index) {
-#pragma unroll
-      for (int p = 0; p < PLANES; ++p) best[p].meet_later({key_of(plane[p][at]), at});
-    });
+    team.read(region, plane,
+              [&](int p, Index at, Bits element) { best[p].meet_later({key_of(element), at}); });
 
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      const Index at = best_of_lanes(best[p], team.lanes()).at;
+      const auto [key, at] = best_of_lanes(best[p], team.lanes());
       if (item >= count || !team.leads(member) || !bundle.has(p)) continue;
       const Index output = y_planes.offset({bundle[p], windows.flat_output(o)});
-      if (parts) {
-        parts[team.part(output, member)] = at;
+      if (keys) {
+        const long long part = team.part(member, output, bundles.planes * windows.outputs);
+        keys[part] = key;
+        places[part] = at;
       } else {
         maxima.store(output, plane[p], at);
       }
@@ -59,19 +59,15 @@ extern "C" __global__ void max_pool(const T* __restrict__ x, Planes x_planes, Wi
   }
 }
 
-extern "C" __global__ void merge_maxima(const T* x, Planes x_planes, const Index* parts, Team team,
-                                        Index count, Planes y_planes, T* y, int* narrow,
-                                        long long* wide) {
+extern "C" __global__ void merge_maxima(const T* x, Planes x_planes, const Key* keys,
+                                        const Index* places, Team team, Index count,
+                                        Planes y_planes, T* y, int* narrow, long long* wide) {
   const Maxima maxima{reinterpret_cast<Bits*>(y), narrow, wide};
-  const auto plane_of = [&](Index output) {
-    return x_planes.of(reinterpret_cast<const Bits*>(x), y_planes.place(output).plane);
-  };
-  merge_parts(
-      team, count, Candidate{LOWEST, -1},
-      [&](Candidate& best, Index output, long long part) {
-        const Index at = parts[part];
-        if (at >= 0) best.meet_any({key_of(plane_of(output)[at]), at});
-      },
-      [](Candidate own, int lanes) { return best_of_lanes(own, lanes); },
-      [&](Index output, Candidate best) { maxima.store(output, plane_of(output), best.at); });
+  const Bits* bits = reinterpret_cast<const Bits*>(x);
+  merge_parts<Candidate>(
+      team, count, [&](long long part) { return Candidate{keys[part], places[part]}; },
+      [](Candidate& best, Candidate other) { best.meet_any(other); },
+      [&](Index output, Candidate best) {
+        maxima.store(output, x_planes.of(bits, y_planes.place(output).plane), best.at);
+      });
 }

@@ -8,16 +8,23 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, INTEGERS
 from cupyops.core.geometry import AdaptiveWindow, Window
 from cupyops.cuda.pooling import maximum_tiles
-from cupyops.cuda.pooling.teams import form_teams, merging_grid, partial_results
+from cupyops.cuda.pooling.teams import (
+    HEADERS,
+    flattened,
+    form_teams,
+    merging_grid,
+    partial_results,
+    readable,
+)
 from cupyops.cuda.runtime.boundary import fills, store
 from cupyops.cuda.runtime.indexing import by_width
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
 from cupyops.cuda.runtime.ordering import element_types
 from cupyops.cuda.runtime.planes import Stored, bundles, loaded, stage_beside, stored
 from cupyops.cuda.runtime.plans import planned
-from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
+from cupyops.cuda.runtime.window_axes import index_for, prepare
 
-_FILES = (*HEADERS, "pooling/teams.cuh", "runtime/ordering.cuh", "pooling/maximum.cu")
+_FILES = (*HEADERS, "runtime/ordering.cuh", "pooling/maximum.cu")
 _VARIANTS = [
     variant | element_types(variant["T"])
     for variant in variants(T=FLOATS) + variants(T=INTEGERS, Index=[np.int64])
@@ -56,14 +63,14 @@ def _search(
     (x, x_planes), (y, y_planes) = source, target
     if x.dtype == np.bool_:
         x, y = x.view(np.uint8), y.view(np.uint8)
-    shares = bundles(planes, x_planes.abreast)
-    team, count = form_teams(window, shares)
+    window, shares = flattened(window), bundles(planes, x_planes.abreast)
+    team, count = form_teams(window, x_planes, shares)
     index = index_for(window, count, y.size, x_planes) if x.dtype.kind == "f" else np.int64
     variant = {"Index": index, **element_types(x.dtype)}
-    parts = partial_results(y, team, index)
+    keys, places = (partial_results(y, team, dtype) for dtype in (f"i{max(x.itemsize, 4)}", index))
     results = (y, *by_width(argmax))
-    inputs = (x, x_planes, prepare(window), team, shares, count, y_planes)
-    _MAX_POOL(inputs, (parts, *results), grid=blocks_for(count), **variant)
-    if parts is not None:
-        merging = (x, x_planes, parts, team, y.size, y_planes)
+    inputs = (readable(x, team), x_planes, prepare(window), team, shares, count, y_planes)
+    _MAX_POOL(inputs, (keys, places, *results), grid=blocks_for(count), **variant)
+    if keys is not None:
+        merging = (x, x_planes, keys, places, team, y.size, y_planes)
         _MERGE_MAXIMA(merging, results, grid=merging_grid(y, team), **variant)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
+from cupyops.cuda.pooling.strips import cut_strips, has_cells
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for
 from cupyops.cuda.runtime.ordering import element_types
 from cupyops.cuda.runtime.planes import Stored
@@ -28,11 +29,19 @@ def _variant(dtype: Any, depth: int, side: int, stride: int) -> Variant:
     return {"Index": np.int32, "KZ": depth, "K": side, "S": stride, **element_types(dtype)}
 
 
-_FILES = (*HEADERS, "runtime/ordering.cuh", "pooling/maximum_tiles.cu")
+_FILES = (
+    *HEADERS,
+    "runtime/ordering.cuh",
+    "pooling/runs.cuh",
+    "pooling/maximum_tiles.cuh",
+    "pooling/maximum_tiles.cu",
+    "pooling/maximum_strips.cu",
+)
 _VARIANTS = [_variant(dtype, *window) for dtype in _DTYPES for window in WINDOWS]
-_MAX_POOL = Kernel("max_pool_tiles", _FILES, _VARIANTS)
-_ARGMAX = Kernel("argmax_tiles", _FILES, _VARIANTS)
-_SCATTER = Kernel("scatter_tiles", _FILES, _VARIANTS)
+_POOL_TILES = Kernel("max_pool_tiles", _FILES, _VARIANTS)
+_POOL_STRIPS = Kernel("max_pool_strips", _FILES, _VARIANTS)
+_SCATTER_TILES = Kernel("scatter_tiles", _FILES, _VARIANTS)
+_SCATTER_STRIPS = Kernel("scatter_strips", _FILES, _VARIANTS)
 
 
 def try_pool(
@@ -43,10 +52,12 @@ def try_pool(
         return False
     layers = 2 if window.kernel[0] > window.stride[0] else 1
     tiles = output_tiles(window, planes, (layers, ROWS, 1), x.planes.abreast)
-    if index_for(window, tiles.total, x.planes, y.planes) is not np.int32:
+    strips = cut_strips(window, tiles, transposed=False) if has_cells(window, x) else None
+    kernel, threads = (_POOL_STRIPS, strips.threads) if strips else (_POOL_TILES, tiles.total)
+    if index_for(window, threads, x.planes, y.planes) is not np.int32:
         return False
-    kernel, outputs = (_MAX_POOL, (y.array,)) if argmax is None else (_ARGMAX, (y.array, argmax))
-    kernel((*x, prepare(window), tiles, y.planes), outputs, grid=blocks_for(tiles.total), **variant)
+    inputs = (*x, prepare(window), strips or tiles, y.planes)
+    kernel(inputs, (y.array, argmax), grid=blocks_for(threads), **variant)
     return True
 
 
@@ -58,14 +69,16 @@ def try_scatter(
         return False
     z, y, x = window.stride
     tiles = input_tiles(window, planes, (z, ROWS * y, x), window.stride, gx.planes.abreast)
-    # This kernel numbers the cells of a tile even where they lie outside the input.
+    strips = cut_strips(window, tiles, transposed=True) if has_cells(window, gx) else None
+    kernel, threads = (_SCATTER_STRIPS, strips.threads) if strips else (_SCATTER_TILES, tiles.total)
+    # These kernels number the places of a tile even where they lie outside the input.
     depth, height, width = window.input
     numbered = ((depth + z) * height + ROWS * y) * width + x
-    index = index_for(window, tiles.total, numbered, gy.planes, argmax.planes, gx.planes)
+    index = index_for(window, threads, numbered, gy.planes, argmax.planes, gx.planes)
     if argmax.array.dtype != np.int32 or index is not np.int32:
         return False
-    inputs = (*gy, *argmax, prepare(window), tiles, gx.planes)
-    _SCATTER(inputs, (gx.array,), grid=blocks_for(tiles.total), **variant)
+    inputs = (*gy, *argmax, prepare(window), strips or tiles, gx.planes)
+    kernel(inputs, (gx.array,), grid=blocks_for(threads), **variant)
     return True
 
 

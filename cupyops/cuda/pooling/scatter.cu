@@ -24,7 +24,7 @@ extern "C" __global__ void scatter_in_windows(const T* __restrict__ gy, Planes g
     const Index seat = bundles.abreast.peel(rest);
     const Point i = windows.peel_input(rest);
     const Index own = windows.flat_input(i);
-    const Bundle bundle = bundles.at(rest, seat);
+    const Bundle bundle = spread(bundles, gx_planes, rest, seat);
     LongSum<Real> sums[PLANES];
     windows.readers(i).for_each([&](Index at, Index) {
 #pragma unroll

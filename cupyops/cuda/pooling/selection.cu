@@ -30,12 +30,12 @@ extern "C" __global__ void unpool(const T* __restrict__ x, Planes x_planes, cons
 extern "C" __global__ void last_writers(const Index* claims, const int* narrow,
                                         const long long* wide, const double* images, Layout layout,
                                         Index count, Planes winner_planes, long long* winners) {
-  const Indices indices{narrow, wide};
   FOR_EACH_ITEM(i, count) {
     const Place place = winner_planes.place(i);
-    const Index target = layout.locate(indices, images, place);
+    const long long index = Indices{narrow, wide}[layout.indices.offset(place)];
+    const Index target = layout.locate(index, images, place.plane);
     const bool wins = target >= 0 && claims[target] == place.pixel + 1;
-    winners[i] = wins ? indices[layout.indices.offset(place)] : -1;
+    winners[i] = wins ? index : -1;
   }
 }
 

@@ -17,9 +17,11 @@ struct Layout {
   // The offset in the source of what the index at a place selects, or -1. With boxes, `images` is
   // their first column.
   __device__ Index locate(Indices values, const double* images, Place place) const {
-    const long long index = values[indices.offset(place)];
+    return locate(values[indices.offset(place)], images, place.plane);
+  }
+
+  __device__ Index locate(long long index, const double* images, Index plane) const {
     if (index < 0 || index >= source.pixels.value) return -1;
-    Index plane = place.plane;
     if (images) {
       const Index channel = channels.peel(plane);
       const double image = images[plane];

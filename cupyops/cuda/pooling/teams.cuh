@@ -5,12 +5,12 @@
 // partial results for a second kernel to merge.
 struct Team {
   Index z, y, x, close;
+  Index mergers;  // the threads of the second kernel that share an output
+  bool paired;    // whether each member takes two neighbours at a time
 
   __device__ int lanes() const { return 1 << close; }
   __device__ bool leads(Index member) const { return (member & (lanes() - 1)) == 0; }
   __device__ Index parts() const { return Index(1) << (z + y + x - close); }
-  // How many threads of the second kernel share an output.
-  __device__ int mergers() const { return min(parts(), Index(BLOCK)); }
 
   struct Member {
     Index number, seat;
@@ -23,15 +23,40 @@ struct Team {
   }
 
   __device__ Region share(Region region, Index member) const {
+    if (paired) region.x.step = 2;
     thin(region.x, take_bits(member, x), x);
     thin(region.y, take_bits(member, y), y);
     thin(region.z, member, z);
     return region;
   }
 
-  // Where `member` and its neighbours leave their partial result for an output.
-  __device__ long long part(long long output, Index member) const {
-    return output * parts() + (member >> close);
+  // Calls visit(p, position, element) for a member's share of each plane, by rising position.
+  template <class Element, class Visit>
+  __device__ void read(const Region& share, const Plane<const Element> (&planes)[PLANES],
+                       Visit visit) const {
+    if (paired) {
+      read_runs<2>(share, planes, visit);
+    } else {
+      read_runs<1>(share, planes, visit);
+    }
+  }
+
+  // Where `member` and its neighbours leave their partial result for one of `outputs`.
+  __device__ long long part(Index member, Index output, long long outputs) const {
+    return (member >> close) * outputs + output;
+  }
+
+  template <int COUNT, class Element, class Visit>
+  __device__ static void read_runs(const Region& share,
+                                   const Plane<const Element> (&planes)[PLANES], Visit visit) {
+    share.for_each([&](Index at, Index) {
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) {
+        const auto run = load_run<COUNT>(&planes[p][at]);
+#pragma unroll
+        for (int k = 0; k < COUNT; ++k) visit(p, at + k, run.values[k]);
+      }
+    });
   }
 
   __device__ static Index take_bits(Index& number, Index bits) {
@@ -48,29 +73,29 @@ struct Team {
 };
 
 // Merges the partial results of `count` outputs, in a kernel whose blocks have BLOCK threads.
-// collect(value, output, part) takes one in, merge_lanes(value, lanes) merges the values of each
-// run of `lanes` threads in a warp, and store(output, value) gets the whole.
-template <class Value, class Collect, class MergeLanes, class Store>
-__device__ void merge_parts(const Team& team, Index count, Value nothing, Collect collect,
-                            MergeLanes merge_lanes, Store store) {
-  __shared__ Value of_warp[BLOCK / WARP];
-  const int mergers = team.mergers(), per_block = BLOCK / mergers, warps = mergers / WARP;
-  const int own = threadIdx.x / mergers, merger = threadIdx.x % mergers;
-  for (Index first = Index(blockIdx.x) * per_block; first < count;
-       first += Index(gridDim.x) * per_block) {
-    const Index output = min(first + own, count - 1);
-    Value value = nothing;
-    for (Index part = merger; part < team.parts(); part += mergers) {
-      collect(value, output, team.part(output, 0) + part);
+// load(part) gives one, merge(value, other) takes one in, and store(output, value) gets the whole.
+// Neighbouring threads take neighbouring outputs.
+template <class Value, class Load, class Merge, class Store>
+__device__ void merge_parts(const Team& team, Index count, Load load, Merge merge, Store store) {
+  __shared__ Run<Value, 1> of_thread[BLOCK];
+  const int across = BLOCK / team.mergers, merger = threadIdx.x / across;
+  for (Index first = Index(blockIdx.x) * across; first < count;
+       first += Index(gridDim.x) * across) {
+    const Index own = first + threadIdx.x % across, output = min(own, count - 1);
+    const auto load_part = [&](long long part) { return load(part * count + output); };
+    Value value = load_part(merger);
+#pragma unroll 4
+    for (Index part = merger + team.mergers; part < team.parts(); part += team.mergers) {
+      merge(value, load_part(part));
     }
-    value = merge_lanes(value, min(mergers, WARP));
-    if (warps > 1) {
-      if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+    for (int half = team.mergers / 2; half > 0; half /= 2) {
+      if (merger >= half && merger < 2 * half) of_thread[threadIdx.x] = {value};
       __syncthreads();
-      value = of_warp[own * warps + merger % warps];
-      __syncthreads();
-      value = merge_lanes(value, warps);
+      if (merger >= half) continue;
+      const Run<Value, 1> other = of_thread[threadIdx.x + half * across];
+      merge(value, other.values[0]);
     }
-    if (merger == 0 && first + own < count) store(output, value);
+    if (merger == 0 && own < count) store(output, value);
+    __syncthreads();
   }
 }

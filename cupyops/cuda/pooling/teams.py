@@ -1,14 +1,18 @@
 """The Python side of teams.cuh."""
 
+import math
 from typing import Any, NamedTuple
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
-from cupyops.cuda.runtime.boundary import empty
+from cupyops.cuda.runtime.boundary import copied, empty
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
-from cupyops.cuda.runtime.launch import BLOCK, blocks_for
-from cupyops.cuda.runtime.planes import Bundles
+from cupyops.cuda.runtime.launch import BLOCK, blocks_for, is_aligned
+from cupyops.cuda.runtime.planes import Bundles, Planes
+from cupyops.cuda.runtime.window_axes import HEADERS as WINDOW_HEADERS
 from cupyops.cuda.runtime.window_axes import Axis, prepare
+
+HEADERS = (*WINDOW_HEADERS, "pooling/runs.cuh", "pooling/teams.cuh")
 
 # Fewer taps than this to a thread would not pay for the shuffles that merge a team.
 _MIN_TAPS_PER_THREAD = 4
@@ -26,6 +30,8 @@ class Team(NamedTuple):
     y: int
     x: int
     close: int
+    mergers: int
+    paired: bool
 
     @property
     def parts(self) -> int:
@@ -33,11 +39,31 @@ class Team(NamedTuple):
         return 1 << (self.z + self.y + self.x - self.close)
 
 
-def form_teams(window: Window | AdaptiveWindow, shares: Bundles) -> tuple[Team, int]:
+def is_global(window: Window | AdaptiveWindow) -> bool:
+    """Say whether the only window is the whole plane."""
+    if window.output != (1, 1, 1):
+        return False
+    if isinstance(window, AdaptiveWindow):
+        return True
+    return (window.kernel, window.dilation, window.before) == (window.input, (1, 1, 1), (0, 0, 0))
+
+
+def flattened(window: Window | AdaptiveWindow) -> Window | AdaptiveWindow:
+    """Make a global window one long row, which a team reads without gaps."""
+    if not is_global(window):
+        return window
+    return AdaptiveWindow(window.rank, (1, 1, math.prod(window.input)), window.output)
+
+
+def form_teams(
+    window: Window | AdaptiveWindow, layout: Planes, shares: Bundles
+) -> tuple[Team, int]:
     """Give the smallest team that fills the card and reads in runs, and all teams' threads."""
     windows = prepare(window)
     teams = shares.threads * windows.outputs
     z, y, x = map(_most_taps, windows[:3])
+    paired = layout.abreast == 1 and _has_pairs(windows.x)
+    x = blocks_for(x, 1 + paired)
     size = FULL_CARD // max(teams, 1)
     if shares.abreast.value > 1:  # A warp spans channels, so it has no room for a team.
         fewest_taps, most_close = _MIN_TAPS_PER_PART, 0
@@ -45,11 +71,32 @@ def form_teams(window: Window | AdaptiveWindow, shares: Bundles) -> tuple[Team, 
         fewest_taps, most_close = _MIN_TAPS_PER_THREAD, WARP.bit_length() - 1
         # Threads whose windows lie far apart would each read from a cache line of their own.
         spacing = windows.x.input.value // max(windows.x.output.value, 1)
-        size = max(size, min(spacing, WARP) if spacing > 4 else 1)
+        if spacing > 4:
+            size = max(size, min(1 << (blocks_for(spacing, 1 + paired) - 1).bit_length(), WARP))
     bits = max(min(size, z * y * x // fewest_taps), 1).bit_length() - 1
     along_x = min(bits, (x - 1).bit_length())
     along_y = min(bits - along_x, (y - 1).bit_length())
-    return Team(bits - along_x - along_y, along_y, along_x, min(bits, most_close)), teams << bits
+    close = min(bits, most_close)
+    mergers = _mergers(1 << (bits - close))
+    return Team(bits - along_x - along_y, along_y, along_x, close, mergers, paired), teams << bits
+
+
+def readable(x: Array, team: Team) -> Array:
+    """Copy a view whose pairs are misaligned. Another team would sum it in another order."""
+    return copied(x) if team.paired and not is_aligned(2 * x.itemsize, x) else x
+
+
+def _has_pairs(axis: Axis) -> bool:
+    """Say whether rows, and each window's part of them, start and end at even positions."""
+    if axis.adaptive:
+        return axis.input.value % max(2 * axis.output.value, 1) == 0
+    lengths = (axis.input.value, axis.kernel.value, axis.stride.value, axis.before)
+    return axis.dilation.value == 1 and all(length % 2 == 0 for length in lengths)
+
+
+def _mergers(parts: int) -> int:
+    """Leave a block a sector's worth of outputs, unless its threads would then loop for long."""
+    return min(max(min(parts // 4, BLOCK // 8), parts // 32, 1), BLOCK)
 
 
 def _most_taps(axis: Axis) -> int:
@@ -61,9 +108,9 @@ def _most_taps(axis: Axis) -> int:
 
 def partial_results(y: Array, team: Team, dtype: Any) -> Array | None:
     """Make room for the partial results, if a team has several."""
-    return empty(y, (y.size, team.parts), dtype) if team.parts > 1 else None
+    return empty(y, (team.parts, y.size), dtype) if team.parts > 1 else None
 
 
 def merging_grid(y: Array, team: Team) -> int:
     """Count the blocks that merge the partial results."""
-    return blocks_for(y.size * min(team.parts, BLOCK))
+    return blocks_for(y.size * team.mergers)

@@ -1,0 +1,48 @@
+"""The Python side of maximum_strips.cu."""
+
+from typing import NamedTuple
+
+from cupyops.core.geometry import Window
+from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
+from cupyops.cuda.runtime.launch import blocks_for, is_aligned
+from cupyops.cuda.runtime.planes import Stored
+from cupyops.cuda.runtime.window_axes import Tiles
+
+
+class Strips(NamedTuple):
+    """How the lanes of warps share rows."""
+
+    tiles: Tiles
+    lanes: Divisor
+    cells: Divisor
+    per_warp: int
+    width: int
+    left: int
+    threads: int
+
+
+def has_cells(window: Window, x: Stored) -> bool:
+    """Say whether the input's rows are aligned cells, of which each window holds its own."""
+    width, stride = window.input[2], window.stride[2]
+    return (
+        x.planes.abreast == 1
+        and width % stride == 0
+        and is_aligned(stride * x.array.itemsize, x.array)
+        and window.before[2] <= window.kernel[2] - stride
+        and window.output[2] * stride <= width
+    )
+
+
+def cut_strips(window: Window, tiles: Tiles, *, transposed: bool) -> Strips:
+    """Cut the rows of `tiles` into as few strips as fit in warps."""
+    cells, outer = window.input[2] // window.stride[2], window.kernel[2] - window.stride[2]
+    if cells <= WARP:
+        count, width, lanes, left = 1, cells, cells, 0
+    else:
+        count = blocks_for(cells, WARP - outer)
+        width = blocks_for(cells, count)
+        lanes, left = width + outer, outer - window.before[2] if transposed else window.before[2]
+    tiles = tiles._replace(x=divisor(count), total=tiles.total // max(tiles.x.value, 1) * count)
+    per_warp = WARP // lanes
+    threads = WARP * blocks_for(tiles.total, per_warp)
+    return Strips(tiles, divisor(lanes), divisor(cells), per_warp, width, left, threads)
