@@ -93,7 +93,8 @@ def sum_into(x: Array, axes: tuple[int, ...], y: Array, count: int | None = None
     scale = (repeats, 1.0 if count is None else float(count))
 
     def launch(teams: Teams, *outputs: Array | None) -> None:
-        sums = Sums(*map(strided, (places, kept, summed)), y.size, _count(summed), *scale)
+        loops = strided(places), strided(kept), strided(summed)
+        sums = Sums(*loops, y.size, _count(summed), *scale)
         inputs = (*_by_dtype(source, y.dtype), sums, teams)
         _ADD_UP(inputs, outputs, grid=teams.blocks, block=teams.threads, T=y.dtype)
 
