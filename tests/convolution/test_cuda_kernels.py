@@ -1,16 +1,19 @@
 """Each way in which the GPU convolves, at the edges of its tiles, splits and chunks."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import cupyops
 from tests.convolution import builders
 from tests.convolution.cuda_checks import assert_channels_last_agrees, check
 from tests.cuda.spying import cuda_module, cupy_routines, launched_entries
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.layouts import channels_last, contiguous, shifted
 from tests.operators.seeded import normal
 
 direct = cuda_module("convolution.direct")
@@ -35,6 +38,74 @@ def test_tiles_with_every_padding_and_remainder(width, side, step, dtype, gpu):
             options = {"stride": step, "padding": (padding, padding[::-1]), "groups": 2}
             call = builders.conv(shape, 2 * width, (side, side), **options)
             assert set(check(call.astype(dtype), gpu)) == TILED
+
+
+@pytest.mark.parametrize(("filters", "side"), [(1, 3), (1, 5), (4, 3)])
+@pytest.mark.parametrize("before", range(4))
+@pytest.mark.parametrize("columns", [10, 11])
+def test_pairs_of_columns_with_every_padding(filters, side, before, columns, gpu):
+    options = {"stride": 2, "padding": ((1, 1), (before, 1)), "groups": 2}
+    call = builders.conv((1, 2 * filters, 5, columns), 2 * filters, (side, side), **options)
+    assert set(check(call.astype(np.float32), gpu)) == TILED
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize(("channels", "filters"), [(4, 4), (8, 4), (2, 4), (4, 2), (3, 8)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_runs_of_channels_in_one_operand_or_both(channels, filters, stride, dtype, gpu):
+    options = {"stride": stride, "padding": 1, "groups": 2}
+    call = builders.conv((2, 2 * channels, 5, 3), 2 * filters, (3, 3), **options)
+    assert_channels_last_agrees(call.astype(dtype), gpu)
+
+
+def shifted_with_innermost(axis):
+    def lay(gpu, array):
+        order = sorted(range(array.ndim), key=lambda each: each == axis)
+        return shifted(gpu, array.transpose(order)).transpose(tuple(np.argsort(order).tolist()))
+
+    return lay
+
+
+@pytest.mark.parametrize(
+    "layouts",
+    [(shifted, contiguous), (shifted_with_innermost(1), shifted_with_innermost(0))],
+    ids=["pairs", "runs"],
+)
+def test_operands_that_are_not_aligned_for_wide_loads(layouts, gpu):
+    call = builders.conv((1, 8, 5, 8), 8, (3, 3), bias=False, stride=2, padding=1, groups=2)
+    call = call.astype(np.float32)
+    gy = normal(*call.expected()[0].shape).astype(np.float32)
+    x, w = (
+        cupyops.Variable(lay(gpu, array))
+        for lay, array in zip(layouts, call.inputs.values(), strict=True)
+    )
+    (y,) = call({"input": x, "weight": w})
+    found = cupyops.grad([y], [x, w], [layouts[0](gpu, gy)])
+    assert_close(gpu.get(y), call.expected()[0])
+    for actual, expected in zip(found, gradients(call, gpu, gy)[1].values(), strict=True):
+        assert_close(gpu.get(actual), expected)
+
+
+@pytest.mark.parametrize(
+    ("columns", "channels", "groups", "team"),
+    [(n, 2, 8, team) for n, team in [(1, 32), (2, 2), (3, 4), (4, 4), (5, 32), (6, 8), (7, 8)]]
+    + [(n, 4, 2, team) for n, team in [(8, 8), (9, 32), (12, 16), (16, 16), (17, 32)]]
+    + [(7, 3, 2, 32), (7, 2, 3, 32)],
+)
+@pytest.mark.parametrize("filters", [1, 4])
+def test_short_rows_take_small_teams(columns, channels, groups, team, filters, gpu):
+    options = {"padding": 1, "groups": groups}
+    call = builders.conv((3, groups * channels, 9, columns), groups * filters, (3, 3), **options)
+    with mock.patch.object(direct, "_sum_tasks", wraps=direct._sum_tasks) as summed:
+        check(call.astype(np.float32), gpu)
+    assert summed.call_args.args[2].team.value == team
+
+
+def test_columns_past_the_output_add_nothing_to_the_weight_gradient(gpu):
+    call = builders.conv((1, 2, 3, 9), 2, (3, 3)).astype(np.float32)
+    call.inputs["input"][..., -1] = np.inf
+    gw = gradients(call, gpu)[1]["weight"]
+    assert_array_equal(np.isfinite(gw).all(axis=(0, 1, 2)), [True, True, False])
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(1, 1), (1, 4), (4, 1), (3, 2), (8, 12)])

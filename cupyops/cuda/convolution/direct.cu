@@ -70,8 +70,8 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, Planes x_
                                               Index count, Real* __restrict__ parts) {
   const Index taps = windows.taps();
   FOR_EACH_ITEM(item, tasks.threads) {
-    const auto [split, filter, channel, piece, first, step] = tasks.find(item);
-    const Index first_tap = piece * TAPS_PER_TASK;
+    const Task task = tasks.find(item);
+    const Index first_tap = task.piece * TAPS_PER_TASK;
 
     Point offsets[TAPS_PER_TASK];
 #pragma unroll
@@ -84,12 +84,12 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, Planes x_
 
     Real sums[TAPS_PER_TASK] = {};
 #pragma unroll 1
-    for (Index n = first; n < count; n += step) {
+    for (Index n = task.first; n < count; n += task.step) {
       Index image = n;
       const Point o = windows.peel_output(image);
-      const Index target = image * tasks.filters.value + filter;
+      const Index target = image * tasks.filters.value + task.filter;
       const Real factor = widened(gy_planes.of(gy, target)[windows.flat_output(o)]);
-      const auto plane = x_planes.of(x, groups.find(target).first_source + channel);
+      const auto plane = x_planes.of(x, groups.find(target).first_source + task.channel);
       const Point start = windows.start(o);
 #pragma unroll
       for (int t = 0; t < TAPS_PER_TASK; ++t) {
@@ -98,9 +98,9 @@ extern "C" __global__ void direct_weight_grad(const T* __restrict__ x, Planes x_
       }
     }
 
-    Real* part = start_of(parts, split, tasks.weights) + (filter * groups.sources + channel) * taps;
-    total_over_task(tasks, sums, [&](int t, Real total) {
-      if (first_tap + t < taps) part[first_tap + t] = total;
+    Real* part = tasks.part_of(parts, task);
+    tasks.total(task, sums, [&](int t, Real total) {
+      if (first_tap + t < taps) part[(first_tap + t) * tasks.steps.tap] = total;
     });
   }
 }

@@ -29,64 +29,74 @@ struct Packing {
   }
 };
 
-// A share of a weight gradient: a few taps of one filter on one channel, over the items `first`,
-// `first + step` and so on.
+// A thread's share of a weight gradient: a few taps of one filter on one channel, over the items
+// `first`, `first + step` and so on. The first is (split, member of the team).
 struct Task {
-  Index split, filter, channel, piece, first, step;
+  Index filter, channel, piece, first, step;
+};
+
+// The steps between the weights of a partial gradient. A task's filters are a block.
+struct Steps {
+  Index block, filter, channel, tap;
 };
 
 // Each split of the outputs leaves a partial gradient of its own, so no atomics are needed.
 //
-// A warp shares a task, with its threads on neighbouring pixels. If the channels are last, each
-// thread has a task `alone`, and its neighbours have the neighbouring channels.
+// A `team` shares a task, with its threads on neighbouring pixels. It is a warp, or a power of two
+// less, or one thread if the channels are last. Neighbouring teams take the channels that are
+// `abreast`, and then neighbouring filters.
 struct Tasks {
-  Divisor filters, channels, pieces;
+  Divisor team, abreast, filters, rounds, pieces;  // There are abreast * rounds channels.
+  Steps steps;
   Index splits, weights, threads;
-  bool alone;
 
-  __device__ Task find(Index thread) const {
-    Index rest = alone ? thread : thread / WARP;
-    if (alone) {
-      const Index channel = channels.peel(rest), filter = filters.peel(rest);
-      const Index piece = pieces.peel(rest);
-      return {rest, filter, channel, piece, rest, splits};
-    }
-    const Index piece = pieces.peel(rest), channel = channels.peel(rest);
-    const Index filter = filters.peel(rest);
-    return {rest, filter, channel, piece, rest * WARP + thread % WARP, splits * WARP};
+  __device__ Real* part_of(Real* parts, const Task& task) const {
+    const Index within = task.filter * steps.block + task.channel * steps.channel;
+    return start_of(parts, team.quotient(task.first), weights) + within;
   }
-};
 
-// Totals each of N values over the warp and hands it to one lane's store(number, total). Lanes swap
-// half of what they hold at each step, which takes one shuffle per value in place of five.
-template <int N, class Store>
-__device__ __forceinline__ void total_over_warp(const Real (&values)[N], Store store) {
-  const int lane = threadIdx.x % WARP;
+  __device__ Task find(Index rest) const {
+    const Index member = team.peel(rest);
+    Task task;
+    // A task's pieces read the same elements, so they are neighbours unless channels must be.
+    if (team.value == WARP) task.piece = pieces.peel(rest);
+    task.channel = abreast.peel(rest);
+    task.filter = filters.peel(rest);
+    task.channel += rounds.peel(rest) * abreast.value;
+    if (team.value < WARP) task.piece = pieces.peel(rest);
+    task.first = rest * team.value + member, task.step = splits * team.value;
+    return task;
+  }
+
+  // Totals each of N values over a team, and hands it to one member's store(number, total). Members
+  // swap half of what they hold at each step, which takes one shuffle per value in place of five.
+  // The whole warp must call it, unless each thread is a team.
+  template <int N, class Store>
+  __device__ __forceinline__ void total(const Task& task, const Real (&values)[N],
+                                        Store store) const {
+    const int members = team.value, member = task.first & (members - 1);
 #pragma unroll
-  for (int first = 0; first < N; first += WARP) {
-    Real held[WARP];
+    for (int first = 0; first < N; first += WARP) {
+      Real held[WARP];
 #pragma unroll
-    for (int v = 0; v < WARP; ++v) held[v] = first + v < N ? values[first + v] : 0;
+      for (int v = 0; v < WARP; ++v) held[v] = first + v < N ? values[first + v] : 0;
 #pragma unroll
-    for (int step = 1; step <= 5; ++step) {
-      const int half = WARP >> step;
-      const bool upper = lane & half;
+      for (int step = 0; step < 5; ++step) {
+        const int apart = 1 << step;
+        if (apart >= members) break;
+        const bool upper = member & apart;
 #pragma unroll
-      for (int v = 0; v < WARP / 2; ++v) {
-        if (v >= half) continue;
-        const Real low = held[v], high = held[v + half];
-        held[v] = (upper ? high : low) + __shfl_xor_sync(ALL_LANES, upper ? low : high, half);
+        for (int v = 0; v < WARP; ++v) {
+          if (v % (2 * apart) != 0 || first + v >= N) continue;
+          const Real low = held[v], high = held[v + apart];
+          held[v] = (upper ? high : low) + __shfl_xor_sync(ALL_LANES, upper ? low : high, apart);
+        }
+      }
+#pragma unroll
+      for (int v = 0; v < WARP; ++v) {
+        const int number = first + v + member;
+        if (first + v < N && (v & (members - 1)) == 0 && number < N) store(number, held[v]);
       }
     }
-    if (first + lane < N) store(first + lane, held[0]);
   }
-}
-
-// Calls store(number, total) once for each of a task's N sums.
-template <int N, class Store>
-__device__ __forceinline__ void total_over_task(const Tasks& tasks, const Real (&values)[N],
-                                                Store store) {
-  if (!tasks.alone) return total_over_warp(values, store);
-#pragma unroll
-  for (int n = 0; n < N; ++n) store(n, values[n]);
-}
+};

@@ -4,6 +4,7 @@ Images are C-ordered or channels-last, and on the current device.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Window
-from cupyops.core.layouts import is_channels_last
+from cupyops.core.layouts import empty_in, is_channels_last
 from cupyops.cuda.runtime.boundary import empty, load
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
@@ -38,14 +39,16 @@ MOST_FILTERS_UNTILED = 4
 # The fewest steps that pay for storing a task's sums, and the most that keep them accurate.
 FEWEST_STEPS, MOST_STEPS = 4, 512
 _TILE_BLOCK = 128
+_CHANNELS_ABREAST = 2  # in a warp of teams that take short rows
 _TILED_DTYPES = (np.dtype(np.float16), np.dtype(np.float32))
 
-_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/direct.cuh", "convolution/direct.cu")
+_HEADERS = (*HEADERS, *EPILOGUE_HEADERS, "convolution/direct.cuh")
+_FILES = (*_HEADERS, "convolution/direct.cu")
 _CONV = Kernel("direct_conv", _FILES, variants(T=FLOATS))
 _INPUT_GRAD = Kernel("direct_input_grad", _FILES, variants(T=FLOATS))
 _WEIGHT_GRAD = Kernel("direct_weight_grad", _FILES, variants(T=FLOATS))
 
-_TILE_FILES = (*HEADERS, *EPILOGUE_HEADERS, "convolution/direct.cuh", "convolution/direct_tiles.cu")
+_TILE_FILES = (*_HEADERS, "convolution/direct_patches.cuh", "convolution/direct_tiles.cu")
 _TILE_VARIANTS = [
     {"T": dtype, "Index": np.int32, "CHANNELS": channels, "K": side, "S": stride}
     for dtype in _TILED_DTYPES
@@ -74,16 +77,27 @@ class Packing(NamedTuple):
     tap: int
 
 
-class Tasks(NamedTuple):
-    """How a weight gradient is shared among warps, or among threads that each work `alone`."""
+class Steps(NamedTuple):
+    """The steps between the weights of a partial gradient."""
 
+    block: int
+    filter: int
+    channel: int
+    tap: int
+
+
+class Tasks(NamedTuple):
+    """How a weight gradient is shared among teams of threads."""
+
+    team: Divisor
+    abreast: Divisor
     filters: Divisor
-    channels: Divisor
+    rounds: Divisor
     pieces: Divisor
+    steps: Steps
     splits: int
     weights: int
     threads: int
-    alone: bool
 
 
 def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
@@ -110,23 +124,26 @@ def conv_weight_grad(x: Array, gy: Array, window: Window, groups: int, gw: Array
     """Sum a partial gradient over each split of the outputs, and then add those up."""
     batch, channels, filters = x.shape[0], x.shape[1] // groups, gy.shape[1] // groups
     windows, weights = prepare(window), gw.size
-    source, upstream, alone = stored(x), stored(gy), _runs_across_channels(x, gy)
+    source, upstream = stored(x), stored(gy)
+    team = 1 if _runs_across_channels(x, gy) else WARP
     counts = (batch * max(x.shape[1], gy.shape[1]), weights, source.planes, upstream.planes)
 
     if variant := _tile_variant(x.dtype, window, filters):
-        blocks = filters // variant["CHANNELS"]
-        tiles = output_tiles(window, batch, (1, TILE_ROWS[variant["CHANNELS"]], 1))
-        tasks = _tasks(groups * blocks, channels, window.kernel[0], tiles.total, gw, alone)
+        width = variant["CHANNELS"]
+        covered, row_team = (window, team) if team == 1 else _by_rows(window, gw, width)
+        tiles = output_tiles(covered, batch, (1, TILE_ROWS[width], 1))
+        tasks, parts = _tasks(gw, width, window.kernel[0], tiles.total, row_team)
         if index_for(window, tiles.total, tasks.threads, *counts) is np.int32:
-            inputs = (*source, *upstream, windows, _groups(groups, blocks, channels), tasks, tiles)
-            _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant, gw)
+            blocks = _groups(groups, filters // width, channels)
+            inputs = (*source, *upstream, windows, blocks, tasks, tiles)
+            _sum_tasks(_WEIGHT_GRAD_TILES, inputs, tasks, variant, parts, gw)
             return
 
     count, pieces = batch * windows.outputs, blocks_for(math.prod(window.kernel), TAPS_PER_TASK)
-    tasks = _tasks(groups * filters, channels, pieces, count, gw, alone)
+    tasks, parts = _tasks(gw, 1, pieces, count, team)
     variant = {"T": x.dtype, "Index": index_for(window, count, tasks.threads, *counts)}
     operands = (*source, *upstream, windows, _groups(groups, filters, channels), tasks, count)
-    _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant, gw)
+    _sum_tasks(_WEIGHT_GRAD, operands, tasks, variant, parts, gw)
 
 
 def _convolve(
@@ -152,7 +169,7 @@ def _convolve(
         if transposed:
             tile = (1, TILE_ROWS[width], stride)
             kernel = _INPUT_GRAD_TILES
-            tiles = input_tiles(window, planes // width, tile, (1, stride, stride), abreast)
+            tiles = input_tiles(window, planes // width, tile, (1, stride, 1), abreast)
         else:
             kernel = _CONV_TILES
             tiles = output_tiles(window, planes // width, (1, TILE_ROWS[width], 1), abreast)
@@ -225,23 +242,46 @@ def _groups(number: int, targets: int, sources: int) -> Groups:
     return Groups(divisor(number), divisor(targets), sources)
 
 
-def _tasks(filters: int, channels: int, pieces: int, items: int, gw: Array, alone: bool) -> Tasks:
-    """Split each task's `items` until the card is full."""
-    # A thread alone needs a warp's number of splits, which for a huge kernel take too much room.
-    split_bytes = gw.size * working_dtype(gw.dtype).itemsize
-    alone = alone and blocks_for(items, MOST_STEPS) * split_bytes <= WORKSPACE_BYTES
-    team = 1 if alone else WARP
-    threads, steps = filters * channels * pieces * team, blocks_for(items, team)
-    filling = min(FULL_CARD // max(threads, 1), blocks_for(steps, FEWEST_STEPS))
+def _by_rows(window: Window, gw: Array, width: int) -> tuple[Window, int]:
+    """Give a short row a team that it nearly fills, and widen the output to that. Else give a warp.
+
+    A warp's teams take one row of two channels and of neighbouring blocks of filters. So they
+    share their loads, and skip the same padding.
+    """
+    depth, height, columns = window.output
+    team, blocks = 1 << max(columns - 1, 1).bit_length(), gw.shape[0] // width
+    fills_warps = not (gw.shape[1] % _CHANNELS_ABREAST or blocks * _CHANNELS_ABREAST * team % WARP)
+    if team < WARP and 4 * columns >= 3 * team and fills_warps:
+        return window._replace(output=(depth, height, team)), team
+    return window, WARP
+
+
+def _tasks(gw: Array, width: int, pieces: int, items: int, team: int) -> tuple[Tasks, Array]:
+    """Split each task's `items` until the card is full, and allocate the partial gradients.
+
+    Those are (splits, blocks of filters, `width`, channels, taps), in the order in memory that has
+    neighbouring threads store side by side.
+    """
+    blocks, channels, dtype = gw.shape[0] // width, gw.shape[1], working_dtype(gw.dtype)
+    # Small teams need more splits, which for a huge kernel take too much room.
+    if blocks_for(items, team * MOST_STEPS) * gw.size * dtype.itemsize > WORKSPACE_BYTES:
+        team = WARP
+    threads, steps = blocks * channels * pieces * team, blocks_for(items, team)
+    # Registers let a card hold under half its threads, and each split is stored and read again.
+    filling = min(FULL_CARD // max(2 * threads, 1), blocks_for(steps, FEWEST_STEPS))
     splits = max(filling, blocks_for(steps, MOST_STEPS), 1)
-    sizes = (divisor(filters), divisor(channels), divisor(pieces))
-    return Tasks(*sizes, splits, gw.size, threads * splits, alone)
+
+    shape = (splits, blocks, width, channels, math.prod(gw.shape[2:]))
+    parts = empty_in((0, 4, 2, 1, 3) if team == 1 else None, partial(empty, gw), shape, dtype)
+    between = Steps(*(stride // dtype.itemsize for stride in parts.strides[1:]))
+    abreast = _CHANNELS_ABREAST if 1 < team < WARP else max(channels, 1)
+    sizes = divisor(abreast), divisor(blocks), divisor(channels // abreast), divisor(pieces)
+    return Tasks(divisor(team), *sizes, between, splits, gw.size, threads * splits), parts
 
 
 def _sum_tasks(
-    kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant, gw: Array
+    kernel: Kernel, inputs: tuple[Any, ...], tasks: Tasks, variant: Variant, parts: Array, gw: Array
 ) -> None:
-    parts = empty(gw, (tasks.splits, *gw.shape), working_dtype(gw.dtype))
     grid = blocks_for(tasks.threads, _TILE_BLOCK)
-    kernel(inputs, (parts,), grid=grid, block=_TILE_BLOCK, **variant)
-    sum_into(parts, (0,), gw)
+    kernel(inputs, (parts.whole(),), grid=grid, block=_TILE_BLOCK, **variant)
+    sum_into(parts, (0,), gw.reshape(parts.shape[1:]))
