@@ -211,3 +211,19 @@ def test_channels_last_weight_gradients_in_many_splits(kernel, workspace, gpu, m
     monkeypatch.setattr(direct, "WORKSPACE_BYTES", workspace)
     call = builders.conv((2, 6, kernel[0], 71), 3, kernel, groups=3)
     assert_channels_last_agrees(call.astype(np.float32), gpu)
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (2, 3)], ids=["tiled", "untiled"])
+@pytest.mark.parametrize(("channels", "filters"), [(1, 1), (1, 2), (3, 1), (4, 4)])
+@pytest.mark.parametrize("build", [builders.conv, builders.conv_transpose])
+def test_a_packed_weight_is_read_where_it_is_kept(build, channels, filters, kernel, simulated_gpu):
+    call = build((2, 3 * channels, 4, 5), 3 * filters, kernel, groups=3).astype(np.float32)
+    arrays = call.put(simulated_gpu)
+    arrays["input"] = channels_last(simulated_gpu, call.inputs["input"])
+    arrays["weight"] = cupyops.PackedWeight(arrays["weight"])
+    call(arrays)
+    with cupy_routines() as copies, launched_entries() as entries:
+        (y,) = call(arrays)
+    in_place = build is builders.conv or channels == filters == 1
+    assert (len(entries), len(copies)) == (1, 0 if in_place else 1)
+    assert_close(simulated_gpu.get(y), call.expected()[0])

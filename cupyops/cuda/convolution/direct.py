@@ -11,13 +11,13 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS, working_dtype
-from cupyops.core.geometry import Window
+from cupyops.core.geometry import Shape, Window
 from cupyops.core.layouts import empty_in, is_channels_last
-from cupyops.cuda.runtime.boundary import empty, load
+from cupyops.cuda.runtime.boundary import copied, empty, load
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor
-from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, variants
+from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, is_aligned, variants
 from cupyops.cuda.runtime.planes import bundles, is_interleaved, stored
 from cupyops.cuda.runtime.sums import sum_into
 from cupyops.cuda.runtime.window_axes import (
@@ -219,23 +219,41 @@ def _pack(
     """Lay the weights out so that one load fetches a tap for `width` targets.
 
     Threads that run `across` channels find theirs side by side. The result is a view, which the
-    launch copies unless it is in order, as it is for one target of C-ordered images.
+    launch copies unless it is in order. It is so for one target of C-ordered images and weights,
+    and for weights whose filters are innermost, unless they are transposed and not depthwise.
     """
     taps = math.prod(w.shape[2:])
     filters, channels = w.shape[0] // groups, w.shape[1]
     if transposed:
         blocks, sources = channels // width, filters
-        split = load(w).reshape(groups, sources, blocks, width, taps).transpose(0, 2, 3, 1, 4)
+        split = _split(w, (groups, sources), (blocks, width, taps)).transpose(0, 2, 3, 1, 4)
     else:
         blocks, sources = filters // width, channels
-        split = load(w).reshape(groups, blocks, width, sources, taps)
-    if across:
-        row = groups * blocks
-        return split.transpose(3, 4, 0, 1, 2), Packing(blocks, 1, taps * row, row)
+        split = _split(w, (groups, blocks, width), (sources, taps))
+    if across or _has_filters_innermost(w):
+        row, packed = groups * blocks, split.transpose(3, 4, 0, 1, 2)
+        aligned = packed if is_aligned(width * w.itemsize, packed) else copied(packed)
+        return aligned, Packing(blocks, 1, taps * row, row)
     group = blocks * sources * taps
     if transposed and width == 1:
         return split.transpose(0, 3, 1, 4, 2), Packing(group, taps, blocks * taps, 1)
     return split.transpose(0, 1, 3, 4, 2), Packing(group, sources * taps, taps, 1)
+
+
+def _split(w: Array, filters: Shape, others: Shape) -> Array:
+    """Reshape the first axis and the others, with no copy if that is outermost or innermost."""
+    if not _has_filters_innermost(w):
+        return load(w).reshape(*filters, *others)
+    moved = _filters_moved(w).reshape(*others, *filters)
+    return moved.transpose(*range(len(others), moved.ndim), *range(len(others)))
+
+
+def _has_filters_innermost(w: Array) -> bool:
+    return not w.flags.c_contiguous and _filters_moved(w).flags.c_contiguous
+
+
+def _filters_moved(w: Array) -> Array:
+    return w.transpose(*range(1, w.ndim), 0)
 
 
 def _groups(number: int, targets: int, sources: int) -> Groups:
