@@ -13,6 +13,7 @@ from cupyops.cuda.runtime import allocation
 from cupyops.cuda.runtime.boundary import empty, load, stage, store
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, Divisor, divisor
 from cupyops.cuda.runtime.launch import BASICS, BLOCK, Kernel, blocks_for, variants
+from cupyops.cuda.runtime.planes import dense
 from cupyops.cuda.runtime.plans import planned
 from cupyops.cuda.runtime.strided import MOST_LOOPS, Loop, Strided, in_memory, merged, strided
 
@@ -58,8 +59,14 @@ def precise_sum(x: Array, axes: tuple[int, ...], count: int | None) -> Array:
     """Sum over axes, which are kept, and divide by any `count`. The device must be current."""
     shape = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     y = allocation.empty(shape, x.dtype, memory_order(x))
-    sum_into(x, axes, y, count)
+    _sum_operand(x, axes, y, count)
     return y
+
+
+@planned
+def _sum_operand(x: Array, axes: tuple[int, ...], y: Array, count: int | None) -> None:
+    # No wider sum hides the order in which doubles are added, so a view of them is copied.
+    sum_into(dense(x) if x.dtype == FLOAT64 else x, axes, y, count)
 
 
 def sum_over(x: Array, axis: int) -> Array:
