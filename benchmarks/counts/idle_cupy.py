@@ -21,8 +21,7 @@ def _nothing(*arguments: Any, **options: Any) -> int:
 class Device:
     """The only GPU."""
 
-    id = cublas_handle = 0
-    compute_capability = "90"
+    id = 0
     __enter__ = _nothing
 
     def __init__(self, device: int = 0) -> None:
@@ -30,6 +29,12 @@ class Device:
 
     def __exit__(self, *exception: object) -> None:
         pass
+
+
+class Stream:
+    """The only stream."""
+
+    is_capturing = synchronize = _nothing
 
 
 class RawKernel:
@@ -89,6 +94,10 @@ class ndarray:
         except TypeError:  # Slices cannot be hashed before Python 3.12.
             return ndarray(_layout_of(self.layout.phantom[key]))
 
+    def get(self) -> np.ndarray:
+        """Download."""
+        return np.zeros(self.shape, self.dtype)
+
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> "ndarray":
         """Convert."""
         return empty(self.shape, dtype) if copy or dtype != self.dtype else self
@@ -132,11 +141,26 @@ def install() -> Any:
 
 
 __version__ = "14.2.0"
+_stream = Stream()
+_CUBLAS_CONSTANTS = ("OP_N", "OP_T", "COMPUTE_32F", "COMPUTE_64F", "GEMM_DEFAULT")
 cuda = SimpleNamespace(
-    Device=Device, get_current_stream=_nothing, runtime=SimpleNamespace(getDevice=_nothing)
+    Device=Device,
+    get_current_stream=lambda: _stream,
+    get_cublas_handle=_nothing,
+    runtime=SimpleNamespace(
+        getDevice=_nothing,
+        getDeviceProperties=lambda device: {"major": 9},
+        CUDA_R_16F=0,
+        CUDA_R_32F=0,
+        CUDA_R_64F=0,
+    ),
+    cublas=SimpleNamespace(
+        gemmEx=_nothing,
+        gemmStridedBatchedEx=_nothing,
+        **{f"CUBLAS_{name}": 0 for name in _CUBLAS_CONSTANTS},
+    ),
 )
 zeros, moveaxis, _indexed = empty, _viewer(np.moveaxis), _viewer(np.ndarray.__getitem__)
-matmul = sum = _nothing  # Plans give these their results.
 ndarray.argsort = ndarray.searchsorted = _positions
 for _name in ("transpose", "swapaxes", "view"):
     setattr(ndarray, _name, _viewer(getattr(np.ndarray, _name)))

@@ -1,5 +1,6 @@
 """The time that a warm call spends in Python, against a CuPy that does no work."""
 
+import itertools
 import multiprocessing
 import timeit
 from collections.abc import Sequence
@@ -34,18 +35,18 @@ class Timing(NamedTuple):
         return self.seconds / self.yardstick
 
 
-def time_rows(rows: Sequence[Row]) -> dict[Row, Timing]:
+def time_rows(rows: Sequence[Row], rounds: int = ROUNDS) -> dict[Row, Timing]:
     """Time rows in a fresh process, since cupyops keeps the first CuPy that it meets."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return dict(zip(rows, process.map(_time, rows), strict=True))
+        return dict(zip(rows, process.map(_time, rows, itertools.repeat(rounds)), strict=True))
 
 
-def _time(row: Row) -> Timing:
+def _time(row: Row, rounds: int) -> Timing:
     cpu, gpu = (Cupyops(gpu=False, threads=1) for _ in range(2))
     gpu.xp = idle_cupy.install()
     tiny = next(workload for workload in load("tiny") if workload.name == YARDSTICK)
     with cupyops.using_config("check_values", False):
         steps = (gpu.prepare(*row), cpu.prepare(tiny, "forward"))
         # Taking turns, the two meet the same load. The best round is a warm one.
-        rounds = [[timeit.timeit(step, number=CALLS) for step in steps] for _ in range(ROUNDS)]
-    return Timing(*(min(seconds) / CALLS for seconds in zip(*rounds, strict=True)))
+        times = [[timeit.timeit(step, number=CALLS) for step in steps] for _ in range(rounds)]
+    return Timing(*(min(seconds) / CALLS for seconds in zip(*times, strict=True)))

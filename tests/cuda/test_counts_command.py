@@ -10,7 +10,7 @@ from benchmarks.counts import __main__ as command
 from benchmarks.counts import gate, measures
 from benchmarks.counts.measures import Cost, Kernel, Measures, Site
 from benchmarks.counts.occupancy import occupancy
-from benchmarks.counts.python_time import HEADLINE, Timing
+from benchmarks.counts.python_time import HEADLINE, Timing, time_rows
 from benchmarks.counts.recording import Launch, Recording
 from benchmarks.counts.rows import select
 from benchmarks.report import read_region
@@ -122,7 +122,12 @@ def test_the_command_counts_a_row_at_full_size(tmp_path):
     assert " 602 |" in gradient
 
 
-def test_the_idle_cupy_serves_the_headline_rows():
+def test_the_idle_cupy_serves_every_row():
+    rows = [row._replace(workload=row.workload.shrunk()) for row in select()]
+    assert list(time_rows(rows, rounds=1)) == rows
+
+
+def test_python_alone_is_timed_on_the_headline_rows():
     output = run("--python-time")
     assert all(f"| {row.workload.name} " in output for row in select(HEADLINE))
     assert len(select(HEADLINE)) == 6
