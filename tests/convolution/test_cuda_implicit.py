@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import cupyops
 from benchmarks.contenders.graphs import capture_cupy
+from cupyops import self_check
 from tests.convolution import builders
 from tests.cuda.spying import cuda_module, cupy_routines, launched_entries, launches, replanned
 from tests.cuda.standin.devices import Traffic, counting_traffic
@@ -132,12 +133,20 @@ def test_linear_reads_its_operands_in_place(lay, weight, residual, simulated_gpu
     placed = {key: layout(simulated_gpu, array) for (key, array), layout in layouts}
     with cupy_routines() as routines, launched_entries() as entries:
         (y,) = call(placed)
-    if lay is weight is fortran:  # as in a weight's gradient
-        assert "implicit_product" not in entries
-        assert_close(simulated_gpu.get(y), call.expected()[0])
-    else:
-        assert (entries, routines) == (["implicit_product"], [])
-        assert_array_equal(simulated_gpu.get(y), run(call, simulated_gpu))
+    assert (entries, routines) == (["implicit_product"], [])
+    assert_array_equal(simulated_gpu.get(y), run(call, simulated_gpu))
+
+
+@pytest.mark.parametrize("filters", [1, 3])
+@pytest.mark.parametrize("lay", [contiguous, fortran])
+def test_no_block_sums_a_linear_weights_gradient_alone(lay, filters, gpu):
+    x = normal(300, 4).astype(np.float32)
+    weight = cupyops.Variable(gpu.xp.ones((filters, 4), np.float32))
+    loss = cupyops.linear(lay(gpu, x), weight).sum()
+    with launched_entries() as entries:
+        loss.backward()
+    assert "implicit_product" not in entries
+    assert_close(gpu.get(weight.grad), np.tile(x.sum(0, np.float64), (filters, 1)))
 
 
 @both_ways
@@ -187,6 +196,12 @@ def test_a_weight_first_used_in_a_capture_is_right_before_the_graph_runs(gpu):
 )
 def test_the_tile_suits_the_sizes(rows, filters, expected):
     assert implicit._choose_tile(rows, filters, 1) == expected
+
+
+def test_the_self_check_reaches_every_tile():
+    cases = [case for case in self_check.cases() if case.operator == "linear"]
+    products = [x.shape for case in cases for x in (case.expected, case.arguments["input"])]
+    assert {implicit._choose_tile(*shape, 1) for shape in products} == set(implicit.TILES)
 
 
 def test_the_benchmark_can_time_columns_instead(gpu):

@@ -13,7 +13,7 @@ from tests.convolution.cuda_checks import assert_channels_last_agrees, check
 from tests.cuda.spying import cuda_module, cupy_routines, launched_entries
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
-from tests.operators.layouts import channels_last, contiguous, shifted
+from tests.operators.layouts import channels_last, contiguous, shifted, strided
 from tests.operators.seeded import normal
 
 direct = cuda_module("convolution.direct")
@@ -227,3 +227,21 @@ def test_a_packed_weight_is_read_where_it_is_kept(build, channels, filters, kern
     in_place = build is builders.conv or channels == filters == 1
     assert (len(entries), len(copies)) == (1, 0 if in_place else 1)
     assert_close(simulated_gpu.get(y), call.expected()[0])
+
+
+@pytest.mark.parametrize("lay", [contiguous, channels_last, strided])
+@pytest.mark.parametrize(("channels", "filters"), [(2, 2), (2, 17), (17, 2)])
+@pytest.mark.parametrize("build", [builders.conv, builders.conv_transpose])
+def test_packing_a_weight_never_adds_a_launch(build, channels, filters, lay, simulated_gpu):
+    call = build((2, 2 * channels, 4, 5), 2 * filters, (3, 3), groups=2).astype(np.float32)
+    arrays = call.put(simulated_gpu) | {"input": lay(simulated_gpu, call.inputs["input"])}
+
+    def count_launches(weight):
+        call(arrays | {"weight": weight})
+        with cupy_routines() as copies, launched_entries() as entries:
+            call(arrays | {"weight": weight})
+        assert_close(simulated_gpu.get(call(arrays | {"weight": weight})[0]), call.expected()[0])
+        return len(copies) + len(entries)
+
+    weight = arrays["weight"]
+    assert count_launches(cupyops.PackedWeight(weight)) <= count_launches(weight)

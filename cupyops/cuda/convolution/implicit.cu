@@ -37,12 +37,12 @@ struct alignas(8) Target {
   int result, residual;
 };
 
-struct Tile {
+struct TilePlace {
   Phase z, y, x;
   int group, first_row, first_filter;
 };
 
-__shared__ Tile tile;
+__shared__ TilePlace tile;
 __shared__ Spot row_spots[ROWS], term_spots[DEPTH];
 __shared__ Target targets[ROWS];
 __shared__ int term_weights[DEPTH];
@@ -54,7 +54,7 @@ __shared__ Totals totals;
 __device__ unsigned entry_of(unsigned term) { return term ^ term / 8 % 8 ^ term / 64; }
 
 // Tiles that read the same sources come together, and so meet them in the cache.
-__device__ Tile find_tile(const Product& p, int number) {
+__device__ TilePlace find_tile(const Product& p, int number) {
   const int first_filter = p.column_tiles.peel(number) * COLUMNS;
   const Phase x = p.x.phase(p.x.phases.peel(number)), y = p.y.phase(p.y.phases.peel(number));
   const Phase z = p.z.phase(p.z.phases.peel(number));

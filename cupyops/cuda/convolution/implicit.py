@@ -41,6 +41,7 @@ _CHUNK_BYTES = 16
 # A tile's warps have so much to do at once that a card is busy with this share of its threads.
 _LEAST_LOAD = 1 / 12
 _FIRST_WITH_TENSOR_CORES = 8  # the major compute capability
+_TRIAL_TERMS = 168  # more than a step of any tile, and not a whole number of them
 
 
 def _variant(dtype: Any, tile: Tile, tensor_cores: bool) -> Variant:
@@ -116,7 +117,8 @@ def serves(x: Array, y: Array, window: Window, groups: int) -> bool:
     pairs = zip(window.stride, window.dilation, strict=True)
     phases = tuple(stride * max(stride, dilation) for stride, dilation in pairs)
     # Phases are padded to one length, which at most doubles an axis.
-    padded = len(x) * math.prod(min(2 * n, n + s - 1) for n, s in zip(*window[1:5:3], strict=True))
+    axes = zip(window.input, window.stride, strict=True)
+    padded = len(x) * math.prod(min(2 * size, size + stride - 1) for size, stride in axes)
     sizes = (x, y, window, phases, padded * groups, terms * min(x.shape[1], y.shape[1]))
     return terms <= MOST_TERMS and index_type(*sizes) is np.int32
 
@@ -145,7 +147,7 @@ def conv_input_grad(
         weights = Weights(_second_axis_last(w), steps)
     else:
         steps = WeightSteps(outputs // groups, taps * outputs, 1, outputs)
-        weights = Weights(_second_axis_last(w[None]), steps)
+        weights = Weights(_second_axis_last(w[None]), steps)  # That is the first of `w`.
     _multiply(gy, weights, epilogue, lines(window, transposed=True), groups, gx)
 
 
@@ -172,8 +174,17 @@ def _multiply(
     down, across = blocks_for(rows, variant["ROWS"]), blocks_for(filters, variant["COLUMNS"])
     run = channels * (math.prod(axis.kernel for axis in axes) if weights.taps_inner else 1)
     product = Product(
-        *(axes[0], axes[1], axes[2], divisor(channels), divisor(across), divisor(down)),
-        *(len(x), groups, filters, products * down * across, weights.steps),
+        z=axes[0],
+        y=axes[1],
+        x=axes[2],
+        channels=divisor(channels),
+        column_tiles=divisor(across),
+        row_tiles=divisor(down),
+        images=len(x),
+        groups=groups,
+        filters=filters,
+        tiles=products * down * across,
+        weights=weights.steps,
         source_reading=int(_source_reading(x, channels, axes[2])),
         weight_reading=int(_weight_reading(weights, run)),
         taps_inner=weights.taps_inner,
@@ -226,11 +237,11 @@ def has_sound_tensor_cores(device: int, tile: Tile) -> bool:
     """
     if cupy.cuda.runtime.getDeviceProperties(device)["major"] < _FIRST_WITH_TENSOR_CORES:
         return False
-    rng, terms = np.random.default_rng(0), 160 * tile.SLICES // 4 + 8
-    operands = (rng.integers(-3, 4, (n, terms)).astype(np.float16) for n in tile[:2])
+    rng, shape = np.random.default_rng(0), (tile.ROWS, tile.COLUMNS)
+    operands = (rng.integers(-3, 4, (n, _TRIAL_TERMS)).astype(np.float16) for n in shape)
     with cupy.cuda.Device(device):
         x, w = map(cupy.asarray, operands)
-        results = cupy.empty((2, *tile[:2]), np.float16)
+        results = cupy.empty((2, *shape), np.float16)
         _multiply_both_ways(x, w, tile, results)
         plain, fast = results.get()
     if np.array_equal(plain, fast):
@@ -248,9 +259,9 @@ def has_sound_tensor_cores(device: int, tile: Tile) -> bool:
 def _multiply_both_ways(x: Array, w: Array, tile: Tile, results: Array) -> None:
     weights = Weights(w, WeightSteps(0, w.shape[1], 1, 0))
     axes = lines(row_window(len(x)), transposed=False)
-    for fast in (False, True):
-        y, variant = as_image(results[int(fast)]), _variant(x.dtype, tile, fast)
-        _multiply(as_image(x), weights, Epilogue.of(None), axes, 1, y, variant)
+    # One plain kernel serves every tile's trial, since each takes seconds to compile.
+    for i, variant in enumerate([_variant(x.dtype, SMALL, False), _variant(x.dtype, tile, True)]):
+        _multiply(as_image(x), weights, Epilogue.of(None), axes, 1, as_image(results[i]), variant)
 
 
 def as_image(matrix: Array | None) -> Array:

@@ -22,11 +22,17 @@ def linear(
 ) -> None:
     """Multiply (R, C) by the transpose of (M, C), and apply the epilogue."""
     source, result, window = as_image(x), as_image(y), implicit.row_window(len(x))
-    # Two transposed factors make a weight's gradient: few and long sums, which cuBLAS can split.
-    sums_rows = all(a.T.flags.c_contiguous and not a.flags.c_contiguous for a in (x, w))
-    if x.size and not sums_rows and methods.is_implicit(source, result, window, groups=1):
+    if x.size and methods.is_implicit(source, result, window, groups=1):
         epilogue = Epilogue.of(bias, as_image(residual), activation)
         implicit.conv(dense(source), w[..., None], epilogue, window, 1, result)
     else:
-        sums = cublas.matmul(x, w.T, out=stage_sums(y))
-        finish(sums, Epilogue.of(bias, residual, activation), y)
+        linear_weight_grad(x, w, bias, residual, activation, y)
+
+
+@fills(1)
+def linear_weight_grad(
+    x: Array, w: Array, bias: Array | None, residual: Array | None, activation: Activation, y: Array
+) -> None:
+    """Do the same through cuBLAS, which can share a long sum among blocks."""
+    sums = cublas.matmul(x, w.T, out=stage_sums(y))
+    finish(sums, Epilogue.of(bias, residual, activation), y)

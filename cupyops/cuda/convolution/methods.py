@@ -9,13 +9,14 @@ import math
 from types import ModuleType
 
 from cupyops.core.arrays import Array
-from cupyops.core.dtypes import FLOATS
-from cupyops.core.geometry import Convolution, Window
+from cupyops.core.dtypes import FLOATS, DType
+from cupyops.core.geometry import Convolution, Shape, Window
+from cupyops.core.packing import forms_of
 from cupyops.cuda.convolution import columns, direct, implicit
 from cupyops.cuda.runtime.boundary import clear, fills, stage, store
 from cupyops.cuda.runtime.constants import kept_with_innermost
 from cupyops.cuda.runtime.epilogue import Epilogue
-from cupyops.cuda.runtime.planes import dense
+from cupyops.cuda.runtime.planes import dense, is_interleaved
 
 # The benchmark empties this, to time columns in the implicit product's place.
 IMPLICIT_DTYPES = FLOATS[:2]
@@ -33,8 +34,9 @@ def conv(
     y: Array,
 ) -> None:
     """Correlate `x` with `w`, and apply the epilogue."""
-    if not x.flags.c_contiguous:
-        w = kept_with_innermost(_FILTERS if _is_narrow(w, convolution) else _CHANNELS, w)
+    if forms_of(w) is not None and is_interleaved(x):
+        narrow = _is_narrow(w.dtype, w.shape, convolution)
+        w = kept_with_innermost(_FILTERS if narrow else _CHANNELS, w)
     _conv(x, w, bias, residual, convolution, y)
 
 
@@ -47,14 +49,17 @@ def conv_input_grad(
     gx: Array,
 ) -> None:
     """Apply the transpose of `conv` in `x`, and then the epilogue, with a bias of shape (C,)."""
-    if not (gy.flags.c_contiguous and _is_narrow(w, convolution)):
+    is_packed = forms_of(w) is not None
+    if is_packed and (is_interleaved(gy) or not _is_narrow(w.dtype, w.shape, convolution)):
         w = kept_with_innermost(_FILTERS, w)
     _conv_input_grad(gy, w, bias, residual, convolution, gx)
 
 
-def _is_narrow(w: Array, convolution: Convolution) -> bool:
-    """Foresee the direct method. A wrong guess costs only a copy of the weights."""
-    return convolution.groups > 1 and bool(w.shape[1] <= direct.WIDEST_GROUP)
+@functools.lru_cache(maxsize=1024)
+def _is_narrow(dtype: DType, weight: Shape, convolution: Convolution) -> bool:
+    """Foresee the direct method, outside any plan, to choose a `PackedWeight`'s form."""
+    window, _ = _crop(convolution.window)
+    return direct.pays(dtype, weight[1], weight[0] // convolution.groups, window)
 
 
 @fills(1, channels_last=True)

@@ -44,7 +44,7 @@ enum Reading {
 template <int HEIGHT>
 struct Cargo {
   static constexpr int COUNT = HEIGHT * CHUNKS / THREADS;
-  static constexpr int LONGEST_RUN = DEPTH < WARP ? DEPTH : WARP;
+  static constexpr int WIDEST_READ = DEPTH < WARP ? DEPTH : WARP;
   Chunk chunks[COUNT];
 
   // locate(row, term) gives an offset in the array, or a negative number for a zero.
@@ -62,7 +62,7 @@ struct Cargo {
         if (at >= 0) chunk = *reinterpret_cast<const Chunk*>(array + at);
       });
     } else if (reading == ALONG_TERMS) {
-      for_each_element<LONGEST_RUN>(element);
+      for_each_element<WIDEST_READ>(element);
     } else if (reading == IN_PAIRS) {
       for_each_element<2>(element);
     } else {
@@ -83,7 +83,7 @@ struct Cargo {
     if (reading == VECTORS) {
       for_each_chunk<CHUNKS>(whole);
     } else if (reading == ALONG_TERMS) {
-      for_each_element<LONGEST_RUN>(element);
+      for_each_element<WIDEST_READ>(element);
     } else if (reading == IN_PAIRS) {
       for_each_element<2>(element);
     } else {

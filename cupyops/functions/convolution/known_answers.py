@@ -23,5 +23,7 @@ def cases() -> Iterator[Case]:
             cells = (..., *[slice(start, start + 3, 2) for start in tap])
             large[cells] += np.einsum("nc...,cm->nm...", small, w[(..., *tap)])
         yield Case(f"conv_transpose{rank}d", large, input=small, weight=w, stride=2)
-    x, w = data(5, 19), data(7, 19)
-    yield Case("linear", x @ w.T, input=x, weight=w)
+    # On a GPU, only many rows reach the larger tiles of the implicit product.
+    for rows, channels, filters in ((5, 19, 7), (11_300, 33, 128)):
+        x, w = data(rows, channels), data(filters, channels)
+        yield Case("linear", x @ w.T, input=x, weight=w)

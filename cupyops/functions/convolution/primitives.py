@@ -134,7 +134,14 @@ class Linear(Bilinear[Activation]):
         return [((x.shape[0], w.shape[0]), x.dtype)]
 
     def partial(self, index: int, gy: Any, other: Any) -> tuple[Any, ...]:
-        return Linear(IDENTITY), gy.T if index else gy, other.T, None, None
+        product, upstream = (LinearWeightGrad, gy.T) if index else (Linear, gy)
+        return product(IDENTITY), upstream, other.T, None, None
+
+
+class LinearWeightGrad(Linear):
+    """The same product where it sums over a batch, and so has few results with many terms each."""
+
+    kernel = "linear_weight_grad"
 
 
 def bias_gradient(gy: Any) -> Any:
