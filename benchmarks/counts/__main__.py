@@ -15,7 +15,7 @@ from benchmarks.counts.python_time import HEADLINE, time_rows
 from benchmarks.counts.rows import Row, select
 from benchmarks.report import fill_regions
 
-PAGE = Path(__file__).parents[2] / "docs" / "gpu.md"
+PAGE = Path(__file__).parents[2] / "docs" / "gpu-checks.md"
 MOST_JOBS = 8  # Each may hold a gigabyte.
 
 

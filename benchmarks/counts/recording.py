@@ -54,6 +54,7 @@ def record(row: Row, like: Recording | None = None) -> Recording:
     """Run a row. To be `like` an earlier recording is to count the same blocks, on other data."""
     sys.modules["cupy"] = standin.cupy
     seed, recording = int(like is not None), Recording()
+    # Skipped kernels can check nothing. The call that is counted has the default settings.
     with _launching(_skip), cupyops.using_config("check_values", False):
         step = _Library(row.workload, seed).prepare(row.workload, row.mode)
         step()  # Weights are packed, and kernels are tried, on first use.
