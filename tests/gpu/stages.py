@@ -20,7 +20,7 @@ ALL_WELL = "pytest came to its end with no failure."
 # The least GPU memory for a worker, and how much of that its context and libraries may take.
 WORKER_BYTES, CONTEXT_BYTES = 3 * 2**30, 2**30
 # These test the tools that stand in for a GPU, and never touch a real one.
-HOST_ONLY = ("nvrtc", "runner", "runtime", "stages", "standin")
+HOST_ONLY = ("counting", "counts_command", "nvrtc", "runner", "runtime", "stages", "standin")
 PYTEST = (
     *(sys.executable, "-u", "-m", "pytest", "-p", "tests.gpu.plugin", "-m", "not cpu"),
     *("-v", "--durations=20", "--continue-on-collection-errors"),
