@@ -1,7 +1,7 @@
 // How threads share an array with a value for each box, channel and bin, and move it in whole
 // sectors. An item is one bin of one box.
 //
-// With VECTORS, a team (see channels_last.cuh) takes an item, and each of its threads takes DEPTH
+// With VECTORS, a team (see channels_last.py) takes an item, and each of its threads takes DEPTH
 // channels. Without, a thread takes one value, in the order of memory.
 
 constexpr int DEPTH = VECTORS ? 8 : 1;
@@ -85,10 +85,10 @@ struct TeamPlace {
   __device__ void store(Element* array, const Element (&values)[DEPTH]) const {
     if (tiling.inner.value == 1) {
       return for_each_own<RUN>([&](int i) {
-        Channels<Element, RUN> run;
+        Run<Element, RUN> run;
 #pragma unroll
         for (int j = 0; j < RUN; ++j) run.values[j] = values[i + j];
-        store_channels(array + in_items(i), run);
+        store_run(array + in_items(i), run);
       });
     }
     Element* tile = shared_tile<Element>();

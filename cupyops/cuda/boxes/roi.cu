@@ -48,10 +48,10 @@ struct OwnPlanes {
   template <class Element, class Visit>
   __device__ void read(const Element* x, Index pixel, Visit visit) const {
     constexpr int RUN = Place::RUN;
-    Channels<Element, RUN> runs[DEPTH / RUN] = {};
+    Run<Element, RUN> runs[DEPTH / RUN] = {};
 #pragma unroll
     for (int i = 0; i < DEPTH; i += RUN) {
-      if (place.has(i)) runs[i / RUN] = load_channels<RUN>(x + at(pixel, i));
+      if (place.has(i)) runs[i / RUN] = load_run<RUN>(x + at(pixel, i));
     }
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) visit(i, runs[i / RUN].values[i % RUN]);
@@ -67,7 +67,7 @@ __device__ void find_maxima(const Bits* x, const Index* images, const Index* spa
   Index begin[3], end[3];
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
-    const auto span = load_channels<2>(spans + 2 * bin.slot[axis]);
+    const auto span = load_run<2>(spans + 2 * bin.slot[axis]);
     begin[axis] = span.values[0];
     end[axis] = span.values[1];
   }

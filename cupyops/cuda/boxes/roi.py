@@ -33,7 +33,7 @@ _MOST_PIXELS_PER_BIN_TO_COPY = {2: 4, 3: 16}
 _FILES = (
     *BASICS,
     "runtime/accumulator.cuh",
-    "runtime/channels_last.cuh",
+    "runtime/runs.cuh",
     "runtime/ordering.cuh",
     "boxes/places.cuh",
     "boxes/taps.cuh",

@@ -73,7 +73,7 @@ __device__ void unfold_units(const T* x, Index channels, const Windows& windows,
     const Index channel = (group * units.value + unit) * WIDTH;
     const Index row = (tap * units.value + unit) * WIDTH;
 
-    Channels<T, WIDTH> values[PLANES] = {};
+    Run<T, WIDTH> values[PLANES] = {};
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
       const Index column = first_column + p * spacing.value;
@@ -84,14 +84,13 @@ __device__ void unfold_units(const T* x, Index channels, const Windows& windows,
                        start.x + tx * windows.x.dilation.value};
       if (column >= chunk.size.value || !windows.has_input(i)) continue;
       const T* pixels = start_of(x, image, windows.inputs * channels);
-      values[p] = load_channels<WIDTH>(pixels + (windows.flat_input(i) * channels + channel));
+      values[p] = load_run<WIDTH>(pixels + (windows.flat_input(i) * channels + channel));
     }
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
       const Index column = first_column + p * spacing.value;
       if (column >= chunk.size.value) continue;
-      store_channels(columns + ((group * chunk.size.value + column) * column_length + row),
-                     values[p]);
+      store_run(columns + ((group * chunk.size.value + column) * column_length + row), values[p]);
     }
   }
 }

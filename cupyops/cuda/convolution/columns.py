@@ -35,7 +35,7 @@ FEWEST_CHANNELS_BY_PIXEL = 16
 _SECTOR_BYTES = 32
 _VECTOR_BYTES = 16  # as in columns.cu
 
-_FILES = (*HEADERS, *EPILOGUE_HEADERS, "runtime/channels_last.cuh", "convolution/columns.cu")
+_FILES = (*HEADERS, *EPILOGUE_HEADERS, "runtime/runs.cuh", "convolution/columns.cu")
 _UNFOLD = Kernel("unfold", _FILES, variants(T=FLOATS))
 _UNFOLD_PIXELS = Kernel("unfold_pixels", _FILES, variants(T=FLOATS))
 _FOLD = Kernel("fold", _FILES, variants(T=FLOATS))

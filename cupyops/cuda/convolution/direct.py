@@ -48,7 +48,12 @@ _CONV = Kernel("direct_conv", _FILES, variants(T=FLOATS))
 _INPUT_GRAD = Kernel("direct_input_grad", _FILES, variants(T=FLOATS))
 _WEIGHT_GRAD = Kernel("direct_weight_grad", _FILES, variants(T=FLOATS))
 
-_TILE_FILES = (*_HEADERS, "convolution/direct_patches.cuh", "convolution/direct_tiles.cu")
+_TILE_FILES = (
+    *_HEADERS,
+    "runtime/runs.cuh",
+    "convolution/direct_patches.cuh",
+    "convolution/direct_tiles.cu",
+)
 _TILE_VARIANTS = [
     {"T": dtype, "Index": np.int32, "CHANNELS": channels, "K": side, "S": stride}
     for dtype in _TILED_DTYPES

@@ -2,22 +2,18 @@
 // moves them, or each of its requests would touch the same sectors and use only a part of them.
 
 template <int N>
-struct alignas(sizeof(T) * N) Run {
-  T of[N];
-
-  __device__ static const Run& at(const T& first) { return reinterpret_cast<const Run&>(first); }
-  __device__ static Run& at(T& first) { return reinterpret_cast<Run&>(first); }
-  __device__ static bool starts(const T* array) { return size_t(array) % sizeof(Run) == 0; }
-};
+__device__ bool starts_run(const T* array) {
+  return size_t(array) % sizeof(Run<T, N>) == 0;
+}
 
 // Whether each block of CHANNELS channels is a run, as it can be where the channels are last.
 __device__ bool has_channel_runs(const T* array, const Planes& planes) {
-  return CHANNELS > 1 && planes.interleaved.value % CHANNELS == 0 && Run<CHANNELS>::starts(array);
+  return CHANNELS > 1 && planes.interleaved.value % CHANNELS == 0 && starts_run<CHANNELS>(array);
 }
 
 // Whether each even column makes a run with the next. That serves windows with a stride of two.
 __device__ bool has_column_pairs(const T* array, const Planes& planes, const Divisor& width) {
-  return S == 2 && planes.interleaved.value == 1 && width.value % 2 == 0 && Run<2>::starts(array);
+  return S == 2 && planes.interleaved.value == 1 && width.value % 2 == 0 && starts_run<2>(array);
 }
 
 // The elements from (y, x) onwards in layer z of a plane, with zeros outside it.
@@ -44,10 +40,10 @@ struct Patch {
       Real row[RUNS * N];
 #pragma unroll
       for (int k = 0; k < RUNS; ++k, at += step) {
-        Run<N> run{};
-        if (unsigned(x + k * APART) < bound) run = Run<N>::at(plane.first[at]);
+        Run<T, N> run{};
+        if (unsigned(x + k * APART) < bound) run = load_run<N>(&plane.first[at]);
 #pragma unroll
-        for (int i = 0; i < N; ++i) row[k * N + i] = widened(run.of[i]);
+        for (int i = 0; i < N; ++i) row[k * N + i] = widened(run.values[i]);
       }
       visit(j, row);
     }

@@ -12,7 +12,7 @@ constexpr int INPUT_GRAD_BLOCKS = 4, WEIGHT_GRAD_BLOCKS = 5;
 constexpr int HALO = (K - 1) / S;
 
 // The CHANNELS weights of a tap, which were packed side by side.
-using Weights = Run<CHANNELS>;
+using Weights = Run<T, CHANNELS>;
 
 // The weights from some source and tap onwards. Offsets take half the registers of pointers.
 struct Filter {
@@ -70,7 +70,7 @@ struct Tile {
       for_each_cell<1, CHANNELS, ROWS>([&](int, int f, int r) {
         if (TRANSPOSED && (r - ty) % S != 0) return;
         const int j = TRANSPOSED ? (r - ty) / S + HALO : r * S + ty;
-        sums[f][r][c] += elements[j] * widened(weights.of[f]);
+        sums[f][r][c] += elements[j] * widened(weights.values[f]);
       });
     }
   }
@@ -89,18 +89,18 @@ struct Tile {
       const auto cell = [&](int f, int c) -> T& {
         return planes.of(target, first_plane + f)[at + c];
       };
-      Run<COLUMNS> rows[CHANNELS];
+      Run<T, COLUMNS> rows[CHANNELS];
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c) {
         if (c > 0 && corner.x + c >= width.value) continue;
-        Run<CHANNELS> pixel;
+        Run<T, CHANNELS> pixel;
 #pragma unroll
         for (int f = 0; f < CHANNELS; ++f) {
-          rows[f].of[c] = pixel.of[f] = finish(sums[f][r][c], f, at + c);
-          if (!in_runs && !in_pairs) cell(f, c) = pixel.of[f];
-          if (in_pairs && c == COLUMNS - 1) Run<COLUMNS>::at(cell(f, 0)) = rows[f];
+          rows[f].values[c] = pixel.values[f] = finish(sums[f][r][c], f, at + c);
+          if (!in_runs && !in_pairs) cell(f, c) = pixel.values[f];
+          if (in_pairs && c == COLUMNS - 1) store_run(&cell(f, 0), rows[f]);
         }
-        if (in_runs) Run<CHANNELS>::at(cell(0, c)) = pixel;
+        if (in_runs) store_run(&cell(0, c), pixel);
       }
     }
   }

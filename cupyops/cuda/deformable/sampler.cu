@@ -1,7 +1,7 @@
 // Deformable convolution: the columns of samples that cuBLAS multiplies, and their gradients.
 //
 // A row is one output pixel of one image, and a slice is one tap of one offset group. Each team
-// (see channels_last.cuh) takes one row of one slice. The input is (image, pixel, channel), and
+// (see channels_last.py) takes one row of one slice. The input is (image, pixel, channel), and
 // the columns are (group, row of the chunk, tap, channel of the group).
 
 using Real = SumType<T>;
@@ -98,9 +98,9 @@ struct Sample {
   }
 
   // A corner's channels from `c` on, which are zero outside the input.
-  __device__ Channels<T, VECTOR> corner(const T* x, int k, Index c) const {
-    Channels<T, VECTOR> pixel = {};
-    if (corner_at[k] >= 0) pixel = load_channels<VECTOR>(x + (corner_at[k] + c));
+  __device__ Run<T, VECTOR> corner(const T* x, int k, Index c) const {
+    Run<T, VECTOR> pixel = {};
+    if (corner_at[k] >= 0) pixel = load_run<VECTOR>(x + (corner_at[k] + c));
     return pixel;
   }
 
@@ -157,7 +157,7 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
 #pragma unroll
     for (int k = 0; k < CORNERS; ++k) shares[k] = sample.share(k, s.differentiated);
     sample.for_each_channel(s, [&](Index c, Index column) {
-      Channels<Real, VECTOR> sum = {};
+      Run<Real, VECTOR> sum = {};
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
         const auto pixel = sample.corner(x, k, c);
@@ -166,7 +166,7 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
       }
 #pragma unroll
       for (int v = 0; v < VECTOR; ++v) sum.values[v] *= sample.modulation;
-      store_channels(columns + column, sum);
+      store_run(columns + column, sum);
     });
   });
 }
@@ -183,7 +183,7 @@ extern "C" __global__ void deform_sampling_grads(const Real* __restrict__ gcolum
   for_each_sample(offset, mask, s, chunk, run, [&](const Sample& sample, bool real) {
     Real products[CORNERS] = {};
     sample.for_each_channel(s, [&](Index c, Index column) {
-      const auto g = load_channels<VECTOR>(gcolumns + column);
+      const auto g = load_run<VECTOR>(gcolumns + column);
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
         const auto pixel = sample.corner(x, k, c);

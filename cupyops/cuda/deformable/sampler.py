@@ -57,7 +57,7 @@ _CHANNELS = 1  # the axis of a weight
 _FILES = (
     *HEADERS,
     "runtime/accumulator.cuh",
-    "runtime/channels_last.cuh",
+    "runtime/runs.cuh",
     "deformable/sampler.cu",
 )
 # Only layers that are read in vectors are read in float16. Other such layers are widened first.

@@ -32,7 +32,7 @@ def _variant(dtype: Any, depth: int, side: int, stride: int) -> Variant:
 _FILES = (
     *HEADERS,
     "runtime/ordering.cuh",
-    "pooling/runs.cuh",
+    "runtime/runs.cuh",
     "pooling/maximum_tiles.cuh",
     "pooling/maximum_tiles.cu",
     "pooling/maximum_strips.cu",

@@ -12,7 +12,7 @@ from cupyops.cuda.runtime.planes import Bundles, Planes
 from cupyops.cuda.runtime.window_axes import HEADERS as WINDOW_HEADERS
 from cupyops.cuda.runtime.window_axes import Axis, prepare
 
-HEADERS = (*WINDOW_HEADERS, "pooling/runs.cuh", "pooling/teams.cuh")
+HEADERS = (*WINDOW_HEADERS, "runtime/runs.cuh", "pooling/teams.cuh")
 
 # Fewer taps than this to a thread would not pay for the shuffles that merge a team.
 _MIN_TAPS_PER_THREAD = 4

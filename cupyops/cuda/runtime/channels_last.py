@@ -1,4 +1,8 @@
-"""Copies with the channels last, for kernels that read or write at data-dependent positions."""
+"""Copies with the channels last, for kernels that read or write at data-dependent positions.
+
+In those, the threads along a block's x axis form a team that shares one position and splits its
+channels, so each access covers whole sectors wherever the positions fall.
+"""
 
 import math
 from typing import Any

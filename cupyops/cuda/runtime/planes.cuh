@@ -85,3 +85,10 @@ struct Bundles {
     return {run * run_length + seat, abreast.value, min((run + 1) * run_length, planes)};
   }
 };
+
+// Like `bundles.at`, but in C order a thread's planes lie far apart, and those of the next run
+// follow them. So a warp that passes the end of one plane goes straight on in memory.
+__device__ Bundle spread(const Bundles& bundles, const Planes& layout, Index run, Index seat) {
+  if (layout.interleaved.value > 1) return bundles.at(run, seat);
+  return {run, (bundles.planes + PLANES - 1) / PLANES, bundles.planes};
+}
