@@ -2,7 +2,9 @@
 
 from tests.convolution.builders import conv, conv_transpose, with_epilogue
 from tests.cuda.spying import cuda_module
+from tests.operators.calls import Call
 from tests.operators.formats import ChannelsLast
+from tests.operators.seeded import normal
 
 
 def tiled():
@@ -22,6 +24,8 @@ def other_kernels():
     yield conv((2, 2, 5, 6), 2, (2, 2), groups=2)
     yield with_epilogue(conv((2, 17, 64), 3, (1,)), "relu6")
     yield ChannelsLast.like(conv((2, 17, 3), 5, (2,)))
+    # With no terms there is no implicit product, so the epilogue has a launch of its own.
+    yield Call.of("linear", input=normal(2, 0), weight=normal(3, 0), bias=normal(3))
 
 
 def many_planes(batch, channels):

@@ -15,7 +15,7 @@ from tests.cuda.spying import cuda_module, cupy_routines, launched_entries, laun
 from tests.cuda.standin.devices import Traffic, counting_traffic
 from tests.operators.calls import Call
 from tests.operators.checks import assert_close
-from tests.operators.layouts import channels_last, contiguous, fortran, shifted
+from tests.operators.layouts import channels_last, contiguous, fortran, reversed_axes, shifted
 from tests.operators.seeded import normal
 
 implicit, methods = cuda_module("convolution.implicit"), cuda_module("convolution.methods")
@@ -137,15 +137,16 @@ def test_linear_reads_its_operands_in_place(lay, weight, residual, simulated_gpu
     assert_array_equal(simulated_gpu.get(y), run(call, simulated_gpu))
 
 
+@pytest.mark.parametrize("rows", [0, 300, 1024, 1500])
 @pytest.mark.parametrize("filters", [1, 3])
-@pytest.mark.parametrize("lay", [contiguous, fortran])
-def test_no_block_sums_a_linear_weights_gradient_alone(lay, filters, gpu):
-    x = normal(300, 4).astype(np.float32)
+@pytest.mark.parametrize("lay", [contiguous, fortran, reversed_axes])
+def test_a_linear_weights_gradient_is_cut_into_segments(lay, filters, rows, gpu):
+    x = normal(rows, 4).astype(np.float32)
     weight = cupyops.Variable(gpu.xp.ones((filters, 4), np.float32))
     loss = cupyops.linear(lay(gpu, x), weight).sum()
     with launched_entries() as entries:
         loss.backward()
-    assert "implicit_product" not in entries
+    assert entries == ["add_up"] * (rows >= 1024)
     assert_close(gpu.get(weight.grad), np.tile(x.sum(0, np.float64), (filters, 1)))
 
 

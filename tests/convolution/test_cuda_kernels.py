@@ -245,3 +245,23 @@ def test_packing_a_weight_never_adds_a_launch(build, channels, filters, lay, sim
 
     weight = arrays["weight"]
     assert count_launches(cupyops.PackedWeight(weight)) <= count_launches(weight)
+
+
+def test_a_packed_weight_of_four_filters_a_group_is_not_copied_in_c_order(simulated_gpu):
+    call = builders.conv((2, 8, 4, 5), 8, (3, 3), groups=2).astype(np.float32)
+    arrays = call.put(simulated_gpu)
+    arrays["weight"] = cupyops.PackedWeight(arrays["weight"])
+    call(arrays)
+    with cupy_routines() as copies, launched_entries() as entries:
+        (y,) = call(arrays)
+    assert (entries, copies) == (["conv_tiles"], [])
+    assert_close(simulated_gpu.get(y), call.expected()[0])
+
+
+@pytest.mark.parametrize("groups", [1, 4, 32])
+@pytest.mark.parametrize("build", [builders.conv, builders.conv_transpose])
+def test_a_channels_last_views_address_changes_no_bit(build, groups, gpu):
+    call = build((2, 32, 5, 6), 32, (3, 3), groups=groups).astype(np.float32)
+    pixels = call.inputs["input"].transpose(0, 2, 3, 1).copy()
+    views = [lay(gpu, pixels).transpose(0, 3, 1, 2) for lay in (contiguous, shifted)]
+    assert_array_equal(*(gpu.get(call(call.put(gpu) | {"input": x})[0]) for x in views))

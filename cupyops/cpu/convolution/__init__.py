@@ -1,8 +1,12 @@
 """Convolution, its two gradients, and the matrix products."""
 
-from cupyops.cpu.convolution.kernels import conv, conv_input_grad, conv_weight_grad, linear
+from cupyops.cpu.convolution.kernels import (
+    conv,
+    conv_input_grad,
+    conv_weight_grad,
+    linear,
+    linear_weight_grad,
+)
 from cupyops.cpu.convolution.matmul import matmul
-
-linear_weight_grad = linear  # One method suits every shape here.
 
 __all__ = ["conv", "conv_input_grad", "conv_weight_grad", "linear", "linear_weight_grad", "matmul"]

@@ -86,6 +86,11 @@ def linear(x, w, bias, residual, activation, y):
     store(values, y)
 
 
+def linear_weight_grad(gy, x, activation, gw):
+    """Multiply as `linear` does, whose method suits long sums too."""
+    linear(gy, x, None, None, activation, gw)
+
+
 cdef plan_for(bint transposes, ndarray x, ndarray w, options, ndarray y, bint kept):
     window, groups, _ = options
     planner = transpose_plan if transposes else forward_plan

@@ -14,11 +14,12 @@ from cupyops.core.dtypes import FLOATS, working_dtype
 from cupyops.core.geometry import Shape, Window
 from cupyops.core.layouts import empty_in, is_channels_last
 from cupyops.cuda.runtime.boundary import copied, empty, load
+from cupyops.cuda.runtime.channels_last import to_channels_last
 from cupyops.cuda.runtime.cublas import LONGEST_SUM
 from cupyops.cuda.runtime.epilogue import EPILOGUE_HEADERS, Epilogue
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP, WORKSPACE_BYTES, Divisor, divisor
 from cupyops.cuda.runtime.launch import Kernel, Variant, blocks_for, is_aligned, variants
-from cupyops.cuda.runtime.planes import bundles, is_interleaved, stored
+from cupyops.cuda.runtime.planes import bundles, channels_restored, is_interleaved, stored
 from cupyops.cuda.runtime.sums import sum_into
 from cupyops.cuda.runtime.window_axes import (
     HEADERS,
@@ -113,6 +114,12 @@ def pays(dtype: Any, channels: int, filters: int, window: Window) -> bool:
     return filters <= MOST_FILTERS_UNTILED or _tile_variant(dtype, window, filters) is not None
 
 
+def targets_at_once(dtype: Any, window: Window, targets: int) -> int:
+    """Count the planes of a group's `targets` whose weights a thread loads together."""
+    variant = _tile_variant(dtype, window, targets)
+    return 1 if variant is None else int(variant["CHANNELS"])
+
+
 def conv(x: Array, w: Array, epilogue: Epilogue, window: Window, groups: int, y: Array) -> None:
     """Correlate `x` with `w`."""
     _convolve(x, w, epilogue, window, groups, y, transposed=False)
@@ -164,6 +171,9 @@ def _convolve(
     sources, targets = source.shape[1] // groups, target.shape[1] // groups
     windows, planes = prepare(window), math.prod(target.shape[:2])
     across = _runs_across_channels(source, target)
+    if is_interleaved(source) and targets_at_once(source.dtype, window, targets) > 1:
+        # A misaligned view could not be read in runs, and so would be summed in another order.
+        source = channels_restored(to_channels_last(source, source.dtype))
     read, written = stored(source), stored(target)
     layouts = (read.planes, written.planes, epilogue.ending)
     counts = (planes, math.prod(source.shape[:2]), w.size, *layouts)

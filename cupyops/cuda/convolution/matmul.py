@@ -7,6 +7,7 @@ from cupyops.cuda.convolution.implicit import as_image
 from cupyops.cuda.runtime import cublas
 from cupyops.cuda.runtime.boundary import fills
 from cupyops.cuda.runtime.epilogue import Epilogue, finish, stage_sums
+from cupyops.cuda.runtime.pixel_products import weight_grad
 from cupyops.cuda.runtime.planes import dense
 
 
@@ -26,13 +27,11 @@ def linear(
         epilogue = Epilogue.of(bias, as_image(residual), activation)
         implicit.conv(dense(source), w[..., None], epilogue, window, 1, result)
     else:
-        linear_weight_grad(x, w, bias, residual, activation, y)
+        sums = cublas.matmul(x, w.T, out=stage_sums(y))
+        finish(sums, Epilogue.of(bias, residual, activation), y)
 
 
 @fills(1)
-def linear_weight_grad(
-    x: Array, w: Array, bias: Array | None, residual: Array | None, activation: Activation, y: Array
-) -> None:
-    """Do the same through cuBLAS, which can share a long sum among blocks."""
-    sums = cublas.matmul(x, w.T, out=stage_sums(y))
-    finish(sums, Epilogue.of(bias, residual, activation), y)
+def linear_weight_grad(gy: Array, x: Array, activation: Activation, gw: Array) -> None:
+    """Multiply (M, R) by the transpose of (C, R), in segments of R that fill the card."""
+    weight_grad([(gy[None, None], x[None, None])], False, gw)

@@ -34,9 +34,7 @@ def conv(
     y: Array,
 ) -> None:
     """Correlate `x` with `w`, and apply the epilogue."""
-    if forms_of(w) is not None and is_interleaved(x):
-        narrow = _is_narrow(w.dtype, w.shape, convolution)
-        w = kept_with_innermost(_FILTERS if narrow else _CHANNELS, w)
+    w = _kept_form(w, x, convolution, transposed=False)
     _conv(x, w, bias, residual, convolution, y)
 
 
@@ -49,17 +47,30 @@ def conv_input_grad(
     gx: Array,
 ) -> None:
     """Apply the transpose of `conv` in `x`, and then the epilogue, with a bias of shape (C,)."""
-    is_packed = forms_of(w) is not None
-    if is_packed and (is_interleaved(gy) or not _is_narrow(w.dtype, w.shape, convolution)):
-        w = kept_with_innermost(_FILTERS, w)
+    w = _kept_form(w, gy, convolution, transposed=True)
     _conv_input_grad(gy, w, bias, residual, convolution, gx)
 
 
+def _kept_form(w: Array, source: Array, convolution: Convolution, *, transposed: bool) -> Array:
+    """Give a `PackedWeight` in the order in which its method reads it. Plans cannot keep arrays."""
+    if forms_of(w) is None:
+        return w
+    axis = _innermost_axis(w.dtype, w.shape, convolution, is_interleaved(source), transposed)
+    return w if axis is None else kept_with_innermost(axis, w)
+
+
 @functools.lru_cache(maxsize=1024)
-def _is_narrow(dtype: DType, weight: Shape, convolution: Convolution) -> bool:
-    """Foresee the direct method, outside any plan, to choose a `PackedWeight`'s form."""
-    window, _ = _crop(convolution.window)
-    return direct.pays(dtype, weight[1], weight[0] // convolution.groups, window)
+def _innermost_axis(
+    dtype: DType, weight: Shape, convolution: Convolution, channels_last: bool, transposed: bool
+) -> int | None:
+    """Foresee the method, and give the axis that it wants innermost, or None for C order."""
+    (window, _), filters = _crop(convolution.window), weight[0] // convolution.groups
+    if direct.pays(dtype, weight[1], filters, window):
+        in_runs = not transposed and direct.targets_at_once(dtype, window, filters) > 1
+        return _FILTERS if channels_last or in_runs else None
+    if transposed:
+        return _FILTERS
+    return _CHANNELS if channels_last else None
 
 
 @fills(1, channels_last=True)

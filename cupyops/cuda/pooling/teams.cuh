@@ -77,7 +77,7 @@ struct Team {
 // Neighbouring threads take neighbouring outputs.
 template <class Value, class Load, class Merge, class Store>
 __device__ void merge_parts(const Team& team, Index count, Load load, Merge merge, Store store) {
-  __shared__ Run<Value, 1> of_thread[BLOCK];
+  __shared__ Run<Value, 1> of_thread[BLOCK];  // aligned, so that a pair moves in one access
   const int across = BLOCK / team.mergers, merger = threadIdx.x / across;
   for (Index first = Index(blockIdx.x) * across; first < count;
        first += Index(gridDim.x) * across) {

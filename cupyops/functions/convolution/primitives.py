@@ -134,14 +134,16 @@ class Linear(Bilinear[Activation]):
         return [((x.shape[0], w.shape[0]), x.dtype)]
 
     def partial(self, index: int, gy: Any, other: Any) -> tuple[Any, ...]:
-        product, upstream = (LinearWeightGrad, gy.T) if index else (Linear, gy)
-        return product(IDENTITY), upstream, other.T, None, None
+        if index == 0:
+            return Linear(IDENTITY), gy, other.T, None, None
+        return LinearWeightGrad(IDENTITY), gy.T, other.T
 
 
 class LinearWeightGrad(Linear):
     """The same product where it sums over a batch, and so has few results with many terms each."""
 
     kernel = "linear_weight_grad"
+    operands = roles(upstream=DATA, input=DATA)
 
 
 def bias_gradient(gy: Any) -> Any:
