@@ -85,13 +85,9 @@ __device__ void find_maxima(const Bits* x, const Index* images, const Index* spa
   }
 #pragma unroll
   for (int i = 0; i < DEPTH; ++i) {
-    const Key key = best[i].key;
     pixels[i] = best[i].at;
     if (!place.has(i) || pixels[i] < 0) continue;
-    // A key gives the bits back, but for a zero's sign and a NaN's payload.
-    maxima[i] = key == 0 || is_nan(key) ? x[planes.at(pixels[i], i)]
-                : key > 0               ? key
-                                        : LOWEST | -key;
+    maxima[i] = bits_of(best[i].key, x + planes.at(pixels[i], i));
   }
 }
 

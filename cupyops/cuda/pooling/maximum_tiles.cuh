@@ -61,14 +61,8 @@ struct Pooled {
 
   __device__ void store(const Windows& windows, Point o, Candidate best) const {
     if (!windows.has_output(o)) return;
-    maxima[windows.flat_output(o)] = bits_of(best);
+    maxima[windows.flat_output(o)] = bits_of(best.key, &input[best.at]);
     if (argmax.first) argmax[windows.flat_output(o)] = best.at;
-  }
-
-  // A key loses only the sign of a zero and the bits of a NaN, so only those are read again.
-  __device__ Bits bits_of(Candidate best) const {
-    if (best.key == 0 || is_nan(best.key)) return input[best.at];
-    return best.key < 0 ? LOWEST | -best.key : best.key;
   }
 };
 

@@ -31,7 +31,6 @@ _FIND_BAD_INDEX = Kernel("find_bad_index", _MOVE_FILES, variants(T=[np.uint32]))
 _SCATTER_FILES = (
     *HEADERS,
     "runtime/accumulator.cuh",
-    "runtime/runs.cuh",
     "pooling/selection.cuh",
     "pooling/scatter.cu",
 )

@@ -11,4 +11,4 @@ from cupyops.core.layouts import Order, empty_in
 
 def empty(shape: Shape, dtype: Any, order: Order = None, /) -> Array:
     """Allocate a dense array whose axes lie in `order`, on the current device."""
-    return cupy.empty(shape, dtype) if order is None else empty_in(order, cupy.empty, shape, dtype)
+    return empty_in(order, cupy.empty, shape, dtype)

@@ -23,15 +23,12 @@ LARGEST_SIZE = 2**30
 _ZERO_AND_ONE = {char: np.array([0, 1], char) for char in "fd"}
 
 
-def matmul(a: Array, b: Array, out: Array | None = None, *, add: bool = False) -> Array:
+def matmul(a: Array, b: Array, out: Array, *, add: bool = False) -> Array:
     """Multiply (..., M, K) by (..., K, N), summing in at least float32. Leading axes broadcast.
 
-    The product goes to `out`, or is added to it, or else goes to a new array of the sums' dtype.
-    Only a matrix that has neither contiguous rows nor contiguous columns is copied.
+    The product goes to `out`, or is added to it. Only a matrix that has neither contiguous rows
+    nor contiguous columns is copied.
     """
-    if out is None:
-        leading = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        out = empty(a, (*leading, a.shape[-2], b.shape[-1]), working_dtype(a.dtype))
     if out.size and a.shape[-1]:
         _multiply(a[(None,) * (out.ndim - a.ndim)], b[(None,) * (out.ndim - b.ndim)], out, add)
     elif not add:

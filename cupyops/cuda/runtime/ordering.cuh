@@ -41,3 +41,9 @@ struct Candidate {
     if (at < 0 || other.key > key || (other.key == key && wins_tie)) *this = other;
   }
 };
+
+// A key loses only the sign of a zero and the bits of a NaN, so only those are read again.
+__device__ Bits bits_of(Key key, const Bits* element) {
+  if (key == 0 || is_nan(key)) return *element;
+  return key > 0 || !FLOATING ? key : LOWEST | -key;
+}

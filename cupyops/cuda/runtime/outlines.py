@@ -61,11 +61,6 @@ class Outline:
         self.flags = Flags(not self.size or all(n == 1 or a == b for n, a, b in axes))
 
     @property
-    def nbytes(self) -> int:
-        """The size of its elements together."""
-        return self.size * self.itemsize
-
-    @property
     def T(self) -> "Outline":
         """A view with the axes reversed."""
         return self.transpose(*reversed(range(self.ndim)))
