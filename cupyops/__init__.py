@@ -61,6 +61,8 @@ from cupyops.functions.pooling.maximum import (
     max_pool3d,
 )
 from cupyops.functions.pooling.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+from cupyops.functions.sampling.attention import ms_deform_attn
+from cupyops.functions.sampling.grids import grid_sample
 
 __version__ = "0.1.0"
 
@@ -96,6 +98,7 @@ __all__ = [
     "gelu",
     "get_num_threads",
     "grad",
+    "grid_sample",
     "group_norm",
     "hardsigmoid",
     "hardswish",
@@ -112,6 +115,7 @@ __all__ = [
     "max_unpool2d",
     "max_unpool3d",
     "mean",
+    "ms_deform_attn",
     "nms",
     "no_backprop_mode",
     "ps_roi_align",

@@ -5,7 +5,7 @@ Each parser takes the name of the public function, for its error messages.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
@@ -85,6 +85,15 @@ def flag(function: str, name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{function}: expected {name} to be a bool, got {value!r}")
     return bool(value)
+
+
+def choice(function: str, name: str, value: object, choices: Collection[str]) -> str:
+    """Parse one of several names."""
+    if isinstance(value, str) and value in choices:
+        return value
+    *others, last = map(repr, choices)
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{function}: expected {name} to be {', '.join(others)} or {last}, got {value!r}")
 
 
 def integer(function: str, name: str, value: object) -> int:

@@ -16,6 +16,7 @@ from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
 from cupyops.functions.convolution.primitives import bias_gradient
 from cupyops.functions.pooling.primitives import AvgPool
+from cupyops.functions.terms import replaced, totals
 
 # Both take (x, offset, mask, w) first. The fifth operand is the bias of one, and gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)
@@ -64,12 +65,7 @@ class DeformConvGrads(Primitive[Deformation]):
         return (*SAMPLED, GY)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
-        totals: list[Any] = [None] * len(at.operands)
-        for gradients in self._terms(at):
-            for index, (total, gradient) in enumerate(zip(totals, gradients, strict=True)):
-                if gradient is not None:
-                    totals[index] = gradient if total is None else total + gradient
-        return [totals[index] for index in at.wanted]
+        return totals(self._terms(at), at.wanted)
 
     def _terms(self, at: Pullback) -> Iterator[list[Any]]:
         """Give the gradients of one ``L`` per cotangent, and per axis for the offset's."""
@@ -77,16 +73,16 @@ class DeformConvGrads(Primitive[Deformation]):
         # L is linear in these, so the cotangent takes the operand's place, and it drops out.
         for index in (X, MASK, WEIGHT):
             if cotangents[index] is not None:
-                replaced = _replace(at.operands, index, cotangents[index])
-                yield _term(at, Deformation(window, axes), replaced, targets - {index})
+                operands = replaced(at.operands, index, cotangents[index])
+                yield _term(at, Deformation(window, axes), operands, targets - {index})
         if cotangents[OFFSET] is None:
             return
         # Moving the samples along an axis differentiates them, scaled by how far each one moves.
         mask, rank = at.operands[MASK], window.rank
         for axis in sorted(set(range(rank)) - axes):
             step = cotangents[OFFSET][:, axis::rank]
-            replaced = _replace(at.operands, MASK, step if mask is None else mask * step)
-            gradients = _term(at, Deformation(window, axes | {axis}), replaced, targets)
+            operands = replaced(at.operands, MASK, step if mask is None else mask * step)
+            gradients = _term(at, Deformation(window, axes | {axis}), operands, targets)
             if MASK in targets:
                 gradients[MASK] = gradients[MASK] * _in_format(at, window, step)
             yield gradients
@@ -116,7 +112,3 @@ def _gradients(
     if not wanted:
         return (None,) * len(SAMPLED)
     return at.apply(DeformConvGrads(Deformation(how.window, how.axes, wanted)), *operands)
-
-
-def _replace(operands: Sequence[Any], index: int, value: Any) -> list[Any]:
-    return [*operands[:index], value, *operands[index + 1 :]]

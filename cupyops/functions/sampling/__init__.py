@@ -1,0 +1,1 @@
+"""Sampling at positions that are data: grids and deformable attention."""

@@ -1,0 +1,40 @@
+"""The checks that `grid_sample` and deformable attention share."""
+
+import math
+from typing import Any
+
+from cupyops.autograd import unwrap
+from cupyops.core.arrays import Array, native_dtype
+from cupyops.core.dtypes import check_dtype, check_floats, working_dtype
+from cupyops.core.geometry import Shape
+from cupyops.core.roles import Roles
+from cupyops.core.sampling import MAX_FLOAT32_SIDE, MAX_PIXELS, MAX_SIDE
+
+
+def checked_operands(function: str, operands: Roles, *values: Any) -> list[Array]:
+    """Give the arrays of an input and of its positions and weights, if their dtypes go together."""
+    x, *others = unwrap(function, **dict(zip(operands, values, strict=True)))
+    (first, role), *rest = operands.items()
+    check_dtype(function, first, x, role.kinds)
+    for (name, _), array in zip(rest, others, strict=True):
+        if x.dtype.kind != "f":
+            check_floats(function, **{name: array})
+        elif array.dtype is not x.dtype and native_dtype(array) != working_dtype(x.dtype):
+            check_floats(function, **{first: x, name: array})
+    return [x, *others]
+
+
+def check_image_size(function: str, name: str, size: Shape, in_float64: bool) -> None:
+    """Raise unless an image has pixels, and its positions can name each of them."""
+    if min(size) < 1:
+        raise ValueError(f"{function}: expected {name} to have no empty spatial axis, got {size}")
+    if math.prod(size) > MAX_PIXELS or max(size) > MAX_SIDE:
+        raise ValueError(
+            f"{function}: expected {name} to have at most {MAX_PIXELS} pixels in one channel and "
+            f"{MAX_SIDE} along one axis, got spatial shape {size}"
+        )
+    if max(size) > MAX_FLOAT32_SIDE and not in_float64:
+        raise ValueError(
+            f"{function}: expected {name} to have at most {MAX_FLOAT32_SIDE} pixels along one axis, "
+            f"or float64 positions that can tell them apart, got spatial shape {size}"
+        )
