@@ -91,8 +91,13 @@ class Call:
         return self.inputs | self.constants
 
     @property
+    def first(self):
+        """The name of the first array, which is usually "input"."""
+        return next(iter(self.arrays))
+
+    @property
     def dtype(self):
-        return next(iter(self.arrays.values())).dtype
+        return self.arrays[self.first].dtype
 
     def astype(self, dtype):
         """Convert the inputs. The constants keep their own dtypes."""

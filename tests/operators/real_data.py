@@ -7,12 +7,14 @@ import numpy as np
 import cupyops
 from tests.convolution.reference import error_scale
 from tests.devices import Device
+from tests.families import gathered
 from tests.operators.catalogue import SELECTING
 from tests.operators.checks import ERROR_BOUND, gradients
 from tests.operators.seeded import normal
 
 # Of a filter's summed magnitudes times the largest magnitude in the window.
 CONVOLUTION_BOUND = {"float16": 2e-3, "float32": 1e-4, "float64": 1e-12}
+TERM_SIZES = dict(gathered("cases", "TERM_SIZES"))
 
 
 def _per_pixel(values):
@@ -49,7 +51,7 @@ def like_real_data(values, kind):
 
 
 def with_data(call, kind):
-    return call.having(input=like_real_data(call.inputs["input"], kind))
+    return call.having(**{call.first: like_real_data(call.inputs[call.first], kind)})
 
 
 def assert_within(actual, expected, allowed, what="result"):
@@ -87,12 +89,7 @@ def assert_each_result_is_accurate(call, device, upstream):
 
 def _allowances(call, gy, dtype):
     """Allow a share of the summed magnitudes of each result's terms."""
-    if call.stem not in SELECTING:
-        sizes = {key: np.abs(array) for key, array in call.inputs.items() if key != "offset"}
-        call = call.having(**sizes)
-    y, grads = gradients(call, Device.named("cpu"), np.abs(gy))
-    if "offset" in grads:
-        grads["offset"] = _slope_terms(call, gy)
+    y, grads = TERM_SIZES.get(call.stem, _term_sizes)(call, gy)
     allowed = 0 if call.stem in SELECTING else ERROR_BOUND[dtype] * y
     allowed_grads = {key: ERROR_BOUND[dtype] * grad for key, grad in grads.items()}
     if call.stem in ("conv", "conv_transpose"):
@@ -102,6 +99,17 @@ def _allowances(call, gy, dtype):
         allowed = bound * error_scale(x, weight, y.shape, transposed, **options)
         allowed_grads["input"] = bound * error_scale(gy, weight, x.shape, not transposed, **options)
     return allowed, allowed_grads
+
+
+def _term_sizes(call, gy):
+    """Where no coefficient is negative, the operator itself sums the magnitudes of its terms."""
+    if call.stem not in SELECTING:
+        sizes = {key: np.abs(array) for key, array in call.inputs.items() if key != "offset"}
+        call = call.having(**sizes)
+    y, grads = gradients(call, Device.named("cpu"), np.abs(gy))
+    if "offset" in grads:
+        grads["offset"] = _slope_terms(call, gy)
+    return y, grads
 
 
 def _slope_terms(call, gy):

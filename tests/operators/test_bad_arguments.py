@@ -63,12 +63,12 @@ def test_dtypes_that_are_not_real(call, dtype):
 @each_operator_with(only_floats)
 def test_integer_images_where_floats_are_needed(device, call):
     call = call.having(**{key: np.ones(a.shape, np.uint8) for key, a in call.inputs.items()})
-    assert_refused(TypeError, call, call.put(device), "input", "float", "uint8")
+    assert_refused(TypeError, call, call.put(device), only_floats(call)[0], "float", "uint8")
 
 
-@each_operator_with(lambda call: len(only_floats(call)) > 1)
+@each_operator_with(lambda call: set(only_floats(call)) - {call.first})
 def test_operands_must_share_a_dtype(device, call):
-    for key in only_floats(call)[1:]:
+    for key in set(only_floats(call)) - {call.first}:
         change = {key: call.inputs[key].astype(np.float32)}
         assert_change_is_refused(TypeError, call, device, "float32", "float64", **change)
 

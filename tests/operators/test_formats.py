@@ -12,7 +12,8 @@ from tests.operators.formats import FORMATS, Formatted, is_dense_in
 from tests.operators.layouts import channels_last
 
 # These have no channels on the second axis, or keep the order of their inputs.
-UNFORMATTED = ("linear", "layer_norm", "box_iou", "nms", "batched_nms")
+UNFORMATTED = ("linear", "layer_norm", "box_iou", "nms", "batched_nms", "ms_deform_attn")
+NOT_FEATURE_MAPS = {"weight", "grid"}
 
 
 class ChannelsLastDevice(Device):
@@ -42,7 +43,7 @@ def test_each_format_from_each_layout(device, call):
             assert found.keys() == expected.keys()
             for (order, name), array in found.items():
                 what = f"{name} of order {order}, from {type(layout).__name__} to {memory_format}"
-                if follows_format and name != "weight":
+                if follows_format and name not in NOT_FEATURE_MAPS:
                     assert is_dense_in(memory_format, array), what
                 actual, wanted = device.get(array), expected[order, name]
                 if wanted.dtype.kind != "f" or (order == 0 and call.stem in SELECTING):
@@ -53,12 +54,15 @@ def test_each_format_from_each_layout(device, call):
 
 
 @pytest.mark.parametrize(
-    "call", [c for c in CATALOGUE if "weight" in c.inputs and c.stem not in UNFORMATTED], ids=str
+    "call",
+    [c for c in CATALOGUE if NOT_FEATURE_MAPS & c.inputs.keys() and c.stem not in UNFORMATTED],
+    ids=str,
 )
-def test_a_weights_gradient_is_no_feature_map(device, call):
+def test_the_gradient_of_a_weight_or_a_grid_is_no_feature_map(device, call):
     call = Formatted.like(call.astype(np.float32))
     grads = derivative(call, call.put(device), Operands(device, call.inputs), 1)
-    assert is_dense_in("contiguous", grads["weight"].array)
+    for key in NOT_FEATURE_MAPS & grads.keys():
+        assert is_dense_in("contiguous", grads[key].array)
 
 
 @pytest.mark.parametrize("leading", [np.s_[0], np.s_[None]], ids=["unbatched", "three axes"])

@@ -46,7 +46,8 @@ def test_agreement_with_the_reference(device, stem):
 
 
 def is_nonlinear(call, key):
-    return key == "offset" or (key == "input" and call.family == "normalization")
+    positions = ("offset", "grid", "sampling_locations")
+    return key in positions or (key == "input" and call.family == "normalization")
 
 
 def direction_and_change(call, key, y):

@@ -21,7 +21,7 @@ def test_each_error_is_bounded_by_its_own_window(device, stem):
     def check(call, device):
         kinds = list(KINDS)
         if device.name != "cpu":  # the host runner is slow, so there the shape picks one kind
-            kinds = [kinds[sum(call.inputs["input"].shape) % len(kinds)]]
+            kinds = [kinds[sum(call.inputs[call.first].shape) % len(kinds)]]
         for kind in kinds:
             assert_each_result_is_accurate(with_data(call, kind), device, upstream=kind)
 
