@@ -29,7 +29,7 @@ class Work(NamedTuple):
 
 
 def count_work(workload: Workload, mode: str, shapes: list[tuple[int, ...]]) -> Work:
-    """Count each operand read once, each result written once, and direct convolution's FMAs.
+    """Count each operand read once, each result written once, and the FMAs of direct methods.
 
     `shapes` are those of the results, the output's first. Data that stays in cache, and Winograd's
     shorter arithmetic, can therefore beat the floor.
@@ -39,6 +39,10 @@ def count_work(workload: Workload, mode: str, shapes: list[tuple[int, ...]]) -> 
     elements = sum(map(math.prod, shapes)) + (0 if mode == "forward" else output)
     itemsize = next(iter(arrays.values())).itemsize
     traffic = itemsize * elements + sum(array.nbytes for array in arrays.values())
+    if workload.is_attention:
+        levels = workload.params["spatial_shapes"]
+        fmas = output * len(levels) * workload.points * 2 ** len(levels[0])
+        return Work(traffic, 2 * fmas * _PASSES[mode])
     if not workload.weight:
         return Work(traffic, 0)
     dense_side = math.prod(workload.input) if "transpose" in workload.op else output

@@ -1,5 +1,6 @@
 """Workloads as ONNX models, with the weights as constants so that a runtime can pack them."""
 
+import math
 import re
 from typing import Any
 
@@ -40,6 +41,14 @@ class Graph:
         self._nodes.append(helper.make_node(op, inputs, outputs, **attributes))
         return name
 
+    def integers(self, *values: int) -> str:
+        """Add a constant list, such as a shape."""
+        return self.constant(np.array(values, np.int64))
+
+    def reshaped(self, x: str, axes: tuple[int, ...], *shape: int) -> str:
+        """Add a transposition to `axes`, and then a change of shape."""
+        return self.node("Reshape", self.node("Transpose", x, perm=axes), self.integers(*shape))
+
     def serialize(self) -> bytes:
         """Give the finished model."""
         inputs = [
@@ -58,6 +67,8 @@ def build(workload: Workload) -> Graph | None:
     if workload.is_network:
         return _network(workload)
     op = _without_rank(workload.op)
+    if workload.dtype == "float16":  # On a CPU, the runtimes compute in float32.
+        return None
     if op not in _BUILDERS or (workload.is_detection and len(workload.size) != 2):
         return None
     if op.startswith("adaptive") and workload.params["output_size"] != 1:
@@ -149,6 +160,68 @@ def _nms(graph: Graph, op: str, workload: Workload) -> None:
     graph.node("Gather", triples, graph.constant(np.array(2)), axis=1)  # (image, class, box)
 
 
+def _grid_sample(graph: Graph, op: str, workload: Workload) -> None:
+    params = workload.params
+    graph.node(
+        op,
+        *map(graph.input, operands(workload).values()),
+        mode=params.get("mode", "bilinear").removeprefix("bi"),
+        padding_mode=params.get("padding_mode", "zeros"),
+        align_corners=int(params["align_corners"]),
+    )
+
+
+def _attention(graph: Graph, op: str, workload: Workload) -> None:
+    """Sample each level and add it to the others, as the PyTorch contender does."""
+    value, locations, weights = map(graph.input, operands(workload).values())
+    (batch, _, heads, channels), sizes = workload.input, workload.params["spatial_shapes"]
+    items, rank, plane = batch * heads, len(sizes[0]), (workload.points, workload.queries)
+    one, two = (graph.constant(np.array(n, np.float32)) for n in (1, 2))
+    grids = graph.node("Sub", graph.node("Mul", locations, two), one)
+
+    def part(x: str, axis: int, start: int, length: int) -> str:
+        return graph.node("Slice", x, *map(graph.integers, (start, start + length, axis)))
+
+    sums, start = [], 0
+    for level, size in enumerate(sizes):
+        pixels = part(value, 1, start, math.prod(size))
+        start += math.prod(size)
+        image = graph.reshaped(pixels, (0, 2, 3, 1), items, channels, *size)
+        output = (*[1] * (rank - 2), *plane)
+        grid = graph.reshaped(part(grids, 3, level, 1), (0, 2, 3, 4, 1, 5), items, *output, rank)
+        weight = graph.reshaped(part(weights, 3, level, 1), (0, 2, 3, 4, 1), items, 1, *output)
+        terms = graph.node("Mul", graph.node(op, image, grid), weight)
+        sums.append(graph.node("ReduceSum", terms, graph.integers(-2), keepdims=0))
+    total = graph.node("Reshape", graph.node("Sum", *sums), graph.integers(batch, -1, plane[1]))
+    graph.node("Transpose", total, perm=(0, 2, 1))
+
+
+def _resize(graph: Graph, op: str, workload: Workload) -> None:
+    params = workload.params
+    mode = re.sub("^(bi|tri)", "", params["mode"])
+    if mode == "nearest":
+        attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    elif params.get("align_corners"):
+        attributes = {"coordinate_transformation_mode": "align_corners"}
+    elif params.get("antialias"):
+        attributes = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
+    else:
+        attributes = {}
+    if "size" in params:
+        target = "", graph.integers(*workload.input[:2], *params["size"])
+    else:
+        target = (graph.constant(np.array([1, 1, *workload.per_axis("scale_factor")], np.float32)),)
+    graph.node(op, graph.input(operands(workload)["input"]), "", *target, mode=mode, **attributes)
+
+
+def _pad(graph: Graph, op: str, workload: Workload) -> None:
+    amounts, mode = workload.params["pad"], workload.params["mode"]
+    others = (0,) * (len(workload.input) - len(amounts) // 2)
+    pads = graph.integers(*others, *amounts[-2::-2], *others, *amounts[::-2])
+    mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    graph.node(op, graph.input(operands(workload)["input"]), pads, mode=mode)
+
+
 def _norm(graph: Graph, op: str, workload: Workload) -> None:
     x, weight, bias = operands(workload).values()
     inputs = [graph.input(x), graph.constant(weight), graph.constant(bias)]
@@ -228,6 +301,10 @@ _BUILDERS = {
     "roi_pool": (_roi_pool, "MaxRoiPool"),
     "roi_align": (_roi_align, "RoiAlign"),
     "nms": (_nms, "NonMaxSuppression"),
+    "grid_sample": (_grid_sample, "GridSample"),
+    "ms_deform_attn": (_attention, "GridSample"),
+    "interpolate": (_resize, "Resize"),
+    "pad": (_pad, "Pad"),
     "batch_norm": (_norm, "BatchNormalization"),
     "group_norm": (_norm, "GroupNormalization"),
     "instance_norm": (_norm, "InstanceNormalization"),

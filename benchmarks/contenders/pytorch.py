@@ -1,5 +1,6 @@
 """PyTorch and torchvision in both memory formats, and cupyops on PyTorch's tensors."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -47,12 +48,12 @@ class PyTorch:
             step = make_network_step(self, workload, mode)
             step = torch.inference_mode()(step) if mode == "forward" else step
             return capture_pytorch(step) if workload.graph else step
-        if not workload.is_detection:
-            return make_step(self, getattr(torch.nn.functional, workload.op), workload, mode)
-        if len(workload.size) == 3 or mode == "penalty":
+        if workload.is_attention:
+            return make_step(self, _attention, workload, mode)
+        if workload.is_detection and (len(workload.size) == 3 or mode == "penalty"):
             return None
-        op = getattr(torchvision.ops, workload.op)
-        if workload.boxes and workload.dtype == "float16":
+        op = getattr(torchvision.ops if workload.is_detection else torch.nn.functional, workload.op)
+        if (workload.boxes or workload.op == "grid_sample") and workload.dtype == "float16":
             op = _as_under_autocast(op)
         return make_step(self, op, workload, mode)
 
@@ -91,12 +92,18 @@ class ChannelsLast(PyTorch):
 
     def prepare(self, workload: Workload, mode: str) -> Step | None:
         """Give the call to time. torchvision's operators would only convert back."""
-        if workload.is_detection or len(workload.input) not in _CHANNELS_LAST:
+        if (
+            workload.is_detection
+            or workload.is_attention
+            or len(workload.input) not in _CHANNELS_LAST
+        ):
             return None
         return super().prepare(workload, mode)
 
     def put(self, array: np.ndarray, name: str) -> torch.Tensor:
         """Copy an array, moving its channels last."""
+        if name == "grid":
+            return super().put(array, name)
         memory_format = _CHANNELS_LAST.get(array.ndim, torch.contiguous_format)
         # `contiguous` would leave a single channel's strides ambiguous, and the network C-ordered.
         return super().put(array, name).clone(memory_format=memory_format)
@@ -130,5 +137,34 @@ class Adapter(PyTorch):
 
 
 def _as_under_autocast(op: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    """Widen the map and narrow the result. torchvision would find float16's bins in float16."""
+    """Widen the map and narrow the result. In float16, the positions would be float16 too."""
     return lambda input, **arguments: op(input.float(), **arguments).half()
+
+
+def _attention(
+    value: torch.Tensor,
+    spatial_shapes: Sequence[Sequence[int]],
+    sampling_locations: torch.Tensor,
+    attention_weights: torch.Tensor,
+) -> torch.Tensor:
+    """Compute deformable attention as those do who lack its extension: a `grid_sample` a level.
+
+    Unlike Deformable DETR's fallback, it sums each level as it comes rather than stack them, and
+    has the queries innermost, since sums over a short last axis are slow.
+    """
+    batch, _, heads, channels = value.shape
+    _, queries, _, _, points, rank = sampling_locations.shape
+    items = batch * heads
+    images = value.to(sampling_locations.dtype).split(list(map(math.prod, spatial_shapes)), 1)
+    grids = (2 * sampling_locations - 1).permute(3, 0, 2, 4, 1, 5).contiguous()
+    weights = attention_weights.permute(3, 0, 2, 4, 1).contiguous()
+    total = None
+    for size, image, grid, weight in zip(spatial_shapes, images, grids, weights, strict=True):
+        samples = torch.nn.functional.grid_sample(
+            image.permute(0, 2, 3, 1).reshape(items, channels, *size),
+            grid.view(items, *[1] * (rank - 2), points, queries, rank),
+            align_corners=False,
+        ).view(items, channels, points, queries)
+        level = (samples * weight.view(items, 1, points, queries)).sum(2)
+        total = level if total is None else total + level
+    return total.view(batch, heads * channels, queries).transpose(1, 2).contiguous().to(value.dtype)

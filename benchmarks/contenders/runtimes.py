@@ -62,6 +62,16 @@ class OpenVino(Runtime):
             "PERFORMANCE_HINT": "LATENCY",
         }
 
+    def prepare(self, workload: Workload, mode: str) -> Step | None:
+        """Give the call to time. It samples no volumes, cannot wrap, and ignores antialiasing."""
+        params = workload.params
+        samples_volumes = (workload.op == "grid_sample" and len(workload.size) == 3) or (
+            workload.is_attention and len(params["spatial_shapes"][0]) == 3
+        )
+        if samples_volumes or params.get("mode") == "circular" or params.get("antialias"):
+            return None
+        return super().prepare(workload, mode)
+
     def compile(self, model: bytes, feeds: dict[str, np.ndarray]) -> Step:
         """Give the call that runs a model on its inputs, copying neither them nor the result."""
         compiled = self._core.compile_model(self._core.read_model(model), "CPU", self._config)

@@ -66,7 +66,7 @@ def _title(name: str, dtype: str) -> str:
 def _in_dtype(workloads: list[Workload], dtype: str) -> list[Workload]:
     """Give the rows that make sense in a dtype. IoU and NMS have no data to narrow."""
     if dtype == "float32":
-        return workloads
+        return [workload for workload in workloads if workload.dtype == dtype]
     return [replace(w, dtype=dtype, only=_float16_modes(w)) for w in workloads if w.differentiable]
 
 

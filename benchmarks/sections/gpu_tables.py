@@ -56,7 +56,7 @@ def _times(region: str, title: str, rows: list[Row], rate: Work | None) -> Table
 
     body = [[found.get(column, MISSING) for column in header] for found in map(cells, rows)]
     widened = any(row.workload.boxes and row.workload.dtype == "float16" for row in rows)
-    note = " (torchvision's ROI operators widen the map, as under autocast)" * widened
+    note = " (for boxes and sampling, the peer widens the map, as under autocast)" * widened
     return Table(region, f"{title}, in µs{note}", header, body)
 
 

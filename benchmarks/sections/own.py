@@ -22,13 +22,20 @@ _GROWTH = {
     "roipool-train": "boxes",
     "roialign-mask": "boxes",
     "nms-3d": "boxes",
+    "warp-volume": "volume",
+    "resize-volume": "volume",
+    "attention-decoder": "queries",
 }
+# Each has one item, so the threads must share an image.
+_SINGLE_ITEMS = ("warp-volume", "warp-field", "resize-volume", "attention-encoder")
 
 
 def threads(run: Run) -> Iterator[Table]:
-    """Time the convolutions, whose limit is arithmetic, on one thread and on two."""
+    """Time the convolutions, whose limit is arithmetic, and resampling, on one thread and two."""
     body = []
-    for workload, mode in run.select("threads", (w for w in load("core") if w.weight), _MODES):
+    workloads = [w for w in load("core") if w.weight]
+    workloads += [w for w in load("families") if w.name in _SINGLE_ITEMS]
+    for workload, mode in run.select("threads", workloads, _MODES):
         one, two = run.ours(mode, (workload, 1), (workload, 2))
         gain = beside(quotient(one, two), targets.TWO_THREADS)
         body.append([workload.name, mode, milliseconds(one), milliseconds(two), gain])
@@ -52,7 +59,7 @@ def deform3d(run: Run) -> Iterator[Table]:
 
 
 def scaling(run: Run) -> Iterator[Table]:
-    """Measure time and peak memory at ten times the batch, the volume or the boxes."""
+    """Measure time and peak memory at ten times the batch, the volume, the boxes or the queries."""
     body = []
     workloads = (w for w in load("core", "families", "cliffs") if w.name in _GROWTH)
     for small, mode in run.select("scaling", workloads, _MODES):

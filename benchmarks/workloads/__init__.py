@@ -1,6 +1,7 @@
 """The layers and networks that are timed. Each JSON file beside this one is a suite of them."""
 
 import json
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +23,9 @@ class Workload:
     `only` narrows the modes. `memory_format` is the setting under which cupyops runs. A layer's
     input then comes in that format too, and a channels-last layer's forward has a packed weight.
     With `graph`, a network is captured in a CUDA graph, and only its launch is timed.
+
+    A grid is the identity plus random offsets, unless it is a `rotation` by so many degrees, or
+    holds `points` random places. Attention has `queries`, with `points` per head and level.
     """
 
     name: str
@@ -35,6 +39,9 @@ class Workload:
     mask: bool = False
     boxes: int = 0
     classes: int = 0
+    rotation: float = 0
+    queries: int = 0
+    points: int = 0
     dtype: str = "float32"
     only: tuple[str, ...] = MODES
     memory_format: str = "contiguous"
@@ -82,6 +89,11 @@ class Workload:
         """Whether the operator is of torchvision's kind: deformable, or on boxes."""
         return bool(self.offset_groups or self.boxes)
 
+    @property
+    def is_attention(self) -> bool:
+        """Whether it is deformable attention, whose arrays have no memory format."""
+        return self.op == "ms_deform_attn"
+
     def per_axis(self, param: str, default: int = 1) -> tuple[int, ...]:
         """Give a parameter's value for each spatial axis."""
         value = self.params.get(param, default)
@@ -92,18 +104,34 @@ class Workload:
         boxes = min(self.boxes, 20)
         if not self.differentiable:
             return replace(self, boxes=boxes)
+        if self.is_attention:
+            return self._with_small_levels()
         batch, channels, *size = self.input
         # A network halves its planes several times, and must leave some pixels to normalise.
         plane, volume = (37, 17) if self.is_network else (16, 6)
         if "normalized_shape" not in self.params:
             size = [min(n, plane if len(size) < 3 else volume) for n in size]
-        shape = (min(batch, 2), channels, *size)
-        return replace(self, input=shape, boxes=boxes)
+        shape, params = (min(batch, 2), channels, *size), dict(self.params)
+        if self.op == "interpolate" and "size" in params:
+            sizes = zip(params["size"], size, self.size, strict=True)
+            params["size"] = tuple(math.ceil(n * new / old) for n, new, old in sizes)
+        return replace(self, input=shape, params=params, boxes=boxes, points=min(self.points, 20))
+
+    def _with_small_levels(self) -> Self:
+        batch, pixels, *features = self.input
+        levels = tuple(tuple(1 + n // 16 for n in size) for size in self.params["spatial_shapes"])
+        few = sum(map(math.prod, levels))
+        return replace(
+            self,
+            input=(min(batch, 2), few, *features),
+            params={"spatial_shapes": levels},
+            queries=few if self.queries == pixels else min(self.queries, 20),
+        )
 
     def tenfold(self, what: str) -> Self:
-        """Make the same layer with ten times the "batch", the "volume" or the "boxes"."""
-        if what == "boxes":
-            return replace(self, boxes=10 * self.boxes)
+        """Make the same layer with ten times the "batch", "volume", "boxes" or "queries"."""
+        if what in ("boxes", "queries"):
+            return replace(self, **{what: 10 * getattr(self, what)})
         shape = list(self.input)
         shape[{"batch": 0, "volume": 2}[what]] *= 10
         return replace(self, input=tuple(shape))
@@ -116,4 +144,8 @@ def load(*suites: str) -> list[Workload]:
 
 
 def _tuples(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
+    return {key: _frozen(value) for key, value in row.items()}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -9,17 +9,23 @@ from benchmarks.workloads import Workload
 
 OFFSET_DEVIATION = 2
 BOX_SIDES = (32, 512)
+# These stay float32 beside float16 data, as in mixed precision: float16 would move the positions.
+_WIDE = ("boxes", "grid", "sampling_locations", "attention_weights")
 
 
 @functools.lru_cache(maxsize=1)
 def operands(workload: Workload, seed: int = 0) -> dict[str, np.ndarray]:
     """Make the arrays, under the names of the operator's arguments."""
     rng = np.random.default_rng(seed)
-    make = _layer_operands if workload.differentiable else _overlap_operands
-    arrays = make(workload, rng)
+    if workload.is_attention:
+        arrays = _attention_operands(workload, rng)
+    elif workload.differentiable:
+        arrays = _layer_operands(workload, rng)
+    else:
+        arrays = _overlap_operands(workload, rng)
     floats = {name: workload.dtype for name, array in arrays.items() if array.dtype.kind == "f"}
-    if "boxes" in floats and workload.dtype == "float16":
-        floats["boxes"] = "float32"  # as in mixed precision: float16 would move their corners
+    if workload.dtype == "float16":
+        floats |= {name: "float32" for name in _WIDE if name in floats}
     return arrays | {name: arrays[name].astype(dtype, copy=False) for name, dtype in floats.items()}
 
 
@@ -40,6 +46,8 @@ def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, n
         arrays |= _deformation(workload, rng)
     if workload.boxes:
         arrays["boxes"] = _regions(workload, rng)
+    if "grid" in workload.roles:
+        arrays["grid"] = _grid(workload, rng)
     if "indices" in workload.roles:
         arrays["indices"] = _one_index_per_window(workload, rng)
     return arrays
@@ -65,13 +73,55 @@ def _deformation(workload: Workload, rng: np.random.Generator) -> dict[str, np.n
     output = (padded - reach) // workload.per_axis("stride") + 1
     batch, taps = workload.input[0], workload.offset_groups * math.prod(kernel)
     offset = OFFSET_DEVIATION * rng.standard_normal((batch, taps * len(size), *output), np.float32)
-    # The offset's gradient jumps at whole numbers: keep clear, so that no rounding can cross one.
     # torchvision finds positions in the data's dtype, and float16 holds sixteenths up to 128.
-    steps = 8 if workload.dtype == "float16" else 1024
-    arrays = {"offset": (np.floor(offset * steps) + 0.5) / steps}
+    arrays = {"offset": _never_whole(offset, 8 if workload.dtype == "float16" else 1024)}
     if workload.mask:
         arrays["mask"] = rng.random((batch, taps, *output), np.float32)
     return arrays
+
+
+def _grid(workload: Workload, rng: np.random.Generator) -> np.ndarray:
+    batch, extent = workload.input[0], np.array(workload.size[::-1])
+    rank, middle = len(extent), (extent - 1) / 2
+    if workload.points:
+        pixels = rng.random((batch, *[1] * (rank - 1), workload.points, rank)) * (extent - 1)
+    elif workload.rotation:
+        angle, turn = math.radians(workload.rotation), np.eye(rank)
+        turn[:2, :2] = [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
+        pixels = np.stack([(_identity(workload.size) - middle) @ turn + middle] * batch)
+    else:
+        offsets = rng.standard_normal((batch, *workload.size, rank), np.float32)
+        pixels = _identity(workload.size) + OFFSET_DEVIATION * offsets
+    return (_never_whole(pixels) - middle) / ((extent - workload.params["align_corners"]) / 2)
+
+
+def _attention_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    batch, pixels, heads, _ = workload.input
+    levels = workload.params["spatial_shapes"]
+    extents = np.array(levels)[:, None, ::-1]
+    rank, shape = len(levels[0]), (batch, workload.queries, heads, len(levels), workload.points)
+    if workload.queries == pixels:  # an encoder, whose queries are the pixels
+        places = [(_identity(size).reshape(-1, rank) + 0.5) / size[::-1] for size in levels]
+        centres = np.concatenate(places)[:, None, None, None]
+    else:
+        centres = rng.random((*shape[:2], 1, 1, 1, rank))
+    offsets = OFFSET_DEVIATION * rng.standard_normal((*shape, rank), np.float32)
+    weights = rng.random(shape, np.float32)
+    return {
+        "value": rng.standard_normal(workload.input, np.float32),
+        "sampling_locations": (_never_whole(centres * extents - 0.5 + offsets) + 0.5) / extents,
+        "attention_weights": weights / weights.sum((-2, -1), keepdims=True),
+    }
+
+
+def _identity(size: tuple[int, ...]) -> np.ndarray:
+    """Give each pixel its own position, x first."""
+    return np.stack(np.indices(size)[::-1], axis=-1)
+
+
+def _never_whole(positions: np.ndarray, steps: int = 1024) -> np.ndarray:
+    """Keep clear of whole numbers, where gradients jump, so that no rounding can cross one."""
+    return (np.floor(positions * steps) + 0.5) / steps
 
 
 def _regions(workload: Workload, rng: np.random.Generator) -> np.ndarray:
