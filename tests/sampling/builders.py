@@ -11,6 +11,7 @@ import numpy as np
 from tests.operators.calls import Call
 
 MODES = ("nearest", "bilinear", "bicubic")
+PADDING_MODES = ("zeros", "border", "reflection", "circular")
 # Each padding_mode, with the align_corners that give it another edge.
 EDGES = (
     ("zeros", False),
@@ -48,6 +49,24 @@ def ms_deform_attn(batch, sizes, heads, channels, queries, points, seed=0):
         "attention_weights": rng.standard_normal(shape[:-1]) / max(len(sizes) * points, 1) ** 0.5,
     }
     return Call("ms_deform_attn", inputs, {"spatial_shapes": [tuple(size) for size in sizes]})
+
+
+def in_pixels(image, positions, **options):
+    """Sample one channel at a list of positions, which are in pixels unless `normalized`."""
+    image = np.asarray(image)
+    grid = np.reshape(positions, (*[1] * image.ndim, -1, image.ndim))
+    options = {"normalized": False} | options
+    return Call.of("grid_sample", input=image[None, None], grid=grid, **options)
+
+
+def along_a_row(row, xs, **options):
+    """Do the same in an image of one row."""
+    return in_pixels([row], [(x, 0) for x in xs], **options)
+
+
+def whole_positions(size, beyond=0):
+    """List the pixels in row-major order, with x first, and those up to `beyond` outside."""
+    return np.array(list(np.ndindex(*np.add(size, 2 * beyond))))[:, ::-1] - beyond
 
 
 def normalized(positions, size, align_corners):

@@ -82,6 +82,8 @@ def taps(positions, size, mode, padding_mode, align_corners):
 def _axis_taps(position, size, mode, padding_mode, aligned):
     if padding_mode in ("zeros", "border"):
         position = position.clip(-3, size + 2)  # beyond which nothing changes
+    else:
+        position = np.fmod(position, max(2 * size * (size - 1), 2))  # a multiple of each period
     if mode != "bicubic":
         position = _moved(position, size, padding_mode, aligned)
     cell = np.round(position) if mode == "nearest" else np.floor(position)

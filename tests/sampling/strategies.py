@@ -22,7 +22,7 @@ def grid_samples(draw, stem, work):
     output = draw(shapes(rank, shape[0] * channels, samples))[2:]
     options = {
         "mode": mode,
-        "padding_mode": draw(st.sampled_from(["zeros", "border", "reflection", "circular"])),
+        "padding_mode": draw(st.sampled_from(builders.PADDING_MODES)),
         "align_corners": draw(st.booleans()),
         "normalized": not draw(st.booleans()),
     }
