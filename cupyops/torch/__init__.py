@@ -34,6 +34,7 @@ __all__ = [
     "conv_transpose3d",
     "deform_conv2d",
     "deform_conv3d",
+    "grid_sample",
     "group_norm",
     "instance_norm",
     "layer_norm",
@@ -43,6 +44,7 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "ms_deform_attn",
     "nms",
     "ps_roi_align",
     "ps_roi_pool",
@@ -73,6 +75,8 @@ conv_transpose2d = adapt(cupyops.conv_transpose2d)
 conv_transpose3d = adapt(cupyops.conv_transpose3d)
 deform_conv2d = adapt(cupyops.deform_conv2d)
 deform_conv3d = adapt(cupyops.deform_conv3d)
+grid_sample = adapt(cupyops.grid_sample)
+ms_deform_attn = adapt(cupyops.ms_deform_attn)
 batch_norm = adapt(cupyops.batch_norm)
 instance_norm = adapt(cupyops.instance_norm)
 group_norm = adapt(cupyops.group_norm)

@@ -83,8 +83,7 @@ def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         return operator(**named | copies, **listed, **options), *copies.values()
 
     on_arrays.__name__ = function
-    if data and tensors[data[0]].dtype in _NARROW_DTYPES:
-        data = [n for n in data if not (roles[n].wide and tensors[n].dtype == torch.float32)]
+    data = [n for n in data if not (roles[n].wide and _may_differ(tensors[n], tensors[data[0]]))]
     y, *indices = bridge.run(on_arrays, _computable(function, tensors, data))
     for statistic in updated.values():
         statistic.detach().copy_(indices.pop(0).detach())
@@ -120,6 +119,13 @@ def _set_statistics_aside(
             updated[name] = tensor
         tensors[name] = resolved(tensor).clone()
     return updated
+
+
+def _may_differ(wide: torch.Tensor, first: torch.Tensor) -> bool:
+    """Tell whether a `wide` operand keeps a dtype of its own beside the first."""
+    if not first.is_floating_point():
+        return True
+    return first.dtype in _NARROW_DTYPES and wide.dtype == torch.float32
 
 
 def _computable(

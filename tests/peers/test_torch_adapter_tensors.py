@@ -178,7 +178,7 @@ def test_batched_upstream_gradients_are_refused(call):
     tensors = operands(call)
     y = result(call, tensors)
     with pytest.raises(TypeError, match=f"{call.name}: expected the upstream .*no storage"):
-        torch.autograd.grad(y, tensors["input"], torch.stack([y, y]), is_grads_batched=True)
+        torch.autograd.grad(y, tensors[call.first], torch.stack([y, y]), is_grads_batched=True)
 
 
 def test_a_saved_operand_must_have_its_storage_back_before_backward(put):

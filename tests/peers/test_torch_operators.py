@@ -12,8 +12,12 @@ from tests.boxes.builders import box_iou, corners, nms, roi
 from tests.convolution.builders import conv, conv_transpose
 from tests.deformable.builders import deform_conv
 from tests.operators.catalogue import CATALOGUE
-from tests.operators.checks import assert_close, derivative_values, gradients
 from tests.operators.seeded import normal
+from tests.peers.derivatives import (
+    as_tensors,
+    assert_first_derivatives_agree,
+    assert_second_derivatives_agree,
+)
 from tests.pooling.builders import pool, unpool
 
 
@@ -77,10 +81,8 @@ def peer(call, tensors):
     return results if isinstance(results, tuple) else (results,)
 
 
-def as_tensors(call):
-    return {
-        key: torch.tensor(a, requires_grad=key in call.inputs) for key, a in call.arrays.items()
-    }
+def first_result(call):
+    return lambda **arguments: peer(call, {key: arguments[key] for key in call.arrays})[0]
 
 
 def in_dtype(call, dtype):
@@ -98,34 +100,16 @@ FROM_TORCH += [call for call in CATALOGUE if call.family == "elementwise" or cal
 @pytest.mark.parametrize("call", [*FROM_TORCH, *from_torchvision()], ids=str)
 def test_values_and_gradients(device, call, dtype):
     call = in_dtype(call, dtype)
-    tensors = as_tensors(call)
-    expected, *indices = peer(call, tensors)
-    gy = normal(*expected.shape, seed=3).astype(dtype)
-    expected.backward(torch.tensor(gy))
-    y, grads = gradients(call, device, gy)
-    assert_close(y, expected.detach().numpy())
+    assert_first_derivatives_agree(call, device, first_result(call))
+    _, *indices = peer(call, as_tensors(call))
     for actual, wanted in zip(call.run(device)[1:], indices, strict=True):
         np.testing.assert_array_equal(actual, wanted.numpy(), strict=True)
-    for key, grad in grads.items():
-        assert_close(grad, tensors[key].grad.numpy(), what=key)
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("call", FROM_TORCH, ids=str)
 def test_second_derivatives(device, call):
-    actual, operands = derivative_values(call, device, order=2)
-    tensors = as_tensors(call)
-    tensors["cotangent 1 of result"] = gy = torch.tensor(
-        operands["cotangent 1 of result"], requires_grad=True
-    )
-    y = peer(call, {key: tensors[key] for key in call.arrays})[0]
-    grads = torch.autograd.grad(y, [tensors[key] for key in call.inputs], gy, create_graph=True)
-    cotangents = [torch.tensor(operands[f"cotangent 2 of {key}"]) for key in call.inputs]
-    torch.autograd.backward(grads, cotangents)
-    for key, tensor in tensors.items():
-        zeros = np.zeros(tensor.shape)
-        expected = zeros if tensor.grad is None else tensor.grad.numpy()
-        assert_close(actual.get(key, zeros), expected, what=key)
+    assert_second_derivatives_agree(call, device, first_result(call))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
