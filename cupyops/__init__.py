@@ -61,6 +61,7 @@ from cupyops.functions.pooling.maximum import (
     max_pool3d,
 )
 from cupyops.functions.pooling.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+from cupyops.functions.sampling.affine import affine_grid
 from cupyops.functions.sampling.attention import ms_deform_attn
 from cupyops.functions.sampling.grids import grid_sample
 
@@ -76,6 +77,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",

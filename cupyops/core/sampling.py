@@ -80,3 +80,14 @@ class Sampling(NamedTuple):
         if self.attention:
             return (*positions[:2], input[2] * input[3])
         return (*input[:2], *positions[1:-1])
+
+
+class Lattice(NamedTuple):
+    """The centres of an image's pixels, in coordinates from -1 to 1.
+
+    Those are at the outermost centres if `aligned`, and otherwise at the image's sides. Either way,
+    an axis of one pixel has it at 0. `size` is in array order.
+    """
+
+    size: Shape
+    aligned: bool

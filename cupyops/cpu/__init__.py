@@ -18,3 +18,4 @@ from cupyops.cpu.elementwise import *
 from cupyops.cpu.normalization import *
 from cupyops.cpu.pooling import *
 from cupyops.cpu.runtime.buffers import empty as empty
+from cupyops.cpu.sampling import *

@@ -10,3 +10,4 @@ from cupyops.cuda.elementwise import *
 from cupyops.cuda.normalization import *
 from cupyops.cuda.pooling import *
 from cupyops.cuda.runtime.allocation import empty as empty
+from cupyops.cuda.sampling import *

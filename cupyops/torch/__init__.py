@@ -20,6 +20,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -77,6 +78,7 @@ deform_conv2d = adapt(cupyops.deform_conv2d)
 deform_conv3d = adapt(cupyops.deform_conv3d)
 grid_sample = adapt(cupyops.grid_sample)
 ms_deform_attn = adapt(cupyops.ms_deform_attn)
+affine_grid = adapt(cupyops.affine_grid)
 batch_norm = adapt(cupyops.batch_norm)
 instance_norm = adapt(cupyops.instance_norm)
 group_norm = adapt(cupyops.group_norm)

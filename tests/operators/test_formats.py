@@ -12,7 +12,15 @@ from tests.operators.formats import FORMATS, Formatted, is_dense_in
 from tests.operators.layouts import channels_last
 
 # These have no channels on the second axis, or keep the order of their inputs.
-UNFORMATTED = ("linear", "layer_norm", "box_iou", "nms", "batched_nms", "ms_deform_attn")
+UNFORMATTED = (
+    "linear",
+    "layer_norm",
+    "box_iou",
+    "nms",
+    "batched_nms",
+    "ms_deform_attn",
+    "affine_grid",
+)
 NOT_FEATURE_MAPS = {"weight", "grid"}
 
 

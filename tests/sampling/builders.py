@@ -69,6 +69,11 @@ def whole_positions(size, beyond=0):
     return np.array(list(np.ndindex(*np.add(size, 2 * beyond))))[:, ::-1] - beyond
 
 
+def affine_grid(batch, size, seed=0, **options):
+    theta = np.random.default_rng(seed).standard_normal((batch, len(size), len(size) + 1))
+    return Call("affine_grid", {"theta": theta}, {"size": (batch, 3, *size), **options})
+
+
 def normalized(positions, size, align_corners):
     """Turn (..., rank) positions in pixels, with x first, into those from -1 to 1."""
     size = np.array(size[::-1])

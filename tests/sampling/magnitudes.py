@@ -51,6 +51,14 @@ def ms_deform_attn(call, gy):
     return y.reshape(batch, queries, -1), grads
 
 
+def affine_grid(call, gy):
+    """Return the same for an affine grid."""
+    points = np.abs(reference.lattice(call.options["size"][2:], call.options.get("align_corners")))
+    y = np.einsum("...j,nkj->n...k", points, np.abs(call.inputs["theta"]))
+    gy = np.abs(gy).reshape(len(y), -1, y.shape[-1])
+    return y, {"theta": gy.mT @ points.reshape(gy.shape[1], -1)}
+
+
 def _gathered_and_scattered(x, gy, taps):
     """Sum the pixels of `x` round each sample, and the (N, C, samples) `gy` round each pixel."""
     pixels = np.abs(x).reshape(*x.shape[:2], -1)

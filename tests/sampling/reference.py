@@ -114,3 +114,16 @@ def _keys(distance):
     near = (KEYS_A + 2) * distance**3 - (KEYS_A + 3) * distance**2 + 1
     far = KEYS_A * (distance**3 - 5 * distance**2 + 8 * distance - 4)
     return np.where(distance <= 1, near, far)
+
+
+def affine_grid(theta, size, align_corners=None):
+    return np.einsum("...j,nkj->n...k", lattice(size[2:], align_corners), theta)
+
+
+def lattice(size, align_corners):
+    """Give each pixel's (x, y[, z], 1)."""
+    axes = [
+        np.linspace(-1, 1, n) if align_corners and n > 1 else (np.arange(n) + 0.5) / n * 2 - 1
+        for n in size
+    ]
+    return np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(size)], axis=-1)

@@ -41,4 +41,14 @@ def attentions(draw, stem, work):
     return builders.ms_deform_attn(batch, sizes, heads, channels, queries, points, draw(seeds))
 
 
-STRATEGIES = {"grid_sample": grid_samples, "ms_deform_attn": attentions}
+@st.composite
+def affine_grids(draw, stem, work):
+    batch, _, *size = draw(shapes(draw(ranks), 1, work // 16))
+    return builders.affine_grid(batch, size, draw(seeds), align_corners=draw(st.booleans()))
+
+
+STRATEGIES = {
+    "grid_sample": grid_samples,
+    "ms_deform_attn": attentions,
+    "affine_grid": affine_grids,
+}

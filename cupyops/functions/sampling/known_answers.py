@@ -24,6 +24,8 @@ def cases() -> Iterator[Case]:
     yield _shifted(data(1, 1, 2, 4, 8), "bilinear", "border", "edge")
     yield _shifted(data(1, 2, 2, 2, 4), "nearest", "circular", "wrap")
     yield _attention()
+    yield _affine((3, 5))
+    yield _affine((2, 3, 5))
 
 
 def _shifted(x: Array, mode: str, padding_mode: str, numpy_mode: str) -> Case:
@@ -41,6 +43,14 @@ def _attention() -> Case:
     locations = _past_each_pixel(size).reshape(8, 1, 1, 1, 2) + np.zeros((*weights.shape, 2))
     arrays = {"value": value, "sampling_locations": locations, "attention_weights": weights}
     return Case("ms_deform_attn", y, spatial_shapes=[size, size], **arrays)
+
+
+def _affine(size: tuple[int, ...]) -> Case:
+    rank = len(size)
+    theta, axes = data(2, rank, rank + 1), [np.linspace(-1, 1, n) for n in size]
+    points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(size)])
+    y = np.einsum("nkj,j...->n...k", theta, points)
+    return Case("affine_grid", y, theta=theta, size=(2, 1, *size), align_corners=True)
 
 
 def _past_each_pixel(size: tuple[int, ...]) -> Array:
