@@ -171,6 +171,13 @@ def _grid_sample(graph: Graph, op: str, workload: Workload) -> None:
     )
 
 
+def _affine_grid(graph: Graph, op: str, workload: Workload) -> None:
+    theta, params = graph.input(operands(workload)["theta"]), workload.params
+    graph.node(
+        op, theta, graph.integers(*params["size"]), align_corners=int(params["align_corners"])
+    )
+
+
 def _attention(graph: Graph, op: str, workload: Workload) -> None:
     """Sample each level and add it to the others, as the PyTorch contender does."""
     value, locations, weights = map(graph.input, operands(workload).values())
@@ -302,6 +309,7 @@ _BUILDERS = {
     "roi_align": (_roi_align, "RoiAlign"),
     "nms": (_nms, "NonMaxSuppression"),
     "grid_sample": (_grid_sample, "GridSample"),
+    "affine_grid": (_affine_grid, "AffineGrid"),
     "ms_deform_attn": (_attention, "GridSample"),
     "interpolate": (_resize, "Resize"),
     "pad": (_pad, "Pad"),

@@ -39,8 +39,8 @@ class Cupyops:
     def prepare(self, workload: Workload, mode: str) -> Step:
         """Give the call to time."""
         # A network gets its input C-ordered, as from a user, and a layer as from the one before.
-        has_format = not (workload.is_network or workload.is_attention)
-        self._channels_last = has_format and workload.memory_format == "channels_last"
+        comes_formatted = workload.has_format and not workload.is_network
+        self._channels_last = comes_formatted and workload.memory_format == "channels_last"
         if workload.is_network:
             step = make_network_step(self, workload, mode)
         else:

@@ -94,7 +94,7 @@ class ChannelsLast(PyTorch):
         """Give the call to time. torchvision's operators would only convert back."""
         if (
             workload.is_detection
-            or workload.is_attention
+            or not workload.has_format
             or len(workload.input) not in _CHANNELS_LAST
         ):
             return None

@@ -41,8 +41,8 @@ def select(pattern: str = "") -> list[Row]:
 
 
 def _formats(workload: Workload) -> list[Workload]:
-    has_format = workload.differentiable and len(workload.input) > 3 and not workload.is_attention
-    formats = MEMORY_FORMATS if has_format else MEMORY_FORMATS[:1]
+    has_channels = workload.has_format and len(workload.input) > 3
+    formats = MEMORY_FORMATS if has_channels else MEMORY_FORMATS[:1]
     variants = [replace(workload, memory_format=name) for name in formats]
     if workload.family in PRODUCTS:
         variants.append(replace(variants[-1], dtype="float16"))

@@ -91,8 +91,13 @@ class Workload:
 
     @property
     def is_attention(self) -> bool:
-        """Whether it is deformable attention, whose arrays have no memory format."""
+        """Whether it is deformable attention."""
         return self.op == "ms_deform_attn"
+
+    @property
+    def has_format(self) -> bool:
+        """Whether it takes feature maps, which can be in either memory format."""
+        return "input" in self.roles
 
     def per_axis(self, param: str, default: int = 1) -> tuple[int, ...]:
         """Give a parameter's value for each spatial axis."""
@@ -106,6 +111,10 @@ class Workload:
             return replace(self, boxes=boxes)
         if self.is_attention:
             return self._with_small_levels()
+        if self.op == "affine_grid":
+            size = tuple(min(n, 16) for n in self.params["size"])
+            shape = (size[0], *self.input[1:])
+            return replace(self, input=shape, params=self.params | {"size": size})
         batch, channels, *size = self.input
         # A network halves its planes several times, and must leave some pixels to normalise.
         plane, volume = (37, 17) if self.is_network else (16, 6)

@@ -36,7 +36,7 @@ def upstream(workload: Workload, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    arrays = {"input": rng.standard_normal(workload.input, np.float32)}
+    arrays = {workload.differentiable[0]: rng.standard_normal(workload.input, np.float32)}
     if workload.weight:
         arrays["weight"] = rng.standard_normal(workload.weight, np.float32)
     if workload.family == "normalization":

@@ -81,8 +81,7 @@ def test_every_family_of_layers_is_counted_in_each_format():
     counted = {(row.workload.family, row.workload.memory_format, row.mode) for row in select()}
     for workload in load("core", "families", "cliffs", "tiny"):
         assert (workload.family, "contiguous", "forward") in counted
-        has_format = bool(workload.differentiable) and not workload.is_attention
-        assert ((workload.family, "channels_last", "train") in counted) == has_format
+        assert ((workload.family, "channels_last", "train") in counted) == workload.has_format
 
 
 @pytest.mark.parametrize(
