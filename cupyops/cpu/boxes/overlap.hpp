@@ -51,9 +51,7 @@ bool any_iou_above(Index rank, const T* box, T size, const T* others, Index pitc
         above |= (iou > threshold) & (iota<T>() < length - j);
       }
     });
-    Integer<T> any = 0;
-    for (int lane = 0; lane < kLanes<T>; ++lane) any |= above[lane];
-    if (any) return true;
+    if (any(above)) return true;
   }
   return false;
 }

@@ -183,6 +183,31 @@ INLINE Vector<T> keep(Integers<T> mask, Vector<T> v) {
   return (Vector<T>)((Integers<T>)v & mask);
 }
 
+// Of whole numbers. `b` may be a vector, or one number.
+template <class V, class B>
+INLINE V lesser(V a, B b) {
+  const V other = b - V{};
+  return a < other ? a : other;
+}
+
+template <class V, class B>
+INLINE V greater(V a, B b) {
+  const V other = b - V{};
+  return a > other ? a : other;
+}
+
+// Whether a comparison holds in any lane.
+template <class V>
+INLINE bool any(V mask) {
+#ifdef HAS_MASKS
+  if constexpr (sizeof(V) == 64) return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#endif
+  const auto words = (Vector<std::uint64_t, sizeof(V) / 8>)mask;
+  std::uint64_t bits = 0;
+  UNROLL for (std::size_t i = 0; i < sizeof(V) / 8; ++i) bits |= words[i];
+  return bits;
+}
+
 // Whether elements [first, last) of `from` lie within the bounds.
 template <class T>
 INLINE bool readable(Bounds bounds, const T* from, Index first, Index last) {
@@ -306,6 +331,12 @@ struct Channels {
     Channels result;
     UNROLL for (int i = 0; i < kCount; ++i) result.part[i] = load<T, kLength>(from + i * kLength);
     return result;
+  }
+  template <class Narrow>
+  static INLINE Channels widened(const Narrow* from) {
+    T values[Width];
+    for (int c = 0; c < Width; ++c) values[c] = from[c];
+    return at(values);
   }
   INLINE void write(T* to) const {
     UNROLL for (int i = 0; i < kCount; ++i) store(to + i * kLength, part[i]);
