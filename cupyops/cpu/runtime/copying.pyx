@@ -180,37 +180,5 @@ cdef void _transpose_halves(
 cdef void _transpose(
     const Loops[real]* simd, Index rows, Index columns, Rows source, Rows target
 ) noexcept nogil:
-    cdef const real* given = <real*>source.first
-    cdef real* wanted = <real*>target.first
-    cdef Index source_pitch = source.pitch // <Index>sizeof(real)
-    cdef Index target_pitch = target.pitch // <Index>sizeof(real)
-    # Pixels of two or three channels are narrower than any square of vectors. With their width as
-    # a constant, the compiler unrolls the loops, and shuffles where it can.
-    if rows == target_pitch == 2:
-        _to_pixels(2, columns, given, source_pitch, wanted)
-    elif rows == target_pitch == 3:
-        _to_pixels(3, columns, given, source_pitch, wanted)
-    elif columns == source_pitch == 2:
-        _to_planes(2, rows, given, wanted, target_pitch)
-    elif columns == source_pitch == 3:
-        _to_planes(3, rows, given, wanted, target_pitch)
-    else:
-        simd.transpose(rows, columns, given, source_pitch, wanted, target_pitch)
-
-
-cdef inline void _to_pixels(
-    Index channels, Index count, const real* planes, Index pitch, real* pixels
-) noexcept nogil:
-    cdef Index i, c
-    for i in range(count):
-        for c in range(channels):
-            pixels[i * channels + c] = planes[c * pitch + i]
-
-
-cdef inline void _to_planes(
-    Index channels, Index count, const real* pixels, real* planes, Index pitch
-) noexcept nogil:
-    cdef Index i, c
-    for i in range(count):
-        for c in range(channels):
-            planes[c * pitch + i] = pixels[i * channels + c]
+    simd.transpose(rows, columns, <real*>source.first, source.pitch // <Index>sizeof(real),
+                   <real*>target.first, target.pitch // <Index>sizeof(real))

@@ -34,13 +34,34 @@ INLINE void transpose_square(Vector<T, N>* v) {
   if constexpr (Block > 1) transpose_square<T, N, Block / 2>(v);
 }
 
+// A transpose with one side of at most three. With that side and its pitch as constants, the
+// compiler shuffles where it can.
+template <class T>
+void transpose_thin(Index rows, Index columns, const T* __restrict from, Index from_pitch,
+                    T* __restrict to, Index to_pitch) {
+  if (rows == 0 || columns == 0) return;
+  with_constant<kGroup<T> - 1>(min(rows, columns), [&](auto few) INLINED {
+    const auto copy = [&](Index count, Index from_step, Index from_leap, Index to_step,
+                          Index to_leap) INLINED {
+      for (Index i = 0; i < count; ++i) {
+        for (int k = 0; k < few; ++k)
+          to[i * to_step + k * to_leap] = from[i * from_step + k * from_leap];
+      }
+    };
+    if (rows == few) {
+      to_pitch == few ? copy(columns, 1, from_pitch, few, 1)
+                      : copy(columns, 1, from_pitch, to_pitch, 1);
+    } else {
+      from_pitch == few ? copy(rows, few, 1, 1, to_pitch) : copy(rows, from_pitch, 1, 1, to_pitch);
+    }
+  });
+}
+
 // to[j][i] = from[i][j], in the largest squares that fit. The last squares overlap the others.
 template <class T, int N = kLanes<T>>
 void transpose(Index rows, Index columns, const T* from, Index from_pitch, T* to, Index to_pitch) {
   if constexpr (N < kGroup<T>) {
-    for (Index i = 0; i < rows; ++i) {
-      for (Index j = 0; j < columns; ++j) to[j * to_pitch + i] = from[i * from_pitch + j];
-    }
+    transpose_thin(rows, columns, from, from_pitch, to, to_pitch);
   } else if (rows < N || columns < N) {
     transpose<T, N / 2>(rows, columns, from, from_pitch, to, to_pitch);
   } else {
