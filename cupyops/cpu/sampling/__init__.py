@@ -1,5 +1,6 @@
-"""Sampling at positions that are data, and affine grids of such positions."""
+"""Sampling at grids of positions, and deformable attention, a tile of queries at a time."""
 
 from cupyops.cpu.sampling.affine import affine_grid, affine_grid_transpose
+from cupyops.cpu.sampling.kernels import sample, sample_grads
 
-__all__ = ["affine_grid", "affine_grid_transpose"]
+__all__ = ["affine_grid", "affine_grid_transpose", "sample", "sample_grads"]

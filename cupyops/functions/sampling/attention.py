@@ -89,8 +89,8 @@ def _level_sizes(shapes: object) -> list[Shape]:
     ranks = {len(size) if arguments.is_sequence(size) else 0 for size in shapes}
     if ranks not in ({2}, {3}):
         raise ValueError(
-            f"{_NAME}: expected spatial_shapes to list one (H, W) for each level, or one (D, H, W), "
-            f"got {shapes!r}"
+            f"{_NAME}: expected spatial_shapes to list one (H, W) for each level, or one "
+            f"(D, H, W), got {shapes!r}"
         )
     return [arguments.bounded(_NAME, "spatial_shapes", shapes, size) for size in shapes]
 
@@ -110,8 +110,9 @@ def _check_shapes(value: Shape, locations: Shape, weights: Shape, sizes: list[Sh
     batch, _, heads, _ = value
     if len(locations) != 6 or locations != (batch, locations[1], heads, levels, locations[4], rank):
         raise ValueError(
-            f"{_NAME}: expected sampling_locations of shape ({batch}, Q, {heads}, {levels}, points, "
-            f"{rank}) for value of shape {value} and spatial_shapes {sizes}, got shape {locations}"
+            f"{_NAME}: expected sampling_locations of shape ({batch}, Q, {heads}, {levels}, "
+            f"points, {rank}) for value of shape {value} and spatial_shapes {sizes}, "
+            f"got shape {locations}"
         )
     if weights != locations[:-1]:
         raise ValueError(

@@ -35,6 +35,6 @@ def check_image_size(function: str, name: str, size: Shape, in_float64: bool) ->
         )
     if max(size) > MAX_FLOAT32_SIDE and not in_float64:
         raise ValueError(
-            f"{function}: expected {name} to have at most {MAX_FLOAT32_SIDE} pixels along one axis, "
-            f"or float64 positions that can tell them apart, got spatial shape {size}"
+            f"{function}: expected {name} to have at most {MAX_FLOAT32_SIDE} pixels along one "
+            f"axis, or float64 positions that can tell them apart, got spatial shape {size}"
         )

@@ -1,0 +1,97 @@
+"""The kernels of `Sample` and `SampleGrads`, which choose a method and present the arrays to it."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from cupyops.core.arrays import Array
+from cupyops.core.sampling import Sampling
+from cupyops.cpu.runtime.boundary import store
+from cupyops.cpu.sampling import gathering, scattering
+
+# From here on, a channels-last copy of a C-ordered input pays, unless its samples are sparse.
+MANY_CHANNELS = 4
+# Such copies are made of whole images, with about this many elements at a time.
+COPIED_ELEMENTS = 2**20
+# More points than this to one query could break the error bound in float32.
+LONGEST_SUM = 1024
+
+
+def sample(x: Array, positions: Array, weights: Array | None, how: Sampling, y: Array) -> None:
+    """Fill `y` with the samples."""
+    if positions.size == 0:
+        y.fill(0)
+    elif x.dtype.kind != "f":
+        gathering.sample_labels(how, x, positions, y)
+    elif how.attention and math.prod(positions.shape[3:5]) > LONGEST_SUM and x.itemsize < 8:
+        precise = np.empty(y.shape)
+        x, positions, weights = (np.asarray(array, float) for array in (x, positions, weights))
+        sample(x, positions, weights, how, precise)
+        store(precise, y)
+    else:
+        x = _as_map(x, how)
+        across_channels = _is_across_channels(x, positions, how)
+        with _result_as_map(y, how) as samples:
+            for part in _by_images(x, positions, weights, samples):
+                gathering.sample(how, across_channels, *part)
+
+
+def sample_grads(
+    x: Array,
+    positions: Array,
+    weights: Array | None,
+    gy: Array,
+    how: Sampling,
+    gx: Array | None,
+    gpositions: Array | None,
+    gweights: Array | None,
+) -> None:
+    """Fill the gradients that are not None."""
+    if gy.size == 0 or positions.size == 0:
+        for result in (gx, gpositions, gweights):
+            if result is not None:
+                result.fill(0)
+        return
+    x, gy = _as_map(x, how), _as_map(gy, how)
+    if gpositions is not None or gweights is not None:
+        across_channels = _is_across_channels(x, positions, how)
+        for part in _by_images(x, positions, weights, gy, gpositions, gweights):
+            gathering.query_grads(how, across_channels, *part)
+    if gx is not None:
+        with _result_as_map(gx, how) as sums:
+            scattering.input_grad(how, positions, weights, gy, sums)
+
+
+def _as_map(array: Array, how: Sampling) -> Array:
+    """Give attention's values or samples the axes of a grid's: (N, heads * C, pixels)."""
+    return array.reshape(*array.shape[:2], -1).swapaxes(1, 2) if how.attention else array
+
+
+@contextlib.contextmanager
+def _result_as_map(result: Array, how: Sampling) -> Iterator[Array]:
+    if result.flags.c_contiguous or not how.attention:
+        yield _as_map(result, how)
+    else:  # reshaping it might copy it
+        dense = np.empty(result.shape, result.dtype)
+        yield _as_map(dense, how)
+        store(dense, result)
+
+
+def _has_channels_innermost(x: Array) -> bool:
+    return bool(x.shape[1] > 1 and x.strides[1] == x.itemsize)
+
+
+def _is_across_channels(x: Array, positions: Array, how: Sampling) -> bool:
+    if how.attention or _has_channels_innermost(x):
+        return True
+    corners = math.prod(positions.shape[1:-1]) * how.taps**how.rank
+    return bool(x.shape[1] >= MANY_CHANNELS and corners >= math.prod(x.shape[2:]))
+
+
+def _by_images(x: Array, *others: Array | None) -> Iterator[list[Array]]:
+    """Cut a call into runs of images, so that any copy of the input is small and still in cache."""
+    step = max(COPIED_ELEMENTS * len(x) // x.size, 1)
+    for start in range(0, len(x), step):
+        yield [None if array is None else array[start : start + step] for array in (x, *others)]

@@ -1,0 +1,50 @@
+# The vector loops for grids and attention. The headers beside this file say what each does.
+
+from cupyops.cpu.simd.loops cimport Index, Loops, Span
+
+
+cdef extern from "sampling/loops.hpp" namespace "cupyops" nogil:
+    const unsigned OUTSIDE "cupyops::kOutside"
+    const int WIDEST_BLOCK "cupyops::kWidestBlock"
+
+    enum Edge:
+        pass
+
+    struct Ruler:
+        Index size
+        double scale, shift
+
+    struct Level:
+        Ruler rulers[3]
+        Span pixels
+
+    struct Sampling:
+        Index rank, taps, corners
+        Edge edge
+        int orders[3]
+        const Level* levels
+        Index points
+
+    cppclass Queries[T]:
+        Index count, pitch
+        Span levels
+        const T* positions
+        const T* weights
+
+    cppclass SamplingLoops[T](Loops[T]):
+        void sample_across_channels(const Sampling&, const Queries[T]&, Index, const T*, Index, T*,
+                                    Index)
+        void sample_across_positions(const Sampling&, const Queries[T]&, Index, const T*, Index, T*,
+                                     Index)
+        void grads_across_channels(const Sampling&, const Queries[T]&, Index, const T*, Index,
+                                   const T*, Index, T*, T*)
+        void grads_across_positions(const Sampling&, const Queries[T]&, Index, const T*, Index,
+                                    const T*, Index, T*, T*)
+        void nearest_pixels(const Sampling&, const Queries[T]&, unsigned*)
+        Span reach(const Sampling&, const Queries[T]&)
+        void scatter(const Sampling&, const Queries[T]&, Index, const T*, Index, Span, double*)
+        void round_sums(Index, const double*, T*)
+
+
+cdef const SamplingLoops[float]* floats
+cdef const SamplingLoops[double]* doubles
