@@ -5,8 +5,9 @@
 // the columns are (group, row of the chunk, tap, channel of the group).
 
 using Real = SumType<T>;
+using Linear = Sampler<Real, 2>;
 
-constexpr int CORNERS = 1 << RANK;
+constexpr int CORNERS = Linear::CORNERS;
 // No offset beyond this lands in the input, and adding one within it overflows no int.
 constexpr Real FARTHEST = 1 << 30;
 
@@ -22,10 +23,8 @@ struct Chunk {
   Index first_row, rows;
 };
 
-// Where one row of one slice samples. A corner has one bit per axis, set for the upper neighbour.
-struct Sample {
-  Index corner_at[CORNERS];  // of channel 0 in the input, or -1 outside it
-  Real fraction[RANK];
+// Where one row of one slice samples.
+struct Sample : Linear {
   Real definedness;  // 1, or NaN if an offset is
   Real modulation;   // the mask times that
   Place in_mask;
@@ -74,34 +73,12 @@ struct Sample {
 #pragma unroll
       for (int axis = 0; axis < RANK; ++axis) {
         const Index size = s.window.input[3 - RANK + axis];
-        const Index position = lower[axis] + (corner >> axis & 1);
+        const Index position = lower[axis] + tap(corner, axis);
         inside &= position >= 0 && position < size;
         pixel = inside ? pixel * size + position : 0;
       }
       corner_at[corner] = inside ? pixel * s.channels : -1;
     }
-  }
-
-  // A corner's share of the sample, differentiated once along each axis in a set.
-  __device__ Real share(int corner, int differentiated) const {
-    Real product = 1;
-#pragma unroll
-    for (int axis = 0; axis < RANK; ++axis) {
-      const bool upper = corner >> axis & 1;
-      if (differentiated >> axis & 1) {
-        product = upper ? product : -product;
-      } else {
-        product *= upper ? fraction[axis] : 1 - fraction[axis];
-      }
-    }
-    return product;
-  }
-
-  // A corner's channels from `c` on, which are zero outside the input.
-  __device__ Run<T, VECTOR> corner(const T* x, int k, Index c) const {
-    Run<T, VECTOR> pixel = {};
-    if (corner_at[k] >= 0) pixel = load_run<VECTOR>(x + (corner_at[k] + c));
-    return pixel;
   }
 
   // Visits this thread's channels, VECTOR at a time, with their place in the columns.
@@ -154,16 +131,10 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
   for_each_sample(offset, mask, s, chunk, 1, [&](const Sample& sample, bool real) {
     if (!real) return;
     Real shares[CORNERS];
-#pragma unroll
-    for (int k = 0; k < CORNERS; ++k) shares[k] = sample.share(k, s.differentiated);
+    sample.find_shares(s.differentiated, shares);
     sample.for_each_channel(s, [&](Index c, Index column) {
       Run<Real, VECTOR> sum = {};
-#pragma unroll
-      for (int k = 0; k < CORNERS; ++k) {
-        const auto pixel = sample.corner(x, k, c);
-#pragma unroll
-        for (int v = 0; v < VECTOR; ++v) sum.values[v] += shares[k] * widened(pixel.values[v]);
-      }
+      sample.interpolate(x, c, shares, sum);
 #pragma unroll
       for (int v = 0; v < VECTOR; ++v) sum.values[v] *= sample.modulation;
       store_run(columns + column, sum);
@@ -171,8 +142,7 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
   });
 }
 
-// Both gradients are combinations of one product per corner, of its channels with the columns'
-// gradient. A team has all the channels that share an offset, so it needs no atomics.
+// A team has all the channels that share an offset, so it needs no atomics.
 extern "C" __global__ void deform_sampling_grads(const Real* __restrict__ gcolumns,
                                                  const T* __restrict__ x,
                                                  const T* __restrict__ offset,
@@ -183,21 +153,10 @@ extern "C" __global__ void deform_sampling_grads(const Real* __restrict__ gcolum
   for_each_sample(offset, mask, s, chunk, run, [&](const Sample& sample, bool real) {
     Real products[CORNERS] = {};
     sample.for_each_channel(s, [&](Index c, Index column) {
-      const auto g = load_run<VECTOR>(gcolumns + column);
-#pragma unroll
-      for (int k = 0; k < CORNERS; ++k) {
-        const auto pixel = sample.corner(x, k, c);
-#pragma unroll
-        for (int v = 0; v < VECTOR; ++v) products[k] += g.values[v] * widened(pixel.values[v]);
-      }
+      sample.multiply(x, c, load_run<VECTOR>(gcolumns + column), products);
     });
-    const auto combine = [&](int differentiated) {
-      Real sum = 0;
-#pragma unroll
-      for (int k = 0; k < CORNERS; ++k) {
-        if (sample.corner_at[k] >= 0) sum += sample.share(k, differentiated) * products[k];
-      }
-      return sum_lanes(sum, blockDim.x);
+    const auto combine = [&](int orders) {
+      return sum_lanes(sample.combine(products, orders), blockDim.x);
     };
     if (gmask) {
       const Real value = combine(s.differentiated) * sample.definedness;

@@ -58,6 +58,7 @@ _FILES = (
     *HEADERS,
     "runtime/accumulator.cuh",
     "runtime/runs.cuh",
+    "runtime/sampler.cuh",
     "deformable/sampler.cu",
 )
 # Only layers that are read in vectors are read in float16. Other such layers are widened first.
