@@ -61,6 +61,8 @@ from cupyops.functions.pooling.maximum import (
     max_pool3d,
 )
 from cupyops.functions.pooling.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+from cupyops.functions.resizing.interpolation import interpolate
+from cupyops.functions.resizing.padding import pad
 from cupyops.functions.sampling.affine import affine_grid
 from cupyops.functions.sampling.attention import ms_deform_attn
 from cupyops.functions.sampling.grids import grid_sample
@@ -105,6 +107,7 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "instance_norm",
+    "interpolate",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -120,6 +123,7 @@ __all__ = [
     "ms_deform_attn",
     "nms",
     "no_backprop_mode",
+    "pad",
     "ps_roi_align",
     "ps_roi_pool",
     "relu",

@@ -17,5 +17,6 @@ from cupyops.cpu.deformable import *
 from cupyops.cpu.elementwise import *
 from cupyops.cpu.normalization import *
 from cupyops.cpu.pooling import *
+from cupyops.cpu.resizing import *
 from cupyops.cpu.runtime.buffers import empty as empty
 from cupyops.cpu.sampling import *

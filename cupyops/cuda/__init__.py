@@ -9,5 +9,6 @@ from cupyops.cuda.deformable import *
 from cupyops.cuda.elementwise import *
 from cupyops.cuda.normalization import *
 from cupyops.cuda.pooling import *
+from cupyops.cuda.resizing import *
 from cupyops.cuda.runtime.allocation import empty as empty
 from cupyops.cuda.sampling import *

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cupyops.autograd import Variable
-from cupyops.core.arguments import Int, Padding, Size
+from cupyops.core.arguments import Int, Padding, Real, Size
 
 Plain: TypeAlias = NDArray[Any]  # CuPy has no type stubs, so its arrays pass as Any
 Indices: TypeAlias = NDArray[np.int64]
 OutputSize: TypeAlias = Size | Sequence[Int | None]
+Scale: TypeAlias = Real | Sequence[Real] | Plain
 
 # A parameter of type `V | Plain` binds V only if it is given a Variable. When none is, the result
 # `V` takes its default. So one signature covers every mix of operands, with no overloads.

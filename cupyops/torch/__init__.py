@@ -38,6 +38,7 @@ __all__ = [
     "grid_sample",
     "group_norm",
     "instance_norm",
+    "interpolate",
     "layer_norm",
     "max_pool1d",
     "max_pool2d",
@@ -47,6 +48,7 @@ __all__ = [
     "max_unpool3d",
     "ms_deform_attn",
     "nms",
+    "pad",
     "ps_roi_align",
     "ps_roi_pool",
     "roi_align",
@@ -79,6 +81,8 @@ deform_conv3d = adapt(cupyops.deform_conv3d)
 grid_sample = adapt(cupyops.grid_sample)
 ms_deform_attn = adapt(cupyops.ms_deform_attn)
 affine_grid = adapt(cupyops.affine_grid)
+interpolate = adapt(cupyops.interpolate)
+pad = adapt(cupyops.pad)
 batch_norm = adapt(cupyops.batch_norm)
 instance_norm = adapt(cupyops.instance_norm)
 group_norm = adapt(cupyops.group_norm)

@@ -9,6 +9,7 @@
 #include "elementwise/loops.hpp"
 #include "normalization/loops.hpp"
 #include "pooling/loops.hpp"
+#include "resizing/loops.hpp"
 #include "sampling/loops.hpp"
 
 namespace {
@@ -33,10 +34,11 @@ bool add_table(PyObject* module, const char* name) {
 PyMODINIT_FUNC JOIN(PyInit_, INSTRUCTION_SET)() {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "loops", nullptr, -1};
   PyObject* module = PyModule_Create(&definition);
-  const bool complete =
-      module && ADD_TABLES(Loops) && ADD_TABLES(PoolingLoops) && ADD_TABLES(ConvolutionLoops) &&
-      ADD_TABLES(DeformableLoops) && ADD_TABLES(BoxLoops) && ADD_TABLES(NormalizationLoops) &&
-      ADD_TABLES(ArrayLoops) && ADD_TABLES(ElementwiseLoops) && ADD_TABLES(SamplingLoops);
+  const bool complete = module && ADD_TABLES(Loops) && ADD_TABLES(PoolingLoops) &&
+                        ADD_TABLES(ConvolutionLoops) && ADD_TABLES(DeformableLoops) &&
+                        ADD_TABLES(BoxLoops) && ADD_TABLES(NormalizationLoops) &&
+                        ADD_TABLES(ArrayLoops) && ADD_TABLES(ElementwiseLoops) &&
+                        ADD_TABLES(ResizingLoops) && ADD_TABLES(SamplingLoops);
   if (!complete) Py_CLEAR(module);
   return module;
 }

@@ -3,14 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from cupyops.autograd import call
 from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Int,
-    Real,
     Size,
     cached,
     check_result_size,
@@ -29,9 +28,7 @@ from cupyops.functions.boxes.primitives import BinPooling, RoiAverage, RoiPool, 
 from cupyops.functions.boxes.rows import box_rows, describe_bad_row
 from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
-from cupyops.functions.signatures import Plain, V
-
-Scale: TypeAlias = Real | Sequence[Real] | Plain
+from cupyops.functions.signatures import Plain, Scale, V
 
 _OPERANDS = roles(input=DATA, boxes=BOXES._replace(listed=True))
 _IMAGES = roles(input=DATA)

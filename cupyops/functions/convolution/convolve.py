@@ -4,8 +4,9 @@ from numpy import ndarray
 
 from cupyops.autograd import call
 from cupyops.core.activations import IDENTITY
-from cupyops.core.arguments import Int, Padding, Size, cached
+from cupyops.core.arguments import Int, Padding, Size, cached, choice
 from cupyops.core.geometry import Convolution, Shape
+from cupyops.core.resizing import Resizing
 from cupyops.cpu.convolution import repeats
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.epilogue import (
@@ -19,6 +20,8 @@ from cupyops.functions.convolution.packed import PackedWeight, unpacked
 from cupyops.functions.convolution.primitives import Conv, ConvInputGrad
 from cupyops.functions.operands import as_batch, as_item, checked_arrays
 from cupyops.functions.operators import operator
+from cupyops.functions.resizing.padding import EXTENDING, padded_axes
+from cupyops.functions.resizing.primitives import Pick
 from cupyops.functions.signatures import Plain, V
 
 
@@ -34,6 +37,7 @@ def conv1d(
     *,
     activation: ActivationName | None = None,
     residual: V | Plain | None = None,
+    padding_mode: str = "zeros",
 ) -> V:
     """Correlate signals with a bank of filters.
 
@@ -46,7 +50,8 @@ def conv1d(
     array([[3., 5.]])
     """
     sizes = stride, padding, dilation, groups
-    return _convolve("conv1d", 1, False, input, weight, bias, residual, activation, sizes)
+    operands = input, weight, bias, residual
+    return _pad_and_convolve("conv1d", 1, operands, activation, sizes, padding_mode)
 
 
 @operator(Conv.operands)
@@ -61,6 +66,7 @@ def conv2d(
     *,
     activation: ActivationName | None = None,
     residual: V | Plain | None = None,
+    padding_mode: str = "zeros",
 ) -> V:
     """Correlate images with a bank of filters.
 
@@ -74,7 +80,7 @@ def conv2d(
     stride : int or sequence of int
         The step between windows: one value, or one per spatial axis.
     padding : int, sequence of int or of (before, after), "valid" or "same"
-        Zeros around the input. "same" gives ``ceil(n / stride)`` outputs.
+        Cells around the input. "same" gives ``ceil(n / stride)`` outputs.
     dilation : int or sequence of int
         The step between the kernel's taps.
     groups : int
@@ -84,6 +90,9 @@ def conv2d(
         "relu", "relu6", "leaky_relu", "silu", "gelu", "hardswish", "sigmoid" or "tanh". The result
         is ``activation(conv2d(...) + residual)``, with no further pass over memory.
     residual : array or Variable, shaped like the result, optional
+    padding_mode : str
+        What the padding holds: "zeros", or as in `pad` "reflect", "replicate", "circular" or
+        "symmetric". Those four cost a padded copy of the input.
 
     Returns
     -------
@@ -98,7 +107,8 @@ def conv2d(
             [4., 6., 4.]]])
     """
     sizes = stride, padding, dilation, groups
-    return _convolve("conv2d", 2, False, input, weight, bias, residual, activation, sizes)
+    operands = input, weight, bias, residual
+    return _pad_and_convolve("conv2d", 2, operands, activation, sizes, padding_mode)
 
 
 @operator(Conv.operands)
@@ -113,6 +123,7 @@ def conv3d(
     *,
     activation: ActivationName | None = None,
     residual: V | Plain | None = None,
+    padding_mode: str = "zeros",
 ) -> V:
     """Correlate volumes with a bank of filters.
 
@@ -127,7 +138,8 @@ def conv3d(
     (2, 12, 5, 4, 3)
     """
     sizes = stride, padding, dilation, groups
-    return _convolve("conv3d", 3, False, input, weight, bias, residual, activation, sizes)
+    operands = input, weight, bias, residual
+    return _pad_and_convolve("conv3d", 3, operands, activation, sizes, padding_mode)
 
 
 @operator(ConvInputGrad.operands)
@@ -232,6 +244,45 @@ def conv_transpose3d(
     """
     sizes = stride, padding, output_padding, groups, dilation
     return _convolve("conv_transpose3d", 3, True, input, weight, bias, residual, activation, sizes)
+
+
+def _pad_and_convolve(
+    function: str,
+    rank: int,
+    operands: tuple[V | Plain, V | Plain | PackedWeight, V | Plain | None, V | Plain | None],
+    activation: object,
+    sizes: tuple[object, ...],
+    padding_mode: object,
+) -> V:
+    """Apply any padding but zeros, which the kernels supply themselves, and then convolve."""
+    input, weight, bias, residual = operands
+    if type(padding_mode) is not str or padding_mode != "zeros":
+        x, w, b, _ = checked_arrays(
+            function, Conv.operands, input, unpacked(weight), bias, residual
+        )
+        shapes = x.shape, w.shape, None if b is None else b.shape
+        if padding := _describe_padding(function, rank, *shapes, padding_mode, *sizes):
+            stride, _, dilation, groups = sizes
+            input, sizes = call(Pick(padding), input), (stride, 0, dilation, groups)
+    return _convolve(function, rank, False, input, weight, bias, residual, activation, sizes)
+
+
+@cached(trusted=5)
+def _describe_padding(
+    function: str,
+    rank: int,
+    input: Shape,
+    weight: Shape,
+    bias: Shape | None,
+    padding_mode: object,
+    *sizes: object,
+) -> Resizing | None:
+    mode = choice(function, "padding_mode", padding_mode, ("zeros", *EXTENDING))
+    window = conv_geometry(function, rank, input, weight, bias, *sizes).window
+    if mode == "zeros" or not any(window.before + window.after):
+        return None
+    pairs = tuple(zip(window.before, window.after, strict=True))[-rank:]
+    return Resizing(rank, padded_axes(function, input, pairs, mode))
 
 
 def _convolve(

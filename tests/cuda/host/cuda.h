@@ -161,6 +161,7 @@ BINARY(frexp, EXPONENT_OUT)
 REAL_FUNCTIONS(float, f, f)
 REAL_FUNCTIONS(double, d, )
 inline float fmaf(float x, float y, float z) { return fma(x, y, z); }
+inline double sinpi(double x) { return __builtin_sin(3.14159265358979323846 * x); }
 
 #define TO_INTEGER(Real, name, Integer)                                            \
   inline Integer name##_rd(Real x) { return runner::saturate<Integer>(floor(x)); } \

@@ -1,0 +1,114 @@
+// Building rows from chosen pixels. Only bits move, so any dtype will do, and sizes are in bytes.
+#pragma once
+
+#include "windows.hpp"
+
+namespace cupyops {
+
+constexpr Index kFillBytes = 256;
+
+// Where the pixels of a row come from. Pixel `origin` is the first that a source row holds.
+struct Columns {
+  Index pixel_bytes, origin;
+  Span straight;  // these lie side by side in the source too, `shift` pixels further on
+  Index shift;
+  const Index* sources;  // of all the other pixels, or -1 for the constant
+  // If not null, vector v of a row takes its 4-byte words from two vectors at word windows[v].
+  const Index* windows;
+  const std::int32_t* lanes;
+  const char* fill;  // kFillBytes of the constant
+};
+
+INLINE void copy_bytes(const char* from, Index count, char* to) {
+  if (count < VECTOR_BYTES) return copy_few<VECTOR_BYTES / 2>(from, count, to);
+  const Index last = count - VECTOR_BYTES;
+  for (Index i = 0; i < last; i += VECTOR_BYTES) store(to + i, load(from + i));
+  store(to + last, load(from + last));
+}
+
+INLINE void fill_bytes(const char* fill, Index count, char* to) {
+  for (Index i = 0; i < count; i += kFillBytes) {
+    copy_bytes(fill, min(count - i, kFillBytes), to + i);
+  }
+}
+
+template <int Size>
+INLINE void pick_small_pixels(const Columns& columns, const Index* sources, Index count,
+                              const char* from, char* to) {
+  for (Index i = 0; i < count; ++i) {
+    const char* pixel = sources[i] < 0 ? columns.fill : from + (sources[i] - columns.origin) * Size;
+    std::memcpy(to + i * Size, pixel, Size);
+  }
+}
+
+INLINE void pick_pixels(const Columns& columns, const Index* sources, Index count, const char* from,
+                        char* to) {
+  const Index size = columns.pixel_bytes;
+  if (size == 4) return pick_small_pixels<4>(columns, sources, count, from, to);
+  if (size == 1) return pick_small_pixels<1>(columns, sources, count, from, to);
+  if (size == 2) return pick_small_pixels<2>(columns, sources, count, from, to);
+  if (size == 3) return pick_small_pixels<3>(columns, sources, count, from, to);
+  if (size == 8) return pick_small_pixels<8>(columns, sources, count, from, to);
+  for (Index i = 0; i < count; ++i) {
+    if (sources[i] < 0) {
+      fill_bytes(columns.fill, size, to + i * size);
+    } else {
+      copy_bytes(from + (sources[i] - columns.origin) * size, size, to + i * size);
+    }
+  }
+}
+
+// The part must start on a whole vector.
+INLINE void pick_words(const Columns& columns, Span part, const float* from, Bounds bounds,
+                       float* to) {
+  constexpr int lanes = kLanes<float>;
+  const Index words = columns.pixel_bytes / 4, first = part.start * words;
+  const Index count = part.count * words, origin = columns.origin * words;
+  const Index* windows = columns.windows + first / lanes;
+  const std::int32_t* choices = columns.lanes + first;
+  const bool roomy = readable(bounds, from, 0, windows[(count - 1) / lanes] - origin + 3 * lanes);
+  Index i = 0;
+  for (; roomy && i + lanes <= count; i += lanes) {
+    store(to + i, gather_near<true>(from + (*windows++ - origin), load(choices + i)));
+  }
+  for (; i < count; i += lanes) {
+    const auto picked = gather_within(bounds, from + (*windows++ - origin), load(choices + i));
+    store_up_to(to + i, picked, count - i);
+  }
+}
+
+// Writes a part of each of `rows` rows. Row i comes from offsets[i], or is constant if that is -1.
+inline void pick_rows(const Columns& described, Span part, Index rows, const Index* offsets,
+                      const char* from, Bounds bounds, char* to, Index to_pitch) {
+  const Columns columns = described;
+  const Index size = columns.pixel_bytes, end = part.start + part.count;
+  const Index left = min(max(columns.straight.start, part.start), end);
+  const Index right = min(max(columns.straight.start + columns.straight.count, left), end);
+  for (Index i = 0; i < rows; ++i, to += to_pitch) {
+    if (offsets[i] < 0) {
+      fill_bytes(columns.fill, part.count * size, to);
+      continue;
+    }
+    const char* row = from + offsets[i];
+    if (columns.windows) {
+      pick_words(columns, part, reinterpret_cast<const float*>(row), bounds,
+                 reinterpret_cast<float*>(to));
+    } else if (i > 0 && offsets[i] == offsets[i - 1] && size < VECTOR_BYTES) {
+      copy_bytes(to - to_pitch, part.count * size, to);
+    } else {
+      if (part.start < left) {
+        pick_pixels(columns, columns.sources + part.start, left - part.start, row, to);
+      }
+      if (left < right) {
+        copy_bytes(row + (left + columns.shift - columns.origin) * size, (right - left) * size,
+                   to + (left - part.start) * size);
+      }
+      if (right < end) {
+        pick_pixels(columns, columns.sources + (right - columns.straight.count), end - right, row,
+                    to + (right - part.start) * size);
+      }
+    }
+  }
+}
+
+}  // namespace cupyops

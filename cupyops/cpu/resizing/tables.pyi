@@ -1,0 +1,3 @@
+from cupyops.core.resizing import Axis
+
+def sources_for(axis: Axis, transposed: bool, results: slice) -> slice: ...
