@@ -18,6 +18,7 @@ from tests.operators.layouts import channels_last, contiguous
 
 CALLS = dict(gathered("cuda_cases", "channels_last"))
 KERNELS_WITH_WEIGHT_GRADIENTS = ("conv_weight_grad", "deform_conv_grads")
+NOT_MAPS = ("weight", "positions", "weights")
 
 
 class Step(NamedTuple):
@@ -37,8 +38,10 @@ class Step(NamedTuple):
         names = [*self.primitive.operands, *["result"] * len(self.results)]
         if self.primitive.kernel in KERNELS_WITH_WEIGHT_GRADIENTS:
             names[-1] = "weight"
+        if self.primitive.kernel == "sample_grads":
+            names[-2:] = "positions", "weights"
         pairs = enumerate(zip(names, self.arrays, strict=True))
-        return [i for i, (name, array) in pairs if name != "weight" and np.ndim(array) > 2]
+        return [i for i, (name, array) in pairs if name not in NOT_MAPS and np.ndim(array) > 2]
 
     def lay_out(self, gpu, last):
         """Give the operands, and blank results, with the channels last at some positions."""

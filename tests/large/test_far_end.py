@@ -19,6 +19,7 @@ from tests.deformable.builders import deform_conv
 from tests.operators.checks import assert_close, gradients
 from tests.operators.seeded import normal
 from tests.pooling.builders import pool
+from tests.sampling.builders import grid_sample, ms_deform_attn
 
 SHAPES = {"batch": (514, 16, 512, 512), "plane": (1, 1, 46_400, 46_400)}
 REHEARSAL_SHAPES = {"batch": (2, 16, 128, 128), "plane": (1, 1, 160, 160)}
@@ -150,3 +151,42 @@ def test_boxes(device, name, shape):
     call = roi(name, crop_of(shape), 0, output_size=bins).having(boxes=boxes)
     moved = boxes + np.array([shape[0] - 1, *[shape[-1] - CROP] * 4])
     check(device, call, shape, boxes=device.put(moved))
+
+
+@pytest.mark.parametrize("shape", ["batch"], indirect=True)
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_grid_sample(device, shape, mode):
+    call = grid_sample(crop_of(shape), (8, 8), smooth=True, mode=mode, normalized=False)
+    grid = np.round(8 * call.inputs["grid"]).astype(np.float32) / 8  # which moves without rounding
+    moved = embedded(device, grid + (shape[-1] - CROP), (shape[0], 16, 16, 2))
+    check(device, call.having(grid=grid), shape, grid=moved)
+
+
+@pytest.mark.parametrize("shape", ["batch"], indirect=True)
+def test_a_grid_and_sampled_bytes_of_that_size(device, shape):
+    batch, channels, height, width = shape
+    x = device.xp.zeros((batch, 2, 2, 2), np.uint8)
+    grid = device.xp.zeros((batch, channels // 2 * height, width, 2), np.float16)
+    x[-1, -1, -1, -1], grid[-1, -1, -1] = 7, 1
+    y = cupyops.grid_sample(x, grid, "nearest", normalized=False)
+    assert_array_equal(device.get(y[-1, -1, -1, -2:]), [0, 7])
+    assert int(device.xp.count_nonzero(y)) == 1
+
+
+@pytest.mark.parametrize("shape", ["batch"], indirect=True)
+def test_attention(device, shape):
+    """The last level of the last item is the crop. The first level has no weight."""
+    batch, channels, side, _ = shape
+    small = ms_deform_attn(1, [(CROP, CROP)], 2, channels // 2, 5, 3).astype(np.float32)
+    gy = normal(1, 5, channels).astype(np.float32)
+    expected, expected_grads = gradients(small, device, gy)
+
+    value = embedded(device, small.inputs["value"], (batch, side**2 + CROP**2, 2, channels // 2))
+    locations = embedded(device, small.inputs["sampling_locations"], (batch, 5, 2, 2, 3, 2))
+    weights = embedded(device, small.inputs["attention_weights"], (batch, 5, 2, 2, 3))
+    variables = [cupyops.Variable(array) for array in (value, locations, weights)]
+    y = cupyops.ms_deform_attn(variables[0], [(side, side), (CROP, CROP)], *variables[1:])
+    assert_only_the_corner_holds(device, y, expected)
+    grads = cupyops.grad([y], variables, [embedded(device, gy, y.shape)])
+    for grad, expected_grad in zip(grads, expected_grads.values(), strict=True):
+        assert_only_the_corner_holds(device, grad, expected_grad)

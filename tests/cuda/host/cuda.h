@@ -7,6 +7,7 @@
 #define __device__
 #define __host__
 #define __forceinline__ inline
+#define __noinline__
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -140,6 +141,7 @@ inline float erfcx(float x) { return erfcx(double(x)); }
 #define EXPONENT_OUT(T) int*
 BINARY(fmin, REAL)
 BINARY(fmax, REAL)
+BINARY(fmod, REAL)
 BINARY(copysign, REAL)
 BINARY(ldexp, EXPONENT)
 BINARY(scalbn, EXPONENT)
