@@ -65,7 +65,7 @@ def _gradients(operator: Callable[..., Any], arrays: list[Array], xp: ModuleType
 def _compare(what: str, found: Array, expected: Array, tolerance: float) -> None:
     if found.shape != expected.shape:
         raise AssertionError(f"{what} has shape {found.shape}, not {expected.shape}")
-    error = np.linalg.norm(_to_numpy(found) - expected) / np.linalg.norm(expected)
+    error = np.linalg.norm(_to_numpy(found) - expected) / (np.linalg.norm(expected) or 1)
     if not error <= tolerance:
         raise AssertionError(f"{what} has a relative error of {error:.1e}, over {tolerance:.0e}")
 
