@@ -83,6 +83,15 @@ def test_float32_far_from_the_origin(device, cpu, mode, padding_mode, align_corn
         assert_follows_float64(call.astype("float32"), device, cpu)
 
 
+@pytest.mark.parametrize(("padding_mode", "align_corners"), EDGES)
+def test_a_row_of_millions_of_pixels(device, cpu, padding_mode, align_corners):
+    options = {"mode": "bicubic", "padding_mode": padding_mode, "align_corners": align_corners}
+    width = 2**20 + 2**10 + 1
+    xs = np.add.outer(np.arange(-2, 4) * width, np.arange(-4, 4, 0.5)).ravel()
+    call = along_a_row(np.arange(width) % 7, xs, **options)
+    assert_follows_float64(call.astype("float32"), device, cpu)
+
+
 def test_float32_attention_far_from_the_origin(device, cpu):
     call = builders.ms_deform_attn(1, [(1, 70_001), (50_001, 1)], 1, 2, queries=30, points=2)
     assert_follows_float64(call.astype("float32"), device, cpu)
