@@ -72,7 +72,7 @@ def test_interpolate_is_zoom(device, mode, align_corners, size, output):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
 def test_antialias_is_pillows(device, mode, size, output):
     image = normal(*size).astype(np.float32) + 1
     expected = Image.fromarray(image).resize(output[::-1], Image.Resampling[mode.upper()])

@@ -49,7 +49,7 @@ def test_nearest_and_area(device, mode, rank, target):
 
 
 @every_target
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
 def test_antialias(device, mode, target):
     assert_agree(resizing(2, target, mode=mode, antialias=True), device, F.interpolate)
 
