@@ -123,7 +123,7 @@ class Workload:
         shape, params = (min(batch, 2), channels, *size), dict(self.params)
         if self.op == "interpolate" and "size" in params:
             sizes = zip(params["size"], size, self.size, strict=True)
-            params["size"] = tuple(math.ceil(n * new / old) for n, new, old in sizes)
+            params["size"] = tuple(min(math.ceil(n * new / old), 25) for n, new, old in sizes)
         return replace(self, input=shape, params=params, boxes=boxes, points=min(self.points, 20))
 
     def _with_small_levels(self) -> Self:

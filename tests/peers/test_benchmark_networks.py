@@ -1,4 +1,4 @@
-"""The benchmark's networks are what they are called, and give PyTorch's results, at small sizes."""
+"""The benchmark's networks and layers are what they are called, and give the peers' results."""
 
 from dataclasses import replace
 from unittest import mock
@@ -8,8 +8,9 @@ import onnx
 import pytest
 import torch
 import torchvision
+from onnx.reference import ReferenceEvaluator
 
-from benchmarks.contenders import PYTORCH, onnx_models
+from benchmarks.contenders import OURS, PYTORCH, onnx_models
 from benchmarks.contenders.ours import Cupyops, Float64Reference
 from benchmarks.contenders.pytorch import ChannelsLast, PyTorch, Tf32, Tf32ChannelsLast
 from benchmarks.digest import digest, disagreement, network_disagreement
@@ -22,6 +23,11 @@ NETWORKS = {workload.name: workload for workload in load("networks")}
 FROM_TORCHVISION = {w.op: w for w in NETWORKS.values() if w.op not in ("unet", "critic")}
 BETWEEN_LAYERS = [w for w in load("families") if w.family in ("activation", "normalization")]
 DETECTION = {w.op: w for w in load("core", "families") if w.is_detection and len(w.input) == 4}
+RESAMPLING = {
+    workload.name: workload
+    for workload in load("families", "cliffs", "tiny")
+    if workload.family in ("grid_sample", "affine_grid", "deform_attention", "interpolate", "pad")
+}
 # These have every kind of layer in every mode, and few weights.
 SMALL_NETWORKS = [
     *("resnet18", "mobilenet", "efficientnet", "odd-unet2d", "odd-unet3d"),
@@ -132,3 +138,51 @@ def test_the_onnx_model_is_valid_and_has_the_networks_shape(name):
     (output,) = onnx.shape_inference.infer_shapes(model, True, strict_mode=True).graph.output
     shape = tuple(axis.dim_value for axis in output.type.tensor_type.shape.dim)
     assert shape == workload.network().layers[-1].shape
+
+
+@pytest.mark.parametrize("name", RESAMPLING)
+def test_in_resampling_pytorch_and_we_have_the_results_of_float64(name):
+    small = RESAMPLING[name].shrunk()
+    for mode in small.modes if small.dtype == "float32" else ["train"]:
+        expected = digests(Float64Reference(False, get_num_threads()), small, mode)
+        ours = digests(Cupyops(False, get_num_threads()), small, mode)
+        theirs = digests(PyTorch(False, torch.get_num_threads()), small, mode)
+        assert fault(OURS, small, ours, expected, gpu=False) is None, mode
+        assert fault(PYTORCH, small, theirs, expected, gpu=False) is None, mode
+
+
+@pytest.mark.parametrize(
+    "name", ["tiny-grid-sample", "tiny-attention", "tiny-interpolate", "tiny-pad"]
+)
+def test_the_onnx_model_has_our_result(name):
+    workload = RESAMPLING[name]
+    graph = onnx_models.build(workload)
+    (y,) = ReferenceEvaluator(graph.serialize()).run(None, graph.feeds)
+    expected = digests(Cupyops(False, get_num_threads()), workload, "forward")
+    assert fault("onnxruntime", workload, [digest(y)], expected, gpu=False) is None
+
+
+def test_a_channels_last_peer_keeps_its_grid_c_ordered():
+    peer, arrays = (
+        ChannelsLast(False, torch.get_num_threads()),
+        operands(RESAMPLING["tiny-grid-sample"]),
+    )
+    assert [peer.put(a, name).is_contiguous() for name, a in arrays.items()] == [False, True]
+
+
+def assert_scattered_round(pixels, centres):
+    offsets = pixels - centres
+    assert np.abs(offsets.reshape(-1, pixels.shape[-1]).mean(axis=0)).max() < 0.05
+    assert offsets.std() == pytest.approx(2, abs=0.05)
+    assert np.abs(pixels - pixels.round()).min() > 4e-4
+
+
+def test_a_grid_lies_round_the_identity_and_off_whole_pixels():
+    grid = operands(RESAMPLING["warp-features"])["grid"].astype(float)
+    assert_scattered_round(((grid + 1) * (128, 96) - 1) / 2, np.mgrid[:128, :96].T)
+
+
+def test_an_encoders_points_lie_round_their_own_pixel():
+    locations = operands(RESAMPLING["attention-encoder"])["sampling_locations"].astype(float)
+    second = locations[0, 48 * 80 :, :, 1][: 24 * 40] * (40, 24) - 0.5
+    assert_scattered_round(second, np.mgrid[:40, :24].T.reshape(-1, 1, 1, 2))
