@@ -20,10 +20,11 @@ def pages(needing_torch):
 
 
 def run_page(page):
-    """Run a page's blocks in one namespace. A traceback gives the page's own line numbers."""
+    """Run a page's blocks in one namespace, and return it. A traceback has the page's lines."""
     text, namespace = page.read_text("utf-8"), {"__name__": "page"}
     if re.search(r"^import cupy$", text, re.MULTILINE):
         load_cupy()
     for block in BLOCK.finditer(text):
         lines_before = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(lines_before + block[1], str(page), "exec"), namespace)
+    return namespace
