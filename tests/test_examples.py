@@ -49,7 +49,7 @@ def test_demo_checks_five_operators_on_both_samples_and_draws_them(run, tmp_path
         assert len(picture.getcolors()) > 200
 
 
-@pytest.mark.parametrize("script", ["demo.py", "segment.py"])
+@pytest.mark.parametrize("script", ["demo.py", "register.py", "segment.py"])
 def test_a_missing_folder_is_refused_before_the_work_starts(run, script, tmp_path, capsys):
     with pytest.raises(SystemExit):
         run(script, tmp_path / "nowhere" / "picture.png")
@@ -71,6 +71,26 @@ def test_segment_beats_thresholds_on_the_held_out_half_and_draws_it(run, tmp_pat
     assert network.mean() > max(thresholds.mean(), 0.7)
     with Image.open(tmp_path / "segment.png") as picture:
         assert len(picture.convert("RGB").getcolors(2**16)) > 100
+
+
+def test_register_recovers_most_of_the_warp_and_draws_it(run, tmp_path):
+    output = run("register.py", tmp_path / "register.png", "--steps", 8)
+    before, after = map(float, re.findall(r"^(?:before|after) +mean (\S+)", output, re.MULTILINE))
+    assert before > 2.5
+    assert after < before / 3
+    with Image.open(tmp_path / "register.png") as picture:
+        assert len(picture.convert("RGB").getcolors(2**16)) > 100
+
+
+def test_registers_hessian_is_the_derivative_of_its_gradient():
+    example, rng = runpy.run_path(str(EXAMPLES / "register.py")), np.random.default_rng(0)
+    problem = example["Registration"](*rng.random((2, 1, 1, 8, 18, 18), np.float32))
+    # Every position stays inside its cell, at whose sides the curvature jumps.
+    direction, jitter = rng.standard_normal((2, np.prod(example["CONTROLS"])))
+    point, step = 0.5 + 0.05 * jitter, 0.003
+    ahead, behind = (problem.value_and_gradient(point + h * direction)[1] for h in (step, -step))
+    product = problem.hessian_times(point, direction)
+    assert np.linalg.norm(product - (ahead - behind) / (2 * step)) < 1e-3 * np.linalg.norm(product)
 
 
 def test_classify_names_a_cat(run, cat):
