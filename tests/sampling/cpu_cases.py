@@ -2,7 +2,7 @@
 
 from tests.cpu.edges import around
 from tests.operators.formats import ChannelsLast, Formatted
-from tests.sampling.builders import EDGES, MODES, grid_sample, ms_deform_attn
+from tests.sampling.builders import EDGES, MODES, affine_grid, grid_sample, ms_deform_attn
 
 
 def tile_edges():
@@ -28,9 +28,11 @@ def tile_edges():
             call = grid_sample((2, channels, 6, 7), (5, 9), mode=mode)
             yield from (ChannelsLast.like(call), ChannelsLast.like(call, "contiguous"))
             yield Formatted.like(call)
+    yield from (affine_grid(2, (3, 515)), affine_grid(2, (2, 3, 7)))  # with lanes left over
 
 
 def shared_out():
+    yield affine_grid(1, (20, 30, 70))
     yield grid_sample((1, 1, 24, 20, 22), (20, 20, 21), smooth=True)
     yield grid_sample((1, 1, 1, 70, 60), (1, 70, 70), smooth=True, padding_mode="circular")
     yield grid_sample((1, 3, 40, 41), (30, 33), mode="bicubic", padding_mode="border")

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import cupyops
 from tests.operators.calls import Call
 from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
 from tests.operators.refusals import assert_change_is_refused
@@ -76,22 +75,6 @@ def test_nan_stays_in_its_item_and_component(device):
     grid, grads = gradients(call, device, gy)
     assert_array_equal(np.isnan(grid).mean((1, 2, 3)), [[0, 0, 0], [0, 0, 1]])
     assert_array_equal(np.isnan(grads["theta"]).mean(2), [[0, 1, 0], [0, 0, 0]])
-
-
-@pytest.mark.cpu
-def test_one_item_has_the_same_bits_on_any_number_of_threads():
-    theta, gy = cupyops.Variable(normal(1, 3, 4)), normal(1, 20, 30, 70, 3)
-    before, results = cupyops.get_num_threads(), set()
-    try:
-        for threads in (1, 2, 5):
-            cupyops.set_num_threads(threads)
-            grid = cupyops.affine_grid(theta, (1, 1, 20, 30, 70))
-            results.add(
-                (grid.array.tobytes(), cupyops.grad([grid], [theta], [gy])[0].array.tobytes())
-            )
-    finally:
-        cupyops.set_num_threads(before)
-    assert len(results) == 1
 
 
 @pytest.mark.parametrize("convert", [list, np.array, np.uint8, type("Size", (tuple,), {})])
