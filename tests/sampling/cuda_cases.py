@@ -1,6 +1,6 @@
 """Calls that reach the kernels and limits of sampling on the GPU."""
 
-from tests.sampling.builders import grid_sample, ms_deform_attn
+from tests.sampling.builders import affine_grid, grid_sample, ms_deform_attn
 
 
 def other_kernels():
@@ -10,6 +10,7 @@ def other_kernels():
         for mode in ("nearest", "bicubic"):
             yield grid_sample(shape, output, mode=mode).labelled(f"{mode}-{rank}d")
     yield ms_deform_attn(1, [(2, 2)] * 9, 1, 2, queries=3, points=1).labelled("levels")
+    yield affine_grid(3, (2, 3)).labelled("more blocks than a small grid")
 
 
 def other_dtypes():
