@@ -1,4 +1,4 @@
-"""Pooling, convolution, normalisation and box operators on PyTorch tensors, to any order."""
+"""Pooling, convolution, sampling, normalisation and box operators on PyTorch tensors."""
 
 try:
     import torch  # noqa: F401

@@ -59,7 +59,8 @@ def in_pixels(grid, size, align_corners, normalized):
     if not normalized:
         return positions
     size = np.array(size)
-    return (positions + 1) / 2 * (size - 1) if align_corners else ((positions + 1) * size - 1) / 2
+    span, first = (size - 1, 0) if align_corners else (size, -0.5)
+    return np.where(np.isinf(positions), positions, first + (positions + 1) / 2 * span)
 
 
 def is_lost(positions, padding_mode):

@@ -113,6 +113,17 @@ def test_nan_wins_over_a_coordinate_that_is_outside(
     assert np.isnan(y).all()
 
 
+@every_mode
+@pytest.mark.parametrize("padding_mode", builders.PADDING_MODES)
+def test_aligned_corners_put_all_but_infinity_on_a_lone_pixel(device, padding_mode, mode):
+    options = {"mode": mode, "padding_mode": padding_mode, "align_corners": True}
+    positions = [(0, y) for y in (-5, 3e38, np.inf, -np.inf)]
+    call = in_pixels([[1, 2, 3]], positions, normalized=True, **options).astype("float32")
+    at_infinity = {"zeros": 0, "border": 2}.get(padding_mode, np.nan)
+    for (y,) in call.run(device), call.expected():
+        assert_array_equal(y.ravel(), [2, 2, at_infinity, at_infinity])
+
+
 @every_shape
 @every_edge
 @pytest.mark.parametrize("labels", ["uint8", "int64"])
