@@ -39,6 +39,7 @@ cdef enum:
     TASKS = 64
     ROW_BIAS = 32  # a tile's rows are about this many times as long as they are many
     MOST_LANES = 16
+    CACHE_LINE = 64
 
 
 cdef struct Job:
@@ -49,6 +50,7 @@ cdef struct Job:
     Span* spans[AXES]  # the sources of each block
     AxisTaps taps[AXES]
     ShuffledTaps shuffled
+    bint skips[AXES]  # whether many sources go unread
     int passes
     int order[3]
     Index stage_size  # in elements
@@ -79,11 +81,24 @@ cdef class Resampler:
                 table = Table(axis, transposed, *part, itemsize == 8, pixel if k == X else 0)
                 self.job.taps[k], self.job.shuffled = table.taps, table.shuffled
             self.tables.append(table)
-        shrinking = [k for k in (Z, Y) if self.job.results[k] < self.job.sources[k].count]
-        for k in (*shrinking, X, *[k for k in (Y, Z) if k not in shrinking]):
+        self.order_passes(pixel * itemsize)
+
+    cdef order_passes(self, Index pixel_bytes):
+        """Put x after the axes that shrink, unless it leaves whole cache lines unread."""
+        cdef Job* job = &self.job
+        cdef Index gap
+        cdef int k
+        for k in (Z, Y, X):
             if self.tables[k] is not None:
-                self.job.order[self.job.passes] = k
-                self.job.passes += 1
+                gap = (job.sources[k].count - job.taps[k].starts[job.results[k]]) // job.results[k]
+                job.skips[k] = gap * pixel_bytes >= CACHE_LINE if k == X else gap > 0
+        early = [
+            k for k in (Z, Y) if job.results[k] < job.sources[k].count and not job.skips[X]
+        ]
+        for k in (*early, X, *[k for k in (Y, Z) if k not in early]):
+            if self.tables[k] is not None:
+                job.order[job.passes] = k
+                job.passes += 1
 
     def run(self, ndarray x, ndarray y, fill):
         """Fill `y`. Both arrays are plain, and have any number of planes."""
@@ -150,6 +165,9 @@ cdef void _choose_blocks(Job* job, Index total, Index itemsize) noexcept:
     cdef double side, longest
     cdef int k, chosen
     job.block = job.results
+    for k in (Z, Y):
+        if job.skips[k] and k != job.order[0]:  # or an earlier pass would work on the gaps
+            job.block[k] = 1
     while True:
         for k in range(AXES):
             sources[k] = <Index>(1.0 * job.sources[k].count * job.block[k] / job.results[k]) or 1
