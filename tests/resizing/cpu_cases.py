@@ -20,6 +20,8 @@ def tile_edges():
     yield interpolate((1, 2, 9, 900), (3, 100), "cubic antialias")
     yield interpolate((1, 2, 40, 700), (3, 9))  # with taps far apart
     yield interpolate((1, 2, 40, 700), (3, 9), "nearest-exact")
+    for size in (2, 3, 4), (2, 30, 4), (20, 3, 4):  # with gaps that no pass reads
+        yield ChannelsLast.like(interpolate((1, 17, 12, 13, 40), size))
     for channels in 2, 3, 5:  # Narrow pixels are shuffled.
         yield ChannelsLast.like(interpolate((1, channels, 6, 37), (9, 50), "cubic"))
         yield ChannelsLast.like(interpolate((1, channels, 6, 37), (9, 50), "nearest"))

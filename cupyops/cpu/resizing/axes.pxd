@@ -48,7 +48,8 @@ cdef inline Span sources_of(const Axis* axis, bint transposed, Span results) noe
     cdef Index low = max(axis.input, axis.output), high = 0
     cdef Reach reach
     if axis.rule < CONSTANT:
-        low, reach = reach_of(axis, transposed, results.start).first, reach_of(axis, transposed, last)
+        low = reach_of(axis, transposed, results.start).first
+        reach = reach_of(axis, transposed, last)
         return Span(low, reach.first + reach.count - low)
     for i in range(results.start, last + 1):
         reach = reach_of(axis, transposed, i)

@@ -33,6 +33,7 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         Span results, sources
         Index length, from_pitch, to_pitch
         Index lines, from_line, to_line
+        Index from_lead, to_lead
 
     cppclass ResizingLoops[T](Loops[T]):
         void pick_rows(const Columns&, Span, Index, const Index*, const char*, Bounds, char*, Index)

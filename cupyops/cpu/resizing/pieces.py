@@ -29,7 +29,7 @@ _ROW_BIAS = 8
 class _Call(NamedTuple):
     """A map of the axes that come before a pixel's, which are all copied."""
 
-    kind: type[Picker | Resampler]
+    picks: bool
     axes: tuple[Axis, ...]
     transposed: bool
     pixel: Shape
@@ -43,28 +43,26 @@ class _Call(NamedTuple):
             unused + tuple((part.start, part.stop - part.start) for part in parts)
             for parts in (results, sources)
         )
-        pixel = math.prod(self.pixel)
-        return self.kind(as_three(self.axes), self.transposed, found, held, pixel, self.itemsize)
+        kind, pixel = Picker if self.picks else Resampler, math.prod(self.pixel)
+        return kind(as_three(self.axes), self.transposed, found, held, pixel, self.itemsize)
 
 
 def pick(x: Array, resizing: Resizing, y: Array) -> None:
     """Copy the chosen elements."""
-    _apply(Picker, x, resizing, y, native_dtype(y))
+    _apply(True, x, resizing, y, native_dtype(y))
 
 
 def resample(x: Array, resizing: Resizing, y: Array) -> None:
     """Add up each result's taps."""
-    _apply(Resampler, x, resizing, y, working_dtype(y.dtype))
+    _apply(False, x, resizing, y, working_dtype(y.dtype))
 
 
-def _apply(
-    kind: type[Picker | Resampler], x: Array, resizing: Resizing, y: Array, dtype: DType
-) -> None:
+def _apply(picks: bool, x: Array, resizing: Resizing, y: Array, dtype: DType) -> None:
     channels: Shape = ()
     if _has_channels_last(x if x.size > y.size else y, len(resizing.axes)):
         order, channels = channels_last_order(x.ndim), x.shape[1:2]
         x, y = x.transpose(order), y.transpose(order)
-    call = _describe(kind, resizing.axes, resizing.transposed, channels, dtype.itemsize)
+    call = _describe(picks, resizing.axes, resizing.transposed, channels, dtype.itemsize)
     if not call.axes:
         copy(x, y)
     elif call.taps <= MOST_TAPS and _is_plain(x, dtype) and _is_plain(y, dtype):
@@ -86,16 +84,12 @@ def _is_plain(array: Array, dtype: DType) -> bool:
 
 @functools.lru_cache(1024)
 def _describe(
-    kind: type[Picker | Resampler],
-    axes: tuple[Axis, ...],
-    transposed: bool,
-    pixel: Shape,
-    itemsize: int,
+    picks: bool, axes: tuple[Axis, ...], transposed: bool, pixel: Shape, itemsize: int
 ) -> _Call:
     while axes and axes[-1].is_copied:
         axes, pixel = axes[:-1], (axes[-1].input, *pixel)
     taps = max((_table_size(axis, transposed) for axis in axes), default=0)
-    return _Call(kind, axes, transposed, pixel, itemsize, taps)
+    return _Call(picks, axes, transposed, pixel, itemsize, taps)
 
 
 def _table_size(axis: Axis, transposed: bool) -> int:
@@ -120,44 +114,45 @@ def _apply_in_pieces(call: _Call, x: Array, y: Array, dtype: DType, fill: bytes)
         [slice(start, min(start + step, size)) for start in range(0, size, step)]
         for size, step in zip(shape, _piece_shape(call, shape), strict=True)
     ]
-    is_uncut = call.taps <= _FEW_TAPS and all(len(parts) == 1 for parts in cuts[leading:])
-    spans = [
-        [
-            (part, slice(None) if is_uncut else sources_for(axis, call.transposed, part))
-            for part in parts
-        ]
-        for axis, parts in zip(call.axes, cuts[leading:], strict=True)
-    ]
-    for box in itertools.product(*spans):
-        results, sources = zip(*box, strict=True)
-        plan = _small_plan(call) if is_uncut else call.plan(results, sources)
+    whole_planes = call.taps <= _FEW_TAPS and all(len(parts) == 1 for parts in cuts[leading:])
+    for results in itertools.product(*cuts[leading:]):
+        if whole_planes:
+            plan, sources = _small_plan(call), (slice(None),) * len(results)
+        else:
+            sources = tuple(map(sources_for, call.axes, [call.transposed] * len(results), results))
+            plan = call.plan(results, sources)
         for planes in itertools.product(*cuts[:leading]):
-            operand, result = x[planes + sources], y[planes + results]
-            source, target = _stage(operand, dtype), _stage(result, dtype)
-            if source is not operand:
-                copy(operand, source)
-            plan.run(source, target, fill)
-            if target is not result:
-                copy(target, result)
+            _run_piece(plan, x[planes + sources], y[planes + results], dtype, fill)
 
 
-def _stage(array: Array, dtype: DType) -> Array:
-    """Like the boundary's `stage`, but in any dtype."""
-    return array if _is_plain(array, dtype) else empty(array.shape, dtype)
+def _run_piece(plan: Picker | Resampler, x: Array, y: Array, dtype: DType, fill: bytes) -> None:
+    """Load, run and store. The boundary's own steps would widen float16 that is only moved."""
+    source, target = (a if _is_plain(a, dtype) else empty(a.shape, dtype) for a in (x, y))
+    if source is not x:
+        copy(x, source)
+    plan.run(source, target, fill)
+    if target is not y:
+        copy(target, y)
 
 
-def _piece_shape(call: _Call, shape: Shape) -> list[int]:
+def _piece_shape(call: _Call, shape: Shape) -> Shape:
     """Halve the leading axes, and then the longest, until a piece and its tables are small."""
     piece, leading = list(shape), len(shape) - len(call.axes)
-    shrinkage = 1.0
     for k, axis in enumerate(call.axes, leading):
-        shrinkage *= axis.sizes(call.transposed)[0] / shape[k]
-        piece[k] = -(-shape[k] // max(-(-_table_size(axis, call.transposed) // MOST_TAPS), 1))
-    most = PIECE_BYTES / (call.itemsize * math.prod(call.pixel) * (1 + shrinkage))
-    while math.prod(piece) > max(most, 1):
+        piece[k] = -(-shape[k] // (_table_size(axis, call.transposed) // MOST_TAPS + 1))
+    while math.prod(piece) > 1 and _bytes_of(call, piece) > PIECE_BYTES:
         cuttable = [k for k, size in enumerate(piece) if size > 1]
         k = cuttable[0]
         if k >= leading:
             k = max(cuttable, key=lambda j: piece[j] / (_ROW_BIAS if j == len(piece) - 1 else 1))
         piece[k] = -(-piece[k] // 2)
-    return piece
+    return tuple(piece)
+
+
+def _bytes_of(call: _Call, piece: list[int]) -> int:
+    """Estimate the size of a piece's source and result together."""
+    source = piece.copy()
+    for k, axis in enumerate(call.axes, len(piece) - len(call.axes)):
+        read, written = axis.sizes(call.transposed)
+        source[k] = min((piece[k] - 1) * read // written + axis.usual_taps(call.transposed), read)
+    return (math.prod(source) + math.prod(piece)) * math.prod(call.pixel) * call.itemsize

@@ -40,6 +40,7 @@ cdef enum:
     ROW_BIAS = 32  # a tile's rows are about this many times as long as they are many
     MOST_LANES = 16
     CACHE_LINE = 64
+    LEAD_BYTES = 4096
 
 
 cdef struct Job:
@@ -190,7 +191,8 @@ cdef void _choose_blocks(Job* job, Index total, Index itemsize) noexcept:
 
 
 cdef _run(const ResizingLoops[real]* simd, const Job* job, Team team, const real* x, real* y):
-    cdef Scratch scratch = team.lanes((job.passes - 1) * job.stage_size, job.shuffled.starts != NULL)
+    cdef bint reads_past_rows = job.shuffled.starts != NULL
+    cdef Scratch scratch = team.lanes((job.passes - 1) * job.stage_size, reads_past_rows)
     cdef Index task, tasks = 1
     cdef int k, threads = team.threads
     for k in range(AXES):
@@ -246,7 +248,9 @@ cdef void _weigh(
 ) noexcept nogil:
     """Make one pass. The other axes join the runs or the lines where they can, or are loops."""
     cdef Sweep sweep = Sweep(
-        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0
+        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0,
+        LEAD_BYTES // sizeof(real) if axis == job.order[0] else 0,
+        LEAD_BYTES // sizeof(real) if axis == job.order[job.passes - 1] else 0,
     )
     cdef Index loops[AXES]
     cdef Index plane, z, size

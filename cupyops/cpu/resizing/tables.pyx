@@ -29,7 +29,8 @@ cdef enum:
 def sources_for(described, bint transposed, slice results):
     """Give the part of an axis that some results read."""
     cdef Axis axis = axis_of(tuple(described))
-    cdef Span span = sources_of(&axis, transposed, Span(results.start, results.stop - results.start))
+    cdef Span span = Span(results.start, results.stop - results.start)
+    span = sources_of(&axis, transposed, span)
     return slice(span.start, span.start + span.count)
 
 
@@ -76,8 +77,11 @@ cdef _tabulate(Table table, const Axis* axis, bint transposed, Span results, rea
     for i in range(results.count):
         reaches[i] = reach_of(axis, transposed, results.start + i)
         size += reaches[i].count
-    cdef Span outputs = sources_of(axis, True, results) if transposed and axis.antialias else results
-    cdef ndarray totals = _totals(axis, outputs) if axis.antialias else None
+    cdef Span outputs = results
+    cdef ndarray totals = None
+    if axis.antialias:
+        outputs = sources_of(axis, True, results) if transposed else results
+        totals = _totals(axis, outputs)
 
     cdef Index* starts = <Index*>table.allocate(results.count + 1, np.intp)
     cdef Index* sources = <Index*>table.allocate(size, np.intp)

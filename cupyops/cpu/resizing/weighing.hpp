@@ -29,21 +29,37 @@ struct Sweep {
   Span results, sources;
   Index length, from_pitch, to_pitch;
   Index lines, from_line, to_line;
+  Index from_lead, to_lead;  // how far ahead to prefetch: zero for what is in cache already
 };
 
-// Stores `vector(read)` all along a run, where `read` loads the matching part of another run.
-template <class T, class Sum>
-INLINE void fill_run(Index length, T* to, Sum vector) {
+// One result's run in each line, from Taps others.
+template <int Taps, class T>
+INLINE void weigh_few(const Index* sources, const T* weights, const Sweep& sweep, const T* from,
+                      T* to) {
   constexpr int lanes = kLanes<T>;
-  if (length < lanes) {
-    store_up_to(to, vector([&](const T* run) INLINED { return load_up_to(run, length); }), length);
-    return;
+  const Index length = sweep.length;
+  const T* runs[Taps];
+  Vector<T> factors[Taps];
+  UNROLL for (int t = 0; t < Taps; ++t) {
+    runs[t] = from + (sources[t] - sweep.sources.start) * sweep.from_pitch;
+    factors[t] = splat(weights[t]);
   }
-  const auto at = [&](Index i) INLINED {
-    store(to + i, vector([&](const T* run) INLINED { return load(run + i); }));
+  const auto weigh = [&](Index source, Index target, Index count) INLINED {
+    Vector<T> sum = factors[0] * load_up_to(runs[0] + source, count);
+    UNROLL for (int t = 1; t < Taps; ++t) sum += factors[t] * load_up_to(runs[t] + source, count);
+    UNROLL for (int t = Taps / 2; t < Taps; ++t) prefetch(runs[t] + sweep.from_lead, source);
+    prefetch(to + sweep.to_lead, target);
+    store_up_to(to + target, sum, count);
   };
-  for (Index i = 0; i < length - lanes; i += lanes) at(i);
-  at(length - lanes);
+  for (Index line = 0; line < sweep.lines; ++line) {
+    const Index source = line * sweep.from_line, target = line * sweep.to_line;
+    if (length < lanes) {
+      weigh(source, target, length);
+      continue;
+    }
+    for (Index i = 0; i < length - lanes; i += lanes) weigh(source + i, target + i, lanes);
+    weigh(source + length - lanes, target + length - lanes, lanes);
+  }
 }
 
 // One run from any number of others, Width vectors at a time. `count` lanes of each are in use.
@@ -60,6 +76,7 @@ INLINE void weigh_many(Index taps, const Index* sources, const T* weights, const
       UNROLL for (int k = 0; k < Width; ++k) {
         sums[k] += weights[t] * load_up_to(run + k * lanes, count);
       }
+      if (2 * t >= taps) prefetch(run, sweep.from_lead, Width * lanes);
     }
   };
   if (taps <= kShortSum) {
@@ -72,6 +89,7 @@ INLINE void weigh_many(Index taps, const Index* sources, const T* weights, const
     }
     UNROLL for (int k = 0; k < Width; ++k) sums[k] = __builtin_convertvector(totals[k], Vector<T>);
   }
+  prefetch(to, sweep.to_lead, Width * lanes);
   UNROLL for (int k = 0; k < Width; ++k) store_up_to(to + k * lanes, sums[k], count);
 }
 
@@ -81,39 +99,27 @@ void weigh_runs(const AxisTaps& table, const Sweep& described, const T* from, T*
   constexpr int lanes = kLanes<T>, few = 4, width = 4;
   const Sweep sweep = described;
   const auto [starts, all_sources, all_weights] = table;
-  for (Index line = 0; line < sweep.lines; ++line) {
-    const T* source = from + line * sweep.from_line;
-    for (Index i = 0; i < sweep.results.count; ++i) {
-      const Index first = starts[sweep.results.start + i];
-      const Index taps = starts[sweep.results.start + i + 1] - first;
-      const Index* sources = all_sources + first;
-      const T* weights = static_cast<const T*>(all_weights) + first;
-      T* target = to + line * sweep.to_line + i * sweep.to_pitch;
-      if (taps == 0 || taps > few) {
-        Index j = 0;
-        for (; j + width * lanes <= sweep.length; j += width * lanes) {
-          weigh_many<width>(taps, sources, weights, sweep, source + j, lanes, target + j);
-        }
-        for (; j < sweep.length; j += lanes) {
-          const Index at = max(min(j, sweep.length - lanes), 0);
-          weigh_many<1>(taps, sources, weights, sweep, source + at, sweep.length, target + at);
-        }
-        continue;
+  for (Index i = 0; i < sweep.results.count; ++i, to += sweep.to_pitch) {
+    const Index first = starts[sweep.results.start + i];
+    const Index taps = starts[sweep.results.start + i + 1] - first;
+    const Index* sources = all_sources + first;
+    const T* weights = static_cast<const T*>(all_weights) + first;
+    if (taps > 0 && taps <= few) {
+      with_constant<few>(
+          taps, [&](auto count) INLINED { weigh_few<count>(sources, weights, sweep, from, to); });
+      continue;
+    }
+    for (Index line = 0; line < sweep.lines; ++line) {
+      const T* source = from + line * sweep.from_line;
+      T* target = to + line * sweep.to_line;
+      Index j = 0;
+      for (; j + width * lanes <= sweep.length; j += width * lanes) {
+        weigh_many<width>(taps, sources, weights, sweep, source + j, lanes, target + j);
       }
-      with_constant<few>(taps, [&](auto constant) INLINED {
-        constexpr int count = constant;
-        const T* runs[count];
-        Vector<T> factors[count];
-        UNROLL for (int t = 0; t < count; ++t) {
-          runs[t] = source + (sources[t] - sweep.sources.start) * sweep.from_pitch;
-          factors[t] = splat(weights[t]);
-        }
-        fill_run(sweep.length, target, [&](auto read) INLINED {
-          Vector<T> sum = factors[0] * read(runs[0]);
-          UNROLL for (int t = 1; t < count; ++t) sum += factors[t] * read(runs[t]);
-          return sum;
-        });
-      });
+      for (; j < sweep.length; j += lanes) {
+        const Index at = max(min(j, sweep.length - lanes), 0);
+        weigh_many<1>(taps, sources, weights, sweep, source + at, sweep.length, target + at);
+      }
     }
   }
 }
@@ -167,10 +173,12 @@ INLINE void weigh_lines(const ShuffledTaps& table, const Sweep& sweep, const T* 
       const auto weights = load(static_cast<const T*>(table.weights) + term * lanes);
       const T* window = from + (table.windows[term] - origin);
       UNROLL for (int k = 0; k < Lines; ++k) {
+        prefetch(window, k * sweep.from_line + sweep.from_lead);
         sums[k] += weights * keep<T>(weights != 0, gather(window + k * sweep.from_line, places));
       }
     }
     UNROLL for (int k = 0; k < Lines; ++k) {
+      prefetch(to, k * sweep.to_line + i + sweep.to_lead);
       store_up_to(to + k * sweep.to_line + i, sums[k], count - i);
     }
   }

@@ -8,7 +8,14 @@ import numpy as np
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT32, FLOAT64, FLOATS, working_dtype
 from cupyops.core.resizing import Axis, Resizing, Rule, as_three
-from cupyops.cuda.resizing.axes import HEADERS, index_for, prepare, shares_of, stage_planes
+from cupyops.cuda.resizing.axes import (
+    HEADERS,
+    SECTOR_BYTES,
+    index_for,
+    prepare,
+    shares_of,
+    stage_planes,
+)
 from cupyops.cuda.runtime.boundary import clear, empty, fills, store
 from cupyops.cuda.runtime.indexing import WARP, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, variants
@@ -29,8 +36,6 @@ _RESAMPLE = Kernel(
 MOST_LOADS = 8
 # and no thread is left with more taps than this.
 MOST_TAPS = 1024
-# With sources any nearer than this, a team would cost more than it saves.
-LEAST_TEAM = 4
 
 
 class Table(NamedTuple):
@@ -67,7 +72,7 @@ def resample(x: Array, resizing: Resizing, y: Array) -> None:
     size = [axis.sizes(transposed)[0] for axis in axes]
     planes, launches = x.size // math.prod(size), _launches(axes, transposed)
     most = planes * math.prod(max(axis.input, axis.output) for axis in axes)
-    team = _team(axes[2], transposed) if source.planes.abreast == 1 else 1
+    team = _team(axes[2], transposed) if source.planes.abreast * x.itemsize < SECTOR_BYTES else 1
     longest = max(axis.input + axis.output for axis in axes)
     index = index_for(axes, max(x.size, y.size) * team, most, WARP * longest)
     reaches, weights, tables = _tabulate(x, axes, transposed, team, index)
@@ -117,8 +122,8 @@ def _most_taps(axis: Axis, transposed: bool) -> int:
 def _team(axis: Axis, transposed: bool) -> int:
     """Count the threads that share a result: about one for each source that is its own."""
     read, written = axis.sizes(transposed)
-    apart = min(read // written, axis.usual_taps(transposed), WARP)
-    return 1 << (apart.bit_length() - 1) if apart >= LEAST_TEAM else 1
+    apart = min(read / written, axis.usual_taps(transposed), WARP)
+    return 1 << max(round(math.log2(apart)), 0)
 
 
 def _intermediate(source: Stored, planes: int, size: list[int]) -> Stored:

@@ -137,12 +137,11 @@ def _check_mode(
             f"{function}: expected input of shape (N, C, {AXES[_RANKS[mode]]}) for mode {mode!r}, "
             f"got shape {shape}; mode {_RULES[mode].name.lower()!r} serves every rank"
         )
+    demands: list[tuple[str, bool | None, bool | None]] = []
     if mode == "lanczos":
         demands = [("align_corners", bool(align_corners), False), ("antialias", antialias, True)]
     elif mode not in _RULES:
         demands = [("align_corners", align_corners, None), ("antialias", antialias, False)]
-    else:
-        return
     for name, given, expected in demands:
         if given is not expected:
             raise ValueError(

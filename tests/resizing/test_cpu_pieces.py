@@ -1,0 +1,61 @@
+"""Calls that the CPU cuts into pieces, because of their layout, dtype or length."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import cupyops
+from cupyops.cpu.resizing import pieces
+from tests.operators.checks import assert_close, assert_matches_reference, gradients
+from tests.operators.formats import ChannelsLast, Formatted
+from tests.operators.seeded import normal
+from tests.resizing.builders import PAD_MODES, interpolate, pad
+
+pytestmark = pytest.mark.cpu
+SHAPE = (2, 3, 5, 7, 37)
+CALLS = [
+    *(interpolate(SHAPE, (7, 4, 50), name) for name in ("nearest", "cubic", "lanczos")),
+    interpolate(SHAPE, (2, 7, 3)),
+    *(pad(SHAPE, (40, -3, -2, 9, 1, 1), mode) for mode in PAD_MODES),
+]
+
+
+@pytest.mark.parametrize("limit", [{"PIECE_BYTES": 8000}, {"MOST_TAPS": 40}], ids=str)
+@pytest.mark.parametrize("call", CALLS, ids=repr)
+def test_pieces_join_up(call, limit, cpu, monkeypatch):
+    gy = normal(*call.run(cpu)[0].shape)
+    whole = gradients(call, cpu, gy)[1]["input"]
+    for name, value in limit.items():
+        monkeypatch.setattr(pieces, name, value)
+    mixed = Formatted.like(call), ChannelsLast.like(call, "contiguous")
+    for each in (*mixed, call.astype(np.float16), ChannelsLast.like(call).astype(np.float32)):
+        assert_matches_reference(each, cpu)
+        assert_close(gradients(each, cpu, gy)[1]["input"], whole)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    ("shape", "function", "options"),
+    [
+        ((1, 2, 96, 96, 96), cupyops.interpolate, {"scale_factor": 1.5, "mode": "cubic"}),
+        ((1, 2, 2000, 2000), cupyops.interpolate, {"size": 7, "mode": "cubic", "antialias": True}),
+        ((1, 1, 4_000_000), cupyops.interpolate, {"scale_factor": 1.1, "mode": "linear"}),
+        ((1, 1, 8_000_000), cupyops.pad, {"pad": (9, 9), "mode": "reflect"}),
+    ],
+    ids=["volume", "thumbnail", "signal", "padded signal"],
+)
+def test_memory_is_the_result_and_a_few_pieces(
+    shape, function, options, memory_format, dtype, set_threads
+):
+    set_threads(2)
+    x = np.zeros(shape, dtype)
+    tracemalloc.start()
+    try:
+        with cupyops.using_config("memory_format", memory_format):
+            y = function(x, **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < y.nbytes + 3 * pieces.PIECE_BYTES
