@@ -1,19 +1,22 @@
 """Sampling around each team, round, band and group of levels of its CUDA kernels."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import cupyops
 from cupyops import autograd
-from cupyops.core.sampling import NEAREST, Ruler, Sampling
+from cupyops.core.sampling import MAX_FLOAT32_SIDE, NEAREST, Ruler, Sampling
 from cupyops.functions.sampling.primitives import Sample
 from tests.cuda.rehearsal import Rehearsal, assert_agree, assert_agrees_with_cpu
 from tests.cuda.spying import cuda_module, cupy_routines, launches, replanned
+from tests.operators.calls import Call
 from tests.operators.checks import assert_close
 from tests.operators.layouts import channels_last, contiguous
 from tests.operators.seeded import normal
-from tests.sampling.builders import grid_sample, ms_deform_attn
+from tests.sampling.builders import EDGES, MODES, grid_sample, ms_deform_attn
 
 rounds = cuda_module("sampling.rounds")
 MOST_LEVELS = cuda_module("sampling.samples").MOST_LEVELS
@@ -151,3 +154,29 @@ def test_nearest_sampling_keeps_subnormals(gpu):
     grid = np.float32([[[[3, 0], [0, 0]]]])
     y = cupyops.grid_sample(gpu.put(x), gpu.put(grid), "nearest", normalized=False)
     assert_array_equal(gpu.get(y).view(np.uint32).ravel(), [4, 1])
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize(("padding_mode", "align_corners"), EDGES)
+@pytest.mark.parametrize("mode", MODES)
+def test_ties_and_far_positions_go_as_on_the_cpu(
+    gpu, cpu, mode, padding_mode, align_corners, normalized
+):
+    coordinates = [0, -1, 0.5, -0.5, 2.5, 4, 2**20 + 0.25, -(2**31), 3e38, -np.inf, np.nan]
+    grid = np.array([[list(itertools.product(coordinates, repeat=2))]])
+    options = {"padding_mode": padding_mode, "align_corners": align_corners}
+    call = grid_sample((1, 2, 1, 5), (1, 1), mode=mode, normalized=normalized, **options)
+    call = call.having(grid=grid).astype(np.float32)
+    assert_agree(outcome(call, gpu), outcome(call, cpu))
+
+
+@pytest.mark.parametrize(("padding_mode", "align_corners"), EDGES)
+def test_the_longest_axis_that_float32_can_name(gpu, cpu, padding_mode, align_corners):
+    side = MAX_FLOAT32_SIDE
+    x = np.zeros((1, 1, 1, side), np.uint8)
+    x[..., :3], x[..., -3:] = (1, 2, 3), (4, 5, 6)
+    grid = np.zeros((1, 1, 8, 2), np.float32)
+    grid[..., 0] = 0, -2, side - 1, side, side + 2, 2 * side - 2, 2 * side, -side
+    options = {"padding_mode": padding_mode, "align_corners": align_corners, "normalized": False}
+    call = Call("grid_sample", {"input": x, "grid": grid}, {"mode": "nearest", **options})
+    assert_array_equal(call.run(gpu), call.run(cpu))

@@ -1,12 +1,18 @@
 // grid_sample, deformable attention, and their gradients.
 
+// The levels are indexed at run time, for which each thread might otherwise copy them to its stack.
+#if __CUDA_ARCH__ >= 700
+#define IN_PLACE const __grid_constant__
+#else
+#define IN_PLACE const
+#endif
+
 // Where a query has several samples, a band has one vector for each thread of the team, so the
 // query's sum stays in registers. With `adds`, that joins the sum of earlier levels in `y`.
 extern "C" __global__ void sample_sums(const T* __restrict__ x,
                                        const Untyped* __restrict__ positions,
-                                       const Untyped* __restrict__ weights,
-                                       const __grid_constant__ Sampling s, Teams teams, bool adds,
-                                       T* __restrict__ y) {
+                                       const Untyped* __restrict__ weights, IN_PLACE Sampling s,
+                                       Teams teams, bool adds, T* __restrict__ y) {
   teams.for_each_band(s, [&](Index band) {
     LongSum<Real> sums[VECTOR];
     for_each_round(s, teams, [&](const Round& round) {
@@ -42,7 +48,7 @@ extern "C" __global__ void sample_sums(const T* __restrict__ x,
 extern "C" __global__ void sample_position_grads(const T* __restrict__ x, const T* __restrict__ gy,
                                                  const Untyped* __restrict__ positions,
                                                  const Untyped* __restrict__ weights,
-                                                 const __grid_constant__ Sampling s, Teams teams,
+                                                 IN_PLACE Sampling s, Teams teams,
                                                  Untyped* __restrict__ gpositions,
                                                  Untyped* __restrict__ gweights) {
   for_each_round(s, teams, [&](const Round& round) {
@@ -85,8 +91,8 @@ extern "C" __global__ void sample_position_grads(const T* __restrict__ x, const 
 extern "C" __global__ void sample_input_grad(const T* __restrict__ gy,
                                              const Untyped* __restrict__ positions,
                                              const Untyped* __restrict__ weights,
-                                             const __grid_constant__ Sampling s, Teams teams,
-                                             int digit_bits, double* sums, Word* cells) {
+                                             IN_PLACE Sampling s, Teams teams, int digit_bits,
+                                             double* sums, Word* cells) {
   if (VECTOR > 1) return;  // Never launched, so not worth compiling.
   const Accumulator<Real> gx{digit_bits, sums, cells};
   teams.for_each_band(s, [&](Index band) {
@@ -119,9 +125,8 @@ __device__ void move_element(const Untyped* x, Index from, Bits blank, Untyped* 
 // NaN among them gives.
 extern "C" __global__ void sample_nearest(const Untyped* __restrict__ x,
                                           const Untyped* __restrict__ positions,
-                                          const Untyped* __restrict__ weights,
-                                          const __grid_constant__ Sampling s, Teams teams,
-                                          int element_bytes, Word undefined,
+                                          const Untyped* __restrict__ weights, IN_PLACE Sampling s,
+                                          Teams teams, int element_bytes, Word undefined,
                                           Untyped* __restrict__ y) {
   if (VECTOR > 1 || TAPS > 2) return;  // Never launched, so not worth compiling.
   teams.for_each_band(s, [&](Index band) {
