@@ -61,10 +61,11 @@ test-sanitize: build $(VENV)/with-test
 	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes)
 
 # Installs the wheel built from the sdist into an empty environment outside the checkout. Every
-# instruction set has the same sources, so one will do.
+# instruction set has the same sources, so one will do, and the other targets test optimised code.
 test-package: $(VENV)/with-package
 	set -e; folder=$$(mktemp -d); trap 'rm -rf $$folder' EXIT; $(PYTHON) -m venv $$folder; \
-	CUPYOPS_BUILD_ISAS=baseline $(BIN)/python -m build --quiet --outdir $$folder; \
+	export CUPYOPS_BUILD_ISAS=baseline CUPYOPS_BUILD_UNOPTIMIZED=1; \
+	$(BIN)/python -m build --quiet --outdir $$folder; \
 	$$folder/bin/pip install --quiet $$folder/*.whl; cd $$folder; bin/python -m cupyops; \
 	for file in $$(cd $(CURDIR); find cupyops -name '*.cu*' -o -name '*.pyi' -o -name py.typed); do \
 	    ls lib/*/site-packages/$$file >/dev/null; \

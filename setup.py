@@ -2,6 +2,7 @@
 
 CUPYOPS_BUILD_ISAS names the one instruction set to build, or with "all" adds those that exist only
 to be tested. CUPYOPS_BUILD_SANITIZED=1 builds with AddressSanitizer and UBSan.
+CUPYOPS_BUILD_UNOPTIMIZED=1 builds slow kernels quickly, to test the packaging.
 """
 
 import copy
@@ -22,12 +23,14 @@ CPU = Path("cupyops/cpu")
 HEADERS = sorted(map(str, CPU.rglob("*.hpp")))
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 SANITIZED = os.environ.get("CUPYOPS_BUILD_SANITIZED") == "1"
+UNOPTIMIZED = os.environ.get("CUPYOPS_BUILD_UNOPTIMIZED") == "1"
 LINK_FLAGS = SANITIZERS if SANITIZED else []
 FLAGS = ["-std=c++17", "-fvisibility=hidden", "-fno-trapping-math", "-fno-math-errno"]
 # Or a short loop's speed would change by a tenth with the length of the code before it.
 FLAGS += ["-falign-loops=64"]
 # Python's own flags define signed overflow, which would hide it from the sanitizer.
 FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS] if SANITIZED else ["-O3", "-g0"]
+FLAGS += ["-O0", "-DFOR_TESTING"] if UNOPTIMIZED else []
 
 
 def vector_loops() -> list[Extension]:
