@@ -3,11 +3,13 @@
 Along each axis, a coordinate ``g`` lies at ``p = g * scale + shift`` pixels, rounded once to the
 working dtype. Its cell is ``floor(p)``. The fraction within the cell is zero if `p` is whole, and
 otherwise ``g * scale + (shift - cell)``, again rounded once, so that it keeps its digits far from
-the origin. The taps are the pixels round the cell, each moved inside by the `Edge`.
+the origin. The taps are the pixels round the cell, each moved inside by the `Edge`. Under one that
+repeats, a position beyond 2**20 is found again from its coordinate, in float64.
 
 A tap outside the image reads zero, and so does one whose weight is zero, except in the gradients
-of the positions and the weights. A NaN position has no taps, and its sample and those two
-gradients are NaN. So has an infinite one under an `Edge` that repeats.
+of the positions and the weights. A NaN coordinate has no taps, and its sample and those two
+gradients are NaN. An infinite one does the same under an `Edge` that repeats, and otherwise lies
+far away, whatever the scale.
 """
 
 from enum import IntEnum
