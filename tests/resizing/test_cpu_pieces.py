@@ -18,6 +18,7 @@ CALLS = [
     *(interpolate(SHAPE, (7, 4, 50), name) for name in ("nearest", "cubic", "lanczos")),
     interpolate(SHAPE, (2, 7, 3)),
     *(pad(SHAPE, (40, -3, -2, 9, 1, 1), mode) for mode in PAD_MODES),
+    *(pad((1, 2, 45, 50), (3, -2, -1, 4), mode) for mode in PAD_MODES),  # with a copied middle
 ]
 
 

@@ -1,6 +1,6 @@
 # The taps of one axis, from the description in core/resizing.py.
 
-from libc.math cimport M_PI, ceil, fabs, floor, sin
+from libc.math cimport M_PI, fabs, sin
 
 from cupyops.cpu.simd.loops cimport Index, Span
 
@@ -94,7 +94,7 @@ cdef inline double weight_of(const Axis* axis, Index output, Index input) noexce
 
 cdef inline double _filter(const Axis* axis, double d) noexcept nogil:
     cdef double a = -0.5 if axis.antialias else -0.75
-    if d == floor(d):
+    if d == <Index>d:
         return d == 0
     if axis.rule == LINEAR:
         return max(1 - d, 0.0)
@@ -108,11 +108,12 @@ cdef inline double _filter(const Axis* axis, double d) noexcept nogil:
 cdef inline Index _edge(const Axis* axis, Index output, bint last) noexcept nogil:
     """The first input of an interpolated output, or its last. Neither falls as `output` rises."""
     cdef double place = (output * axis.step + axis.origin) / axis.unit
+    cdef Index edge
     if axis.rule == NEAREST:
-        place = floor(<float>place if axis.coarse else place)
+        edge = <Index>(<float>place if axis.coarse else place)
     else:
-        place = ceil(place + axis.support) - 1 if last else floor(place - axis.support) + 1
-    return <Index>min(max(place, 0.0), axis.input - 1.0)
+        edge = -_floor(-place - axis.support) - 1 if last else _floor(place - axis.support) + 1
+    return min(max(edge, 0), axis.input - 1)
 
 
 cdef inline Index _first_beyond(const Axis* axis, Index input, bint last) noexcept nogil:
@@ -120,8 +121,8 @@ cdef inline Index _first_beyond(const Axis* axis, Index input, bint last) noexce
     if input < 0 or input >= axis.input - 1:
         return 0 if input < 0 else axis.output
     cdef double place = input + (1 - axis.support if last or axis.rule == NEAREST else axis.support)
-    cdef double guess = ceil((place * axis.unit - axis.origin) / axis.step)
-    cdef Index output = <Index>min(max(guess, 0.0), <double>axis.output)
+    cdef Index guess = -_floor((axis.origin - place * axis.unit) / axis.step)
+    cdef Index output = min(max(guess, 0), axis.output)
     while output > 0 and _edge(axis, output - 1, last) > input:
         output -= 1
     while output < axis.output and _edge(axis, output, last) <= input:
@@ -165,3 +166,8 @@ cdef inline Index _mirrored(const Axis* axis, Index place) noexcept nogil:
 
 cdef inline Index _modulo(Index a, Index b) noexcept nogil:
     return (a % b + b) % b
+
+
+cdef inline Index _floor(double a) noexcept nogil:
+    """The library's would be a call, on x86's baseline."""
+    return <Index>a - (a < <Index>a)

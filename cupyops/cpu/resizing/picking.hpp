@@ -22,7 +22,11 @@ struct Columns {
 INLINE void copy_bytes(const char* from, Index count, char* to) {
   if (count < VECTOR_BYTES) return copy_few<VECTOR_BYTES / 2>(from, count, to);
   const Index last = count - VECTOR_BYTES;
-  for (Index i = 0; i < last; i += VECTOR_BYTES) store(to + i, load(from + i));
+  for (Index i = 0; i < last; i += VECTOR_BYTES) {
+    prefetch(to, i + kLead<char>);
+    store(to + i, load(from + i));
+  }
+  prefetch(to, last + kLead<char>);
   store(to + last, load(from + last));
 }
 
@@ -69,6 +73,8 @@ INLINE void pick_words(const Columns& columns, Span part, const float* from, Bou
   const bool roomy = readable(bounds, from, 0, windows[(count - 1) / lanes] - origin + 3 * lanes);
   Index i = 0;
   for (; roomy && i + lanes <= count; i += lanes) {
+    prefetch(to, i + kLead<float>);
+    prefetch(from, *windows - origin + kLead<float>);
     store(to + i, gather_near<true>(from + (*windows++ - origin), load(choices + i)));
   }
   for (; i < count; i += lanes) {

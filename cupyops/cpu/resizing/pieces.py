@@ -6,14 +6,14 @@ Most calls go whole. Any other is cut into pieces, so that neither copies nor ta
 import functools
 import itertools
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.dtypes import DType, working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import channels_last_order
-from cupyops.core.resizing import Axis, Resizing, as_three
+from cupyops.core.resizing import Axis, Resizing, as_three, copied
 from cupyops.cpu.resizing.picking import Picker
 from cupyops.cpu.resizing.resampling import Resampler
 from cupyops.cpu.resizing.tables import sources_for
@@ -24,6 +24,9 @@ PIECE_BYTES = 4 << 20  # of a piece's source and result together
 MOST_TAPS = 1 << 17  # in the table of one axis
 _FEW_TAPS = 1 << 14  # Tables up to this size are kept by the hundred.
 _ROW_BIAS = 8
+
+_Plan: TypeAlias = Picker | Resampler
+_Slices: TypeAlias = tuple[slice, ...]
 
 
 class _Call(NamedTuple):
@@ -36,7 +39,7 @@ class _Call(NamedTuple):
     itemsize: int
     taps: int
 
-    def plan(self, results: Iterable[slice], sources: Iterable[slice]) -> Picker | Resampler:
+    def plan(self, results: Iterable[slice], sources: Iterable[slice]) -> _Plan:
         """Prepare to find some results, from an array that holds some sources."""
         unused = ((0, 1),) * (3 - len(self.axes))
         found, held = (
@@ -93,12 +96,14 @@ def _describe(
 
 
 def _table_size(axis: Axis, transposed: bool) -> int:
+    if axis.is_copied:
+        return 0
     if axis.pads and not transposed:  # Only the padding is listed.
         return max(axis.output - axis.length, -axis.shift, axis.output + axis.shift - axis.input, 0)
     return axis.sizes(transposed)[1] * axis.usual_taps(transposed)
 
 
-def _whole_plan(call: _Call) -> Picker | Resampler:
+def _whole_plan(call: _Call) -> _Plan:
     sizes = [axis.sizes(call.transposed) for axis in call.axes]
     return call.plan([slice(0, m) for _, m in sizes], [slice(0, n) for n, _ in sizes])
 
@@ -109,24 +114,50 @@ _large_plan = functools.lru_cache(8)(_whole_plan)
 
 def _apply_in_pieces(call: _Call, x: Array, y: Array, dtype: DType, fill: bytes) -> None:
     shape = y.shape[: y.ndim - len(call.pixel)]
-    leading = len(shape) - len(call.axes)
-    cuts = [
-        [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(shape, _piece_shape(call, shape), strict=True)
-    ]
-    whole_planes = call.taps <= _FEW_TAPS and all(len(parts) == 1 for parts in cuts[leading:])
-    for results in itertools.product(*cuts[leading:]):
-        if whole_planes:
-            plan, sources = _small_plan(call), (slice(None),) * len(results)
-        else:
-            sources = tuple(map(sources_for, call.axes, [call.transposed] * len(results), results))
-            plan = call.plan(results, sources)
-        for planes in itertools.product(*cuts[:leading]):
+    leading, piece = len(shape) - len(call.axes), _piece_shape(call, shape)
+    outer = [_cut(range(n), step) for n, step in zip(shape[:leading], piece, strict=False)]
+    for plan, results, sources in _plans(call, piece[leading:]):
+        for planes in itertools.product(*outer):
             _run_piece(plan, x[planes + sources], y[planes + results], dtype, fill)
 
 
-def _run_piece(plan: Picker | Resampler, x: Array, y: Array, dtype: DType, fill: bytes) -> None:
+def _plans(call: _Call, piece: Shape) -> Iterator[tuple[_Plan | None, _Slices, _Slices]]:
+    """Give each piece of a plane: its plan or None to copy it, its results and its sources."""
+    sizes = tuple(axis.sizes(call.transposed)[1] for axis in call.axes)
+    if piece == sizes and call.taps <= _FEW_TAPS:
+        whole = (slice(None),) * len(piece)
+        yield _small_plan(call), whole, whole
+        return
+    cuts = [_parts(*each, call.transposed) for each in zip(call.axes, piece, strict=True)]
+    for parts in itertools.product(*cuts):
+        axes, results, sources = zip(*parts, strict=True)
+        copies = all(axis.is_copied for axis in axes)
+        yield None if copies else call._replace(axes=axes).plan(results, sources), results, sources
+
+
+def _parts(axis: Axis, step: int, transposed: bool) -> list[tuple[Axis, slice, slice]]:
+    """Cut an axis's results. The middle of a long padded one is a copy, which needs no table."""
+    size, middle = axis.sizes(transposed)[1], range(0)
+    if axis.pads and transposed and axis.input > MOST_TAPS:
+        margin = max(abs(axis.shift), abs(axis.output + axis.shift - axis.input))
+        margin = 2 * margin + 1  # A crop moves the cells that wrap round inwards.
+        middle = range(margin, size - margin) if 2 * margin < size else middle
+    ends = _cut(range(middle.start), step) + _cut(range(middle.stop, size), step)
+    return [(axis, part, sources_for(axis, transposed, part)) for part in ends] + [
+        (copied(axis.input), part, slice(part.start - axis.shift, part.stop - axis.shift))
+        for part in _cut(middle, step)
+    ]
+
+
+def _cut(cells: range, step: int) -> list[slice]:
+    return [slice(start, min(start + step, cells.stop)) for start in cells[::step]]
+
+
+def _run_piece(plan: _Plan | None, x: Array, y: Array, dtype: DType, fill: bytes) -> None:
     """Load, run and store. The boundary's own steps would widen float16 that is only moved."""
+    if plan is None:
+        copy(x, y)
+        return
     source, target = (a if _is_plain(a, dtype) else empty(a.shape, dtype) for a in (x, y))
     if source is not x:
         copy(x, source)

@@ -35,12 +35,12 @@ cdef enum:
     STAGE_BYTES = 128 << 10
     # A tile reads and writes between these many elements, and within that there are TASKS tiles.
     LEAST_WORK = 1 << 14
-    MOST_WORK = 1 << 17
+    MOST_WORK = 1 << 18
     TASKS = 64
-    ROW_BIAS = 32  # a tile's rows are about this many times as long as they are many
+    ROW_BIAS = 128  # a tile's rows are about this many times as long as they are many
     MOST_LANES = 16
     CACHE_LINE = 64
-    LEAD_BYTES = 4096
+    LEAD_BYTES = 4096  # how far ahead to prefetch
 
 
 cdef struct Job:
@@ -248,12 +248,15 @@ cdef void _weigh(
 ) noexcept nogil:
     """Make one pass. The other axes join the runs or the lines where they can, or are loops."""
     cdef Sweep sweep = Sweep(
-        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0,
-        LEAD_BYTES // sizeof(real) if axis == job.order[0] else 0,
-        LEAD_BYTES // sizeof(real) if axis == job.order[job.passes - 1] else 0,
+        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0, 0, 0
     )
     cdef Index loops[AXES]
-    cdef Index plane, z, size
+    cdef Index plane, z, size, lead = LEAD_BYTES // sizeof(real)
+    if axis == job.order[0]:  # Ask for a later result's sources, not for the gaps between.
+        size = ceil_div(job.sources[axis].count, job.results[axis])
+        sweep.from_lead = round_up(lead, size * sweep.from_pitch)
+    if axis == job.order[job.passes - 1]:
+        sweep.to_lead = lead
     cdef bint in_runs = True
     cdef int k
     for k in reversed(range(AXES)):

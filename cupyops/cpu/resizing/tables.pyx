@@ -125,7 +125,7 @@ cdef _shuffle(Table table, Index count, Index length, Index lanes, const real* w
     cdef ShuffledTaps shuffled = ShuffledTaps(NULL, NULL, NULL, NULL, False)
     shuffled.wide = 4 * table.sources(Span(0, count)).count > 3 * count
     cdef Index terms = _deal(&table.taps, weights, count, length, lanes, &shuffled)
-    if 2 * terms > taps * length or terms * lanes > MOST_SHUFFLED_LANES:
+    if 2 * terms > max(taps, count) * length or terms * lanes > MOST_SHUFFLED_LANES:
         return
     shuffled.starts = <Index*>table.allocate(vectors + 1, np.intp)
     shuffled.windows = <Index*>table.allocate(terms, np.intp)

@@ -47,8 +47,8 @@ INLINE void weigh_few(const Index* sources, const T* weights, const Sweep& sweep
   const auto weigh = [&](Index source, Index target, Index count) INLINED {
     Vector<T> sum = factors[0] * load_up_to(runs[0] + source, count);
     UNROLL for (int t = 1; t < Taps; ++t) sum += factors[t] * load_up_to(runs[t] + source, count);
-    UNROLL for (int t = Taps / 2; t < Taps; ++t) prefetch(runs[t] + sweep.from_lead, source);
-    prefetch(to + sweep.to_lead, target);
+    UNROLL for (int t = Taps / 2; t < Taps; ++t) prefetch(runs[t], source + sweep.from_lead);
+    prefetch(to, target + sweep.to_lead);
     store_up_to(to + target, sum, count);
   };
   for (Index line = 0; line < sweep.lines; ++line) {
