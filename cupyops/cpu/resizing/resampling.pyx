@@ -7,6 +7,7 @@ x and those that grow go after, since x costs the most. Tiles never depend on th
 
 cimport cython
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 from libc.string cimport memset
 from numpy cimport PyArray_NBYTES, PyArray_SIZE, import_array, ndarray
 
@@ -36,8 +37,8 @@ cdef enum:
     # A tile reads and writes between these many elements, and within that there are TASKS tiles.
     LEAST_WORK = 1 << 14
     MOST_WORK = 1 << 18
-    TASKS = 64
-    ROW_BIAS = 128  # a tile's rows are about this many times as long as they are many
+    TASKS = 32
+    BREAK = 256  # the cost, in elements, of a row that does not follow on from the last
     MOST_LANES = 16
     CACHE_LINE = 64
     LEAD_BYTES = 4096  # how far ahead to prefetch
@@ -51,11 +52,18 @@ cdef struct Job:
     Span* spans[AXES]  # the sources of each block
     AxisTaps taps[AXES]
     ShuffledTaps shuffled
+    double usual_taps[AXES]
     bint skips[AXES]  # whether many sources go unread
     int passes
     int order[3]
     Index stage_size  # in elements
     Bounds bounds
+
+
+cdef struct Load:
+    Index work  # the elements that a tile reads and writes in the arrays
+    Index stage  # the most that lie between two of its passes
+    double cost  # the elements that it moves for each result
 
 
 # The cells of a tile before or after a pass. Pitches are in elements.
@@ -87,15 +95,15 @@ cdef class Resampler:
     cdef order_passes(self, Index pixel_bytes):
         """Put x after the axes that shrink, unless it leaves whole cache lines unread."""
         cdef Job* job = &self.job
-        cdef Index gap
+        cdef double gap
         cdef int k
-        for k in (Z, Y, X):
+        for k in range(AXES):
+            job.usual_taps[k] = 1
             if self.tables[k] is not None:
-                gap = (job.sources[k].count - job.taps[k].starts[job.results[k]]) // job.results[k]
-                job.skips[k] = gap * pixel_bytes >= CACHE_LINE if k == X else gap > 0
-        early = [
-            k for k in (Z, Y) if job.results[k] < job.sources[k].count and not job.skips[X]
-        ]
+                job.usual_taps[k] = <double>job.taps[k].starts[job.results[k]] / job.results[k]
+                gap = <double>job.sources[k].count / job.results[k] - job.usual_taps[k]
+                job.skips[k] = gap * pixel_bytes >= CACHE_LINE if k == X else gap >= 1
+        early = [k for k in (Z, Y) if job.results[k] < job.sources[k].count and not job.skips[X]]
         for k in (*early, X, *[k for k in (Y, Z) if k not in early]):
             if self.tables[k] is not None:
                 job.order[job.passes] = k
@@ -138,56 +146,75 @@ cdef class Resampler:
                 if span.count == 0:
                     span.start = job.sources[k].start
                 job.spans[k][i], longest[k] = span, max(longest[k], span.count)
-        job.stage_size = round_up(_largest_stage(job, longest), MOST_LANES) + 2 * MOST_LANES
+        job.stage_size = round_up(_load_of(job, longest).stage, MOST_LANES) + 2 * MOST_LANES
 
 
 cdef inline Index _elements(const Job* job, const Index* size) noexcept nogil:
     return size[PLANES] * size[Z] * size[Y] * size[X] * job.pixel
 
 
-cdef Index _largest_stage(const Job* job, const Index* sources) noexcept:
-    """Count the most elements that lie between two passes."""
+cdef Load _load_of(const Job* job, const Index* sources) noexcept:
+    """Measure a tile that has these many sources along each axis."""
     cdef Index size[AXES]
-    cdef Index largest = 0
+    cdef Load load = Load(_elements(job, sources) + _elements(job, job.block), 0, 0)
     cdef int k
     for k in range(AXES):
         size[k] = sources[k]
+    cdef double moved = load.work
     for k in range(job.passes - 1):
         size[job.order[k]] = job.block[job.order[k]]
-        largest = max(largest, _elements(job, size))
-    return largest
+        load.stage = max(load.stage, _elements(job, size))
+        moved += 2 * _elements(job, size)
+    if job.block[X] < job.results[X]:
+        moved += BREAK * (sources[Z] * sources[Y] + job.block[Z] * job.block[Y])
+    load.cost = moved / _elements(job, job.block)
+    return load
+
+
+cdef Load _usual_load(const Job* job) noexcept:
+    cdef Index sources[AXES]
+    cdef double ratio
+    cdef int k
+    for k in range(AXES):
+        ratio = <double>job.sources[k].count / job.results[k]
+        sources[k] = <Index>((job.block[k] - 1) * ratio + job.usual_taps[k] + 0.5)
+        sources[k] = min(max(sources[k], 1), job.sources[k].count)
+    return _load_of(job, sources)
 
 
 cdef void _choose_blocks(Job* job, Index total, Index itemsize) noexcept:
-    """Halve the planes, and then the longest side, until a tile is small enough."""
-    cdef Index sources[AXES]
-    cdef Index stage_bytes, most_work = min(max(total // TASKS, LEAST_WORK), MOST_WORK)
-    cdef Index grain = MOST_LANES if job.pixel < MOST_LANES else 1
-    cdef double side, longest
+    """Halve the planes, and then the side that costs the least, until a tile is small enough."""
+    cdef Index most_work = min(max(total // TASKS, LEAST_WORK), MOST_WORK), side
+    cdef double cost, least
+    cdef Load load
     cdef int k, chosen
     job.block = job.results
     for k in (Z, Y):
         if job.skips[k] and k != job.order[0]:  # or an earlier pass would work on the gaps
             job.block[k] = 1
     while True:
-        for k in range(AXES):
-            sources[k] = <Index>(1.0 * job.sources[k].count * job.block[k] / job.results[k]) or 1
-        stage_bytes = _largest_stage(job, sources) * itemsize
-        if (
-            stage_bytes <= (PLANES_BYTES if job.block[PLANES] > 1 else STAGE_BYTES)
-            and _elements(job, sources) + _elements(job, job.block) <= most_work
+        load = _usual_load(job)
+        if load.work <= most_work and load.stage * itemsize <= (
+            PLANES_BYTES if job.block[PLANES] > 1 else STAGE_BYTES
         ):
             return
-        chosen, longest = PLANES, 0
+        chosen, least = PLANES, INFINITY
         for k in range(Z, AXES if job.block[PLANES] == 1 else Z):
-            side = min(sources[k], job.block[k])
-            if k == X:
-                side *= 1.0 * min(job.pixel, MOST_LANES) / ROW_BIAS
-            if job.block[k] > (grain if k == X else 1) and side > longest:
-                chosen, longest = k, side
+            side = job.block[k]
+            job.block[k] = _halved(job, k)
+            cost = _usual_load(job).cost
+            if job.block[k] < side and cost < least:
+                chosen, least = k, cost
+            job.block[k] = side
         if job.block[chosen] == 1:
             return
-        job.block[chosen] = round_up(ceil_div(job.block[chosen], 2), grain if chosen == X else 1)
+        job.block[chosen] = _halved(job, chosen)
+
+
+cdef inline Index _halved(const Job* job, int axis) noexcept:
+    """Narrow pixels are shuffled, so their blocks must start on a whole vector."""
+    cdef Index grain = MOST_LANES if axis == X and job.pixel < MOST_LANES else 1
+    return round_up(ceil_div(job.block[axis], 2), grain)
 
 
 cdef _run(const ResizingLoops[real]* simd, const Job* job, Team team, const real* x, real* y):
