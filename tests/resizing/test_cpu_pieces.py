@@ -60,3 +60,18 @@ def test_memory_is_the_result_and_a_few_pieces(
     finally:
         tracemalloc.stop()
     assert peak < y.nbytes + 3 * pieces.PIECE_BYTES
+
+
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("shape", [(1, 129, 113, 111), (1, 3, 67, 8191)], ids=str)
+def test_a_result_that_is_streamed_past_the_caches(shape, memory_format):
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    expected = x.repeat(2, axis=2).repeat(2, axis=3)
+    if memory_format == "channels_last":
+        x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+    with cupyops.using_config("memory_format", memory_format):
+        y = cupyops.interpolate(x, scale_factor=2)
+        padded = cupyops.pad(y, (1, 2, 2, 1), value=-1)
+    assert y.nbytes > 24 << 20
+    assert np.array_equal(y, expected)
+    assert np.array_equal(padded, np.pad(y, ((0, 0), (0, 0), (2, 1), (1, 2)), constant_values=-1))

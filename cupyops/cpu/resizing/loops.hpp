@@ -9,8 +9,10 @@ namespace cupyops {
 
 template <class T>
 struct ResizingLoops : Loops<T> {
-  void (*pick_rows)(const Columns&, Span, Index, const Index*, const char*, Bounds, char*,
-                    Index) = cupyops::pick_rows;
+  bool has_streams = kHasStreams;
+  decltype(&cupyops::pick_rows) pick_rows = cupyops::pick_rows;
+  decltype(&cupyops::stream_rows) stream_rows = cupyops::stream_rows;
+  decltype(&cupyops::finish_streams) finish_streams = cupyops::finish_streams;
   LOOP(weigh_runs);
   LOOP(weigh_elements);
   LOOP(weigh_shuffled);

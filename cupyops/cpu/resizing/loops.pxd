@@ -36,7 +36,10 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         Index from_lead, to_lead
 
     cppclass ResizingLoops[T](Loops[T]):
+        bool has_streams
         void pick_rows(const Columns&, Span, Index, const Index*, const char*, Bounds, char*, Index)
+        void stream_rows(Index, Index, const char*, char*, Index)
+        void finish_streams()
         void weigh_runs(const AxisTaps&, const Sweep&, const T*, T*)
         void weigh_elements(const AxisTaps&, const Sweep&, const T*, T*)
         void weigh_shuffled(const ShuffledTaps&, const Sweep&, const T*, Bounds, T*)

@@ -3,9 +3,19 @@
 
 #include "windows.hpp"
 
+#if defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
+#define HAS_STREAMS
+#include <immintrin.h>
+#endif
+
 namespace cupyops {
 
 constexpr Index kFillBytes = 256;
+#ifdef HAS_STREAMS
+constexpr bool kHasStreams = true;
+#else
+constexpr bool kHasStreams = false;
+#endif
 
 // Where the pixels of a row come from. Pixel `origin` is the first that a source row holds.
 struct Columns {
@@ -24,6 +34,7 @@ INLINE void copy_bytes(const char* from, Index count, char* to) {
   const Index last = count - VECTOR_BYTES;
   for (Index i = 0; i < last; i += VECTOR_BYTES) {
     prefetch(to, i + kLead<char>);
+    prefetch(from, i + kLead<char>);
     store(to + i, load(from + i));
   }
   prefetch(to, last + kLead<char>);
@@ -62,9 +73,9 @@ INLINE void pick_pixels(const Columns& columns, const Index* sources, Index coun
   }
 }
 
-// The part must start on a whole vector.
+// The part must start on a whole vector. It is written again at `twin`, which may be `to`.
 INLINE void pick_words(const Columns& columns, Span part, const float* from, Bounds bounds,
-                       float* to) {
+                       float* to, float* twin) {
   constexpr int lanes = kLanes<float>;
   const Index words = columns.pixel_bytes / 4, first = part.start * words;
   const Index count = part.count * words, origin = columns.origin * words;
@@ -74,12 +85,16 @@ INLINE void pick_words(const Columns& columns, Span part, const float* from, Bou
   Index i = 0;
   for (; roomy && i + lanes <= count; i += lanes) {
     prefetch(to, i + kLead<float>);
+    prefetch(twin, i + kLead<float>);
     prefetch(from, *windows - origin + kLead<float>);
-    store(to + i, gather_near<true>(from + (*windows++ - origin), load(choices + i)));
+    const auto picked = gather_near<true>(from + (*windows++ - origin), load(choices + i));
+    store(to + i, picked);
+    store(twin + i, picked);
   }
   for (; i < count; i += lanes) {
     const auto picked = gather_within(bounds, from + (*windows++ - origin), load(choices + i));
     store_up_to(to + i, picked, count - i);
+    store_up_to(twin + i, picked, count - i);
   }
 }
 
@@ -97,7 +112,9 @@ inline void pick_rows(const Columns& described, Span part, Index rows, const Ind
     }
     const char* row = from + offsets[i];
     if (columns.windows) {
-      pick_words(columns, part, reinterpret_cast<const float*>(row), bounds,
+      float* first = reinterpret_cast<float*>(to);
+      if (i + 1 < rows && offsets[i + 1] == offsets[i]) ++i, to += to_pitch;
+      pick_words(columns, part, reinterpret_cast<const float*>(row), bounds, first,
                  reinterpret_cast<float*>(to));
     } else if (i > 0 && offsets[i] == offsets[i - 1] && size < VECTOR_BYTES) {
       copy_bytes(to - to_pitch, part.count * size, to);
@@ -115,6 +132,30 @@ inline void pick_rows(const Columns& described, Span part, Index rows, const Ind
       }
     }
   }
+}
+
+// Copies rows to memory past the caches, which spares reading each line before it is overwritten.
+inline void stream_rows(Index rows, Index length, const char* from, char* to, Index to_pitch) {
+  constexpr Index line = 64;
+  if (to_pitch == length) length *= std::exchange(rows, 1);
+  for (Index row = 0; row < rows; ++row, from += length, to += to_pitch) {
+    Index i = min(-reinterpret_cast<std::uintptr_t>(to) % line, length);
+    copy_few<line / 2>(from, i, to);
+#ifdef HAS_STREAMS
+    for (const Index end = length - (length - i) % line; i < end; i += 32) {
+      _mm256_stream_ps(reinterpret_cast<float*>(to + i),
+                       _mm256_loadu_ps(reinterpret_cast<const float*>(from + i)));
+    }
+#endif
+    copy_bytes(from + i, length - i, to + i);
+  }
+}
+
+// Makes what this thread has streamed visible to the others.
+inline void finish_streams() {
+#ifdef HAS_STREAMS
+  _mm_sfence();
+#endif
 }
 
 }  // namespace cupyops

@@ -11,6 +11,7 @@ from cupyops.cpu.resizing.axes cimport CONSTANT, Axis, axis_of, picked
 from cupyops.cpu.resizing.loops cimport Columns, floats, kFillBytes
 from cupyops.cpu.runtime.boundary cimport bounds_of, data
 from cupyops.cpu.runtime.counting cimport (
+    block_of,
     ceil_div,
     even_block,
     round_up,
@@ -18,7 +19,7 @@ from cupyops.cpu.runtime.counting cimport (
     take_block,
     take_digit,
 )
-from cupyops.cpu.runtime.team cimport Team, team_for
+from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Bounds, Index, Span
 
 import_array()
@@ -31,6 +32,8 @@ cdef enum:
     ROW_BYTES = 16 << 10  # so that a row which is repeated is still in the first cache
     TASK_BYTES = 64 << 10
     MOST_ROWS = 256
+    # A result of this size outgrows the caches. So it is built ROW_BYTES at a time, and streamed.
+    STREAMED_BYTES = 24 << 20
 
 
 cdef struct Job:
@@ -38,6 +41,7 @@ cdef struct Job:
     Span results[3]
     Span sources[3]
     Columns columns
+    const Index* heights  # the source of each y, unless that is padded and so cheap to find
     Index rows, row_block, column_block
     const char* x
     Bounds bounds
@@ -49,7 +53,7 @@ cdef class Picker:
     """Finds some `results` of three axes, as (start, count), from an array that holds `sources`."""
 
     cdef Job job
-    cdef ndarray sources, windows, lanes
+    cdef ndarray heights, sources, windows, lanes
 
     def __init__(self, axes, bint transposed, results, sources, Index pixel, Index itemsize):
         cdef Job* job = &self.job
@@ -63,14 +67,14 @@ cdef class Picker:
         cdef Span row = job.results[X]
         if axis.rule >= CONSTANT:
             straight = steps_inside(row.start + axis.shift - axis.start, 1, row.count, axis.length)
-        self.sources = np.empty(row.count - straight.count, np.intp)
-        cdef Index* table = <Index*>data(self.sources)
-        for i in range(row.count - straight.count):
-            table[i] = picked(axis, row.start + i + (straight.count if i >= straight.start else 0))
+        self.sources = _sources_around(axis, row, straight)
         job.columns = Columns(
-            pixel * itemsize, job.sources[X].start, straight, row.start + axis.shift, table,
-            NULL, NULL, NULL,
+            pixel * itemsize, job.sources[X].start, straight, row.start + axis.shift,
+            <Index*>data(self.sources), NULL, NULL, NULL,
         )
+        if job.axes[Y].rule < CONSTANT:
+            self.heights = _sources_around(&job.axes[Y], job.results[Y], Span(0, 0))
+            job.heights = <Index*>data(self.heights)
         if axis.rule < CONSTANT and itemsize % WORD == 0 and pixel * itemsize < floats.lanes * WORD:
             self.shuffle(pixel * itemsize // WORD, floats.lanes)
         job.column_block = even_block(row.count, ROW_BYTES // job.columns.pixel_bytes)
@@ -103,33 +107,65 @@ cdef class Picker:
         job.x, job.bounds, job.y = <const char*>data(x), bounds_of(x), <char*>data(y)
         job.columns.fill = constant
         job.rows = PyArray_NBYTES(y) // (job.results[X].count * job.columns.pixel_bytes)
+        cdef Scratch stage = Scratch(NULL, 0, False)
+        size = min(job.column_block, job.results[X].count) * job.columns.pixel_bytes
+        if floats.has_streams and PyArray_NBYTES(y) >= STREAMED_BYTES and size <= TASK_BYTES:
+            stage = team.scratch(max(size, ROW_BYTES) // team.itemsize)
         cdef Index task, tasks = ceil_div(job.results[X].count, job.column_block)
         cdef int threads = team.threads
         tasks *= ceil_div(job.rows, job.row_block)
         for task in prange(tasks, nogil=True, num_threads=threads, schedule="static"):
-            _pick_block(&job, task)
+            _pick_block(&job, task, <char*>mine(stage))
 
 
-cdef void _pick_block(const Job* job, Index task) noexcept nogil:
+cdef ndarray _sources_around(const Axis* axis, Span results, Span straight):
+    """List the source of each of some results, apart from a run of them."""
+    cdef ndarray sources = np.empty(results.count - straight.count, np.intp)
+    cdef Index i, skipped
+    for i in range(results.count - straight.count):
+        skipped = straight.count if i >= straight.start else 0
+        (<Index*>data(sources))[i] = picked(axis, results.start + i + skipped)
+    return sources
+
+
+cdef void _pick_block(const Job* job, Index task, char* stage) noexcept nogil:
     cdef Span part = take_block(&task, job.column_block, job.results[X].count)
     cdef Span rows = take_block(&task, job.row_block, job.rows)
     cdef Index offsets[MOST_ROWS]
-    cdef Index plane = rows.start, size = job.columns.pixel_bytes, i, depth, height
+    cdef Index i, size = job.columns.pixel_bytes
+    _find_rows(job, rows, offsets)
+    cdef Index pitch = job.results[X].count * size, length = part.count * size
+    cdef char* target = job.y + rows.start * pitch + part.start * size
+    if stage == NULL:
+        floats.pick_rows(job.columns, part, rows.count, offsets, job.x, job.bounds, target, pitch)
+        return
+    cdef Index together = max(ROW_BYTES // length, 1)
+    cdef Span some
+    for i in range(ceil_div(rows.count, together)):
+        some = block_of(i, together, rows.count)
+        if i == 0 or together > 1 or offsets[i] != offsets[i - 1]:
+            floats.pick_rows(job.columns, part, some.count, offsets + some.start, job.x, job.bounds,
+                             stage, length)
+        floats.stream_rows(some.count, length, stage, target + some.start * pitch, pitch)
+    floats.finish_streams()
+
+
+cdef inline void _find_rows(const Job* job, Span rows, Index* offsets) noexcept nogil:
+    """Find where each row's source lies, or -1 for a row of the constant."""
+    cdef Index pitch = job.sources[X].count * job.columns.pixel_bytes
+    cdef Index plane = rows.start, done = 0, i, count, depth, first, height
+    cdef Index top = job.results[Y].start
     cdef Index y = take_digit(&plane, job.results[Y].count)
     cdef Index z = take_digit(&plane, job.results[Z].count)
-    for i in range(rows.count):
+    while done < rows.count:
+        count = min(job.results[Y].count - y, rows.count - done)
         depth = picked(&job.axes[Z], job.results[Z].start + z)
-        height = picked(&job.axes[Y], job.results[Y].start + y)
-        offsets[i] = -1
-        if depth >= 0 and height >= 0:
-            depth += plane * job.sources[Z].count - job.sources[Z].start
-            height += depth * job.sources[Y].count - job.sources[Y].start
-            offsets[i] = height * job.sources[X].count * size
-        y += 1
-        if y == job.results[Y].count:
-            y, z = 0, z + 1
-            if z == job.results[Z].count:
-                z, plane = 0, plane + 1
-    cdef Index pitch = job.results[X].count * size
-    floats.pick_rows(job.columns, part, rows.count, offsets, job.x, job.bounds,
-                     job.y + rows.start * pitch + part.start * size, pitch)
+        first = plane * job.sources[Z].count + depth - job.sources[Z].start
+        first = first * job.sources[Y].count - job.sources[Y].start
+        for i in range(y, y + count):
+            height = job.heights[i] if job.heights else picked(&job.axes[Y], top + i)
+            offsets[done] = (first + height) * pitch if depth >= 0 and height >= 0 else -1
+            done += 1
+        y, z = 0, z + 1
+        if z == job.results[Z].count:
+            z, plane = 0, plane + 1
