@@ -33,7 +33,7 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         Span results, sources
         Index length, from_pitch, to_pitch
         Index lines, from_line, to_line
-        Index from_lead, to_lead
+        Index from_lead, to_lead, fresh
 
     cppclass ResizingLoops[T](Loops[T]):
         bool has_streams

@@ -23,7 +23,8 @@ from cupyops.cpu.runtime.copying import copy
 PIECE_BYTES = 4 << 20  # of a piece's source and result together
 MOST_TAPS = 1 << 17  # in the table of one axis
 _FEW_TAPS = 1 << 14  # Tables up to this size are kept by the hundred.
-_ROW_BIAS = 8
+_MOST_KEPT_TAPS = 1 << 22
+_ROW_BIAS = 8  # A piece's rows are about this many times as long as they are many.
 
 _Plan: TypeAlias = Picker | Resampler
 _Slices: TypeAlias = tuple[slice, ...]
@@ -116,7 +117,8 @@ def _apply_in_pieces(call: _Call, x: Array, y: Array, dtype: DType, fill: bytes)
     shape = y.shape[: y.ndim - len(call.pixel)]
     leading, piece = len(shape) - len(call.axes), _piece_shape(call, shape)
     outer = [_cut(range(n), step) for n, step in zip(shape[:leading], piece, strict=False)]
-    for plan, results, sources in _plans(call, piece[leading:]):
+    is_kept = len(call.axes) == 1 and _FEW_TAPS < call.taps <= _MOST_KEPT_TAPS
+    for plan, results, sources in (_signal_plans if is_kept else _plans)(call, piece[leading:]):
         for planes in itertools.product(*outer):
             _run_piece(plan, x[planes + sources], y[planes + results], dtype, fill)
 
@@ -133,6 +135,12 @@ def _plans(call: _Call, piece: Shape) -> Iterator[tuple[_Plan | None, _Slices, _
         axes, results, sources = zip(*parts, strict=True)
         copies = all(axis.is_copied for axis in axes)
         yield None if copies else call._replace(axes=axes).plan(results, sources), results, sources
+
+
+@functools.lru_cache(2)
+def _signal_plans(call: _Call, piece: Shape) -> list[tuple[_Plan | None, _Slices, _Slices]]:
+    """Keep a long signal's plans, and its gradient's: few rows share them, so they are dear."""
+    return list(_plans(call, piece))
 
 
 def _parts(axis: Axis, step: int, transposed: bool) -> list[tuple[Axis, slice, slice]]:

@@ -275,13 +275,13 @@ cdef void _weigh(
 ) noexcept nogil:
     """Make one pass. The other axes join the runs or the lines where they can, or are loops."""
     cdef Sweep sweep = Sweep(
-        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0, 0, 0
+        results, sources, job.pixel, before.pitch[axis], after.pitch[axis], 1, 0, 0, 0, 0, 0
     )
     cdef Index loops[AXES]
     cdef Index plane, z, size, lead = LEAD_BYTES // sizeof(real)
     if axis == job.order[0]:  # Ask for a later result's sources, not for the gaps between.
-        size = ceil_div(job.sources[axis].count, job.results[axis])
-        sweep.from_lead = round_up(lead, size * sweep.from_pitch)
+        sweep.fresh = ceil_div(job.sources[axis].count, job.results[axis])
+        sweep.from_lead = round_up(lead, sweep.fresh * sweep.from_pitch)
     if axis == job.order[job.passes - 1]:
         sweep.to_lead = lead
     cdef bint in_runs = True

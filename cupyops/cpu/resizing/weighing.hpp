@@ -30,6 +30,7 @@ struct Sweep {
   Index length, from_pitch, to_pitch;
   Index lines, from_line, to_line;
   Index from_lead, to_lead;  // how far ahead to prefetch: zero for what is in cache already
+  Index fresh;               // how many of a result's last taps have sources that are not in cache
 };
 
 // One result's run in each line, from Taps others.
@@ -47,7 +48,9 @@ INLINE void weigh_few(const Index* sources, const T* weights, const Sweep& sweep
   const auto weigh = [&](Index source, Index target, Index count) INLINED {
     Vector<T> sum = factors[0] * load_up_to(runs[0] + source, count);
     UNROLL for (int t = 1; t < Taps; ++t) sum += factors[t] * load_up_to(runs[t] + source, count);
-    UNROLL for (int t = Taps / 2; t < Taps; ++t) prefetch(runs[t], source + sweep.from_lead);
+    UNROLL for (int t = 0; t < Taps; ++t) {
+      if (t >= Taps - sweep.fresh) prefetch(runs[t], source + sweep.from_lead);
+    }
     prefetch(to, target + sweep.to_lead);
     store_up_to(to + target, sum, count);
   };
@@ -76,7 +79,7 @@ INLINE void weigh_many(Index taps, const Index* sources, const T* weights, const
       UNROLL for (int k = 0; k < Width; ++k) {
         sums[k] += weights[t] * load_up_to(run + k * lanes, count);
       }
-      if (2 * t >= taps) prefetch(run, sweep.from_lead, Width * lanes);
+      if (t >= taps - sweep.fresh) prefetch(run, sweep.from_lead, Width * lanes);
     }
   };
   if (taps <= kShortSum) {
