@@ -33,14 +33,14 @@ struct Split {
 };
 
 // Floats hold whole numbers up to here with digits to spare, as `wrapped` needs.
-constexpr int kNear = 1 << 20;
+constexpr int kWrappable = 1 << 20;
 
-// Brings the positions beyond kNear back by whole periods. No infinity has a remainder.
+// Brings the positions beyond kWrappable back by whole periods. No infinity has a remainder.
 template <class T>
 __attribute__((noinline)) Split<T> brought_near(Split<T> at, Vector<T> coordinate, Ruler ruler,
                                                 int period) {
   for (int lane = 0; lane < kLanes<T>; ++lane) {
-    if (at.cell[lane] > -kNear && at.cell[lane] < kNear) continue;
+    if (at.cell[lane] > -kWrappable && at.cell[lane] < kWrappable) continue;
     // A scale is a multiple of a half. Reducing the coordinate first keeps the product finite.
     const double near = std::fmod(double(coordinate[lane]), 2.0 * period);
     const double position = std::fmod(near * ruler.scale + ruler.shift, period);
@@ -51,7 +51,7 @@ __attribute__((noinline)) Split<T> brought_near(Split<T> at, Vector<T> coordinat
   return at;
 }
 
-// The remainder, from zero up, of a cell within kNear or within about a period.
+// The remainder, from zero up, of a cell within kWrappable or within about a period.
 template <class T>
 INLINE Places<T> wrapped(Places<T> cell, int period) {
   const auto turns = as_places<T>(__builtin_convertvector(cell, Vector<T>) * (T(1) / period));
@@ -66,7 +66,7 @@ INLINE void repeat_taps(Split<T>& at, Vector<T> coordinate, const Ruler& ruler, 
                         Places<T>* places) {
   const int size = ruler.size, last = edge == kMirrorAtCentres ? 2 * size - 2 : 2 * size - 1;
   const int period = edge == kWrap ? size : edge == kMirrorAtSides ? 2 * size : max(last, 1);
-  if (any((at.cell <= -kNear) | (at.cell >= kNear))) {
+  if (any((at.cell <= -kWrappable) | (at.cell >= kWrappable))) {
     at = brought_near(at, coordinate, ruler, period);
   }
   Places<T> place = wrapped<T>(at.cell - (Count / 2 - 1), period);
