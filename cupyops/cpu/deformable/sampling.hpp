@@ -26,7 +26,7 @@ struct TapCells : Cells<T, Rank, 2> {
 
   INLINE TapCells(const Tap& tap, Index first, const T* offset, const T* masks) {
     const Index count = tap.pixels - first;
-    const Vector<T> far = splat(T(kFar));
+    const Vector<T> far = splat(T(kFarthest));
     unsigned extra = 1;
     UNROLL for (int axis = 0; axis < Rank; ++axis) {
       // A NaN goes far outside too, but stays in the weights.

@@ -17,7 +17,7 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         const int* lanes
         const char* fill
 
-    struct AxisTaps:
+    struct ListedTaps:
         const Index* starts
         const Index* sources
         const void* weights
@@ -40,8 +40,8 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         void pick_rows(const Columns&, Span, Index, const Index*, const char*, Bounds, char*, Index)
         void stream_rows(Index, Index, const char*, char*, Index)
         void finish_streams()
-        void weigh_runs(const AxisTaps&, const Sweep&, const T*, T*)
-        void weigh_elements(const AxisTaps&, const Sweep&, const T*, T*)
+        void weigh_runs(const ListedTaps&, const Sweep&, const T*, T*)
+        void weigh_elements(const ListedTaps&, const Sweep&, const T*, T*)
         void weigh_shuffled(const ShuffledTaps&, const Sweep&, const T*, Bounds, T*)
 
 

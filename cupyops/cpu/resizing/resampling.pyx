@@ -12,7 +12,7 @@ from libc.string cimport memset
 from numpy cimport PyArray_NBYTES, PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.resizing.loops cimport (
-    AxisTaps,
+    ListedTaps,
     ResizingLoops,
     ShuffledTaps,
     Sweep,
@@ -50,7 +50,7 @@ cdef struct Job:
     Index results[AXES]
     Index block[AXES]  # a tile's results
     Span* spans[AXES]  # the sources of each block
-    AxisTaps taps[AXES]
+    ListedTaps taps[AXES]
     ShuffledTaps shuffled
     double usual_taps[AXES]
     bint skips[AXES]  # whether many sources go unread

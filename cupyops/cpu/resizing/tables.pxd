@@ -1,12 +1,12 @@
 cimport cython
 
-from cupyops.cpu.resizing.loops cimport AxisTaps, ShuffledTaps
+from cupyops.cpu.resizing.loops cimport ListedTaps, ShuffledTaps
 from cupyops.cpu.simd.loops cimport Index, Span
 
 
 @cython.final
 cdef class Table:
-    cdef AxisTaps taps
+    cdef ListedTaps taps
     cdef ShuffledTaps shuffled  # whose `starts` is null if shuffling does not pay
     cdef list arrays
     cdef void* allocate(self, Index count, dtype) except NULL

@@ -98,7 +98,7 @@ cdef _tabulate(Table table, const Axis* axis, bint transposed, Span results, rea
             sources[size], weights[size] = source, <real>weight
             size += weights[size] != 0
         starts[i + 1] = size
-    table.taps = AxisTaps(starts, sources, weights)
+    table.taps = ListedTaps(starts, sources, weights)
 
 
 cdef ndarray _totals(const Axis* axis, Span outputs):
@@ -136,7 +136,7 @@ cdef _shuffle(Table table, Index count, Index length, Index lanes, const real* w
 
 
 cdef Index _deal(
-    const AxisTaps* taps, const real* weights, Index count, Index length, Index lanes,
+    const ListedTaps* taps, const real* weights, Index count, Index length, Index lanes,
     const ShuffledTaps* shuffled,
 ) noexcept:
     """Deal the taps into terms, and count those. They are written only if they have memory.

@@ -10,7 +10,7 @@ constexpr Index kShortSum = 64;
 
 // Result i has the taps from starts[i] up to starts[i + 1], in order of their sources. No weight is
 // zero.
-struct AxisTaps {
+struct ListedTaps {
   const Index *starts, *sources;
   const void* weights;
 };
@@ -98,7 +98,7 @@ INLINE void weigh_many(Index taps, const Index* sources, const T* weights, const
 
 // Vectors lie along the runs: rows, or the channels of a pixel.
 template <class T>
-void weigh_runs(const AxisTaps& table, const Sweep& described, const T* from, T* to) {
+void weigh_runs(const ListedTaps& table, const Sweep& described, const T* from, T* to) {
   constexpr int lanes = kLanes<T>, few = 4, width = 4;
   const Sweep sweep = described;
   const auto [starts, all_sources, all_weights] = table;
@@ -130,7 +130,7 @@ void weigh_runs(const AxisTaps& table, const Sweep& described, const T* from, T*
 // For runs of one element, side by side: a dot product for each result, with vectors along its taps
 // wherever their sources are consecutive.
 template <class T>
-void weigh_elements(const AxisTaps& table, const Sweep& sweep, const T* from, T* to) {
+void weigh_elements(const ListedTaps& table, const Sweep& sweep, const T* from, T* to) {
   constexpr int lanes = kLanes<T>;
   const Index *sources = table.sources, origin = sweep.sources.start;
   const T* weights = static_cast<const T*>(table.weights);

@@ -94,7 +94,7 @@ template <class T, int Taps>
 INLINE AxisTaps<T, Taps> taps_along(const Ruler& ruler, Edge edge, int order,
                                     Vector<T> coordinate) {
   const T scale = ruler.scale, shift = ruler.shift;
-  const Vector<T> exact = fused<T>(coordinate, scale, splat(shift)), far = splat(T(kFar));
+  const Vector<T> exact = fused<T>(coordinate, scale, splat(shift)), far = splat(T(kFarthest));
   const Vector<T> position = exact < far ? (exact > -far ? exact : -far) : far;
   const Vector<T> whole = floor<T>(position);
   Split<T> at = {as_places<T>(whole), position - whole};

@@ -16,7 +16,7 @@ template <class T>
 using UnsignedPlaces = Vector<unsigned, kLanes<T>>;
 
 constexpr unsigned kOutside = ~0u;  // the number of every pixel beyond the image
-constexpr int kFar = 1 << 30;       // no position beyond this lies in an image
+constexpr int kFarthest = 1 << 30;  // no position beyond this lies in an image
 
 // Converts whole numbers, or the result of a comparison.
 template <class T, class V>
@@ -24,7 +24,7 @@ INLINE Places<T> as_places(V v) {
   return __builtin_convertvector(v, Places<T>);
 }
 
-// The cell of a position within kFar.
+// The cell of a position within kFarthest.
 template <class T>
 INLINE Vector<T> floor(Vector<T> position) {
   const auto whole = __builtin_convertvector(as_places<T>(position), Vector<T>);
