@@ -17,9 +17,9 @@ def tile_edges():
     yield grid_sample((1, 1100, 2, 3), (2, 19))  # the shortest tiles
     yield grid_sample((2, 9, 20, 20), (2, 3))  # too sparse for a copy
     yield grid_sample((3, 2, 512, 513), (2, 9))  # a few images at a time
-    for width in around(128):  # bands
+    for width in around(256):  # bands
         yield grid_sample((1, 17, 64, width), (20, 30), smooth=True)
-    yield ms_deform_attn(2, [(2, 2), (90, 92)], 1, 17, 270, 2)
+    yield ms_deform_attn(2, [(2, 2), (128, 130)], 1, 17, 270, 2)
     for mode in MODES:
         for padding_mode, align_corners in EDGES[::2]:  # taps that are neighbours, or are not
             options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}

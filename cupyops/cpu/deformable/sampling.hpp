@@ -66,7 +66,7 @@ void sample_pixels(const Tap tap, const T* offset, const T* mask, const T* x, T*
   for (Index first = 0; first < tap.pixels; first += kLanes<T>) {
     const TapCells<T, Rank> cells(tap, first, offset, mask);
     for (Index j = 0; j < min(kLanes<T>, tap.pixels - first); ++j) {
-      cells.list.template blend<Width>(j, cells.corners, dense_pixels<Width>(x))
+      cells.list.template blend<Width>(j, {0, cells.corners}, cells.list.template within<Width>(x))
           .write(samples + (first + j) * pitch);
     }
   }
@@ -90,14 +90,14 @@ void sample_pixel_grads(const Tap tap, const T* offset, const T* mask, const T* 
     const Index count = min(lanes, tap.pixels - first);
     for (Index j = 0; j < (gx ? count : 0); ++j) {
       const auto g = Channels<T, Width>::at(gsamples + j * pitch);
-      cells.list.spread(j, corners, g, dense_pixels<Width>(gx));
+      cells.list.spread(j, {0, corners}, g, cells.list.template within<Width>(gx));
     }
     if (!goffset && !gmask) continue;
 
     Vector<T> dots[corners];
     _Pragma("GCC unroll 1") for (int corner = 0; corner < corners; ++corner) {
-      dots[corner] =
-          cells.list.template dots<Width>(corner, count, gsamples, pitch, dense_pixels<Width>(x));
+      dots[corner] = cells.list.template dots<Width>(corner, count, gsamples, pitch,
+                                                     cells.list.template within<Width>(x));
     }
     const auto add_grad = [&](T* to, int along, Vector<T> scale) INLINED {
       Vector<T> sum = {};

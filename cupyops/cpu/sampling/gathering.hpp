@@ -1,10 +1,11 @@
 // Samples, and their gradients in the positions and the weights. Each has two forms.
 //
-// Across channels, the image, the samples and their gradients are rows of pixels, `pitch` apart.
+// Across channels, the image, the samples and their gradients are rows of pixels, `pitch` apart,
+// and `zeros` is a pixel that stands for those outside.
 // Across positions they are planes, `pitch` apart, and there is one level with one point.
 #pragma once
 
-#include "locating.hpp"
+#include "planes.hpp"
 
 namespace cupyops {
 
@@ -19,181 +20,138 @@ INLINE void for_each_block(Index channels, Body body) {
   }
 }
 
-// Finds pixels where they lie. Those outside read as zero.
+// The address of each corner of a batch. Choosing them one by one would take branches that no
+// processor could guess.
 template <class T>
-struct PixelRows {
-  static constexpr T zeros[kWidestBlock] = {};
-  const T* first;
-  Index pitch;
+struct Addresses {
+  alignas(64) std::uintptr_t of[kMostCorners][kLanes<T>];
 
-  INLINE const T* operator()(unsigned pixel) const {
-    return pixel == kOutside ? zeros : first + pixel * pitch;
+  INLINE Addresses(const Batch<T>& batch, const T* x, Index pitch, const T* zeros) {
+    for (Index corner = 0; corner < batch.corners; ++corner) {
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        const std::intptr_t pixel = int(batch.pixel[corner][lane]);
+        of[corner][lane] =
+            pixel < 0 ? std::uintptr_t(zeros) : std::uintptr_t(x) + pixel * pitch * sizeof(T);
+      }
+    }
+  }
+
+  INLINE auto from(Index channel) const {
+    return [=](Index corner, Index lane)
+               INLINED { return reinterpret_cast<const T*>(of[corner][lane]) + channel; };
   }
 };
 
 template <class T>
 void sample_across_channels(const Sampling& how, const Queries<T>& queries, Index channels,
-                            const T* x, Index x_pitch, T* y, Index y_pitch) {
-  constexpr int enough = 16;  // corners: a longer chain of additions would stall the next sample's
-  const Index terms = queries.levels.count * how.points;
-  CornerList<T> list;
-  for_each_term(how, queries, [&](const Level& level, Index term, Index first) {
-    locate(how, level, queries, term, first, list);
-    if (list.count < enough && term + 1 < terms) return;
-    const Index corners = list.count, count = min(kLanes<T>, queries.count - first);
-    const bool begun = (term + 1) * how.corners > corners;
-    for_each_block(channels, [&](Index c, auto width) INLINED {
-      T* to = y + first * y_pitch + c;
-      for (Index lane = 0; lane < count; ++lane, to += y_pitch) {
-        const auto sum = list.template blend<width>(lane, corners, PixelRows<T>{x + c, x_pitch});
-        begun ? sum.add_to(to, 1) : sum.write(to);
-      }
+                            const T* x, Index x_pitch, const T* zeros, T* y, Index y_pitch) {
+  // A longer chain of additions than of 16 corners would stall the next sample's.
+  for_each_batch<T>(how, queries, max(16 / how.corners, 1), nullptr, [&](const Batch<T>& batch) {
+    const Addresses<T> pixels(batch, x, x_pitch, zeros);
+    batch.for_each([&](Group group) INLINED {
+      for_each_block(channels, [&](Index c, auto width) INLINED {
+        T* to = y + group.first * y_pitch + c;
+        for (Index lane = 0; lane < group.count; ++lane, to += y_pitch) {
+          const auto sum = batch.template blend<width>(lane, group.corners, pixels.from(c));
+          group.terms.start ? sum.add_to(to, 1) : sum.write(to);
+        }
+      });
     });
-    list.count = 0;
   });
 }
-
-// Reads the listed corners of planes into vectors. Gather instructions are slow on many processors,
-// and the taps along x are nearly always neighbours, so each lane's are moved as one run.
-template <class T, int Taps>
-class PlaneReader {
-  static constexpr int lanes = kLanes<T>;
-  const CornerList<T>& list_;
-  bool in_runs_;
-  alignas(64) int starts_[kMostCorners / Taps][lanes];
-  alignas(64) T runs_[kMostCorners / Taps + 1][lanes][Taps];
-
-  INLINE Places<T> pixel(Index corner) const {
-    return (Places<T>)load<unsigned, lanes>(list_.pixel[corner]);
-  }
-
- public:
-  INLINE PlaneReader(const CornerList<T>& list, int pixels) : list_(list) {
-    Places<T> astray = {};
-    for (Index row = 0; row < list.count / Taps; ++row) {
-      Places<T> start = {};
-      UNROLL for (int tap = 0; tap < Taps; ++tap) {
-        start = greater(start, pixel(row * Taps + tap) - tap);
-      }
-      start = lesser(start, int(max(pixels - Taps, 0)));
-      UNROLL for (int tap = 0; tap < Taps; ++tap) {
-        astray |= (pixel(row * Taps + tap) >= 0) & (pixel(row * Taps + tap) != start + tap);
-      }
-      store(starts_[row], start);
-    }
-    in_runs_ = pixels >= Taps && !any(astray);
-  }
-
-  // Calls `visit(corner, values)` for each corner in turn.
-  template <class Visit>
-  INLINE void read(const T* plane, Visit visit) {
-    const Index rows = list_.count / Taps;
-    for (Index row = 0; row < rows; ++row) {
-      if (in_runs_) {
-        UNROLL for (int lane = 0; lane < lanes; ++lane) {
-          std::memcpy(runs_[row][lane], plane + starts_[row][lane], Taps * sizeof(T));
-        }
-        continue;
-      }
-      for (int tap = 0; tap < Taps; ++tap) {
-        UNROLL for (int lane = 0; lane < lanes; ++lane) {
-          runs_[row][lane][tap] = plane[max(int(list_.pixel[row * Taps + tap][lane]), 0)];
-        }
-      }
-    }
-    using Every = Strided<T, Taps>;
-    for (Index row = 0; row < rows; ++row) {
-      UNROLL for (int tap = 0; tap < Taps; ++tap) {
-        const auto inside = __builtin_convertvector(pixel(row * Taps + tap) >= 0, Integers<T>);
-        visit(row * Taps + tap, keep<T>(inside, Every::in_order(Every::read(runs_[row][0] + tap))));
-      }
-    }
-  }
-};
 
 template <class T>
 void sample_across_positions(const Sampling& how, const Queries<T>& queries, Index channels,
                              const T* x, Index x_pitch, T* y, Index y_pitch) {
-  with_taps(how.taps, [&](auto taps) {
-    for_each_term(how, queries, [&](const Level& level, Index term, Index first) INLINED {
-      CornerList<T> list;
-      locate(how, level, queries, term, first, list);
-      PlaneReader<T, taps> reader(list, level.pixels.count);
+  for_each_batch<T>(how, queries, 1, nullptr, [&](const Batch<T>& batch) {
+    with_taps(how.taps, [&](auto taps) {
+      const PlaneReader<T, taps> reader(batch, how.levels->pixels.count);
       for (Index c = 0; c < channels; ++c) {
-        Vector<T> sum = {};
-        reader.read(x + c * x_pitch, [&](Index corner, Vector<T> values)
-                                         INLINED { sum += load(list.weight[corner]) * values; });
-        store_up_to(y + c * y_pitch + first, sum, queries.count - first);
+        reader.ask_for_next(x, c, channels, x_pitch);
+        batch.for_each([&](Group group) INLINED {
+          Vector<T> sum = {};
+          reader.read(x + c * x_pitch, group.corners, [&](Index corner, Vector<T> values) INLINED {
+            sum += load(batch.weight[corner]) * values;
+          });
+          store_up_to(y + c * y_pitch + group.first, sum, group.count);
+        });
       }
     });
   });
 }
 
 // Both gradients combine one product per corner, of its channels with the sample's gradient.
-// `add_dots(list, first, dots)` finds those. The gradients are laid out like the queries' own
-// planes, and either may be null.
-template <class T, class AddDots>
+// `find_dots(batch, dots)` gives those. The gradients are laid out like the queries' own planes,
+// and either may be null.
+template <class T, class FindDots>
 INLINE void query_grads(const Sampling& how, const Queries<T>& queries, T* gpositions, T* gweights,
-                        AddDots add_dots) {
-  for_each_term(how, queries, [&](const Level& level, Index term, Index first) INLINED {
-    CornerList<T> list;
-    Slopes<T> slopes;
-    Vector<T> dots[kMostCorners];
-    locate(how, level, queries, term, first, list, &slopes);
-    add_dots(list, first, dots);
-    const auto combined = [&](auto weight_of) INLINED {
-      Vector<T> sum = {};
-      for (Index corner = 0; corner < list.count; ++corner) sum += weight_of(corner) * dots[corner];
-      return sum;
-    };
-    if (gweights) {
-      store(gweights + term * queries.pitch + first,
-            combined([&](Index corner) INLINED { return load(list.weight[corner]); }));
-    }
-    for (Index i = 0; i < (gpositions ? how.rank : 0); ++i) {
-      Vector<T> slope = {};
-      if (how.orders[i] + 1 < how.taps) {
-        slope = combined([&](Index corner) INLINED { return slopes[corner][i]; });
-        slope *= queries.weight(term, first);
+                        FindDots find_dots) {
+  Slopes<T> slopes;
+  Vector<T> dots[kMostCorners];
+  for_each_batch(how, queries, 1, &slopes, [&](const Batch<T>& batch) INLINED {
+    find_dots(batch, dots);
+    batch.for_each([&](Group group) INLINED {
+      const auto combined = [&](auto weight_of) INLINED {
+        Vector<T> sum = {};
+        for (Index i = 0, corner = group.corners.start; i < how.corners; ++i, ++corner) {
+          sum += weight_of(corner) * dots[corner];
+        }
+        return sum;
+      };
+      const Index term = group.terms.start;
+      if (gweights) {
+        store(gweights + term * queries.pitch + group.first,
+              combined([&](Index corner) INLINED { return load(batch.weight[corner]); }));
       }
-      store(gpositions + (term * how.rank + i) * queries.pitch + first, slope);
-    }
+      for (Index i = 0; i < (gpositions ? how.rank : 0); ++i) {
+        Vector<T> slope = {};
+        if (how.orders[i] + 1 < how.taps) {
+          slope = combined([&](Index corner) INLINED { return slopes[corner][i]; });
+          slope *= queries.weight(term, group.first);
+        }
+        store(gpositions + (term * how.rank + i) * queries.pitch + group.first, slope);
+      }
+    });
   });
 }
 
 template <class T>
 void grads_across_channels(const Sampling& how, const Queries<T>& queries, Index channels,
-                           const T* x, Index x_pitch, const T* gy, Index gy_pitch, T* gpositions,
-                           T* gweights) {
-  const auto add_dots = [&](const CornerList<T>& list, Index first, Vector<T>* dots) {
-    for_each_block(channels, [&](Index c, auto width) INLINED {
-      for (Index corner = 0; corner < list.count; ++corner) {
-        const Vector<T> part =
-            list.template dots<width>(corner, queries.count - first, gy + first * gy_pitch + c,
-                                      gy_pitch, PixelRows<T>{x + c, x_pitch});
-        dots[corner] = c ? dots[corner] + part : part;
-      }
+                           const T* x, Index x_pitch, const T* zeros, const T* gy, Index gy_pitch,
+                           T* gpositions, T* gweights) {
+  query_grads(how, queries, gpositions, gweights, [&](const Batch<T>& batch, Vector<T>* dots) {
+    const Addresses<T> pixels(batch, x, x_pitch, zeros);
+    batch.for_each([&](Group group) INLINED {
+      for_each_block(channels, [&](Index c, auto width) INLINED {
+        const T* g = gy + group.first * gy_pitch + c;
+        for (Index i = 0, corner = group.corners.start; i < how.corners; ++i, ++corner) {
+          const Vector<T> part =
+              batch.template dots<width>(corner, group.count, g, gy_pitch, pixels.from(c));
+          dots[corner] = c ? dots[corner] + part : part;
+        }
+      });
     });
-  };
-  query_grads(how, queries, gpositions, gweights, add_dots);
+  });
 }
 
 template <class T>
 void grads_across_positions(const Sampling& how, const Queries<T>& queries, Index channels,
                             const T* x, Index x_pitch, const T* gy, Index gy_pitch, T* gpositions,
                             T* gweights) {
-  const auto add_dots = [&](const CornerList<T>& list, Index first, Vector<T>* dots) {
-    with_taps(how.taps, [&](auto taps) INLINED {
-      PlaneReader<T, taps> reader(list, how.levels->pixels.count);
+  query_grads(how, queries, gpositions, gweights, [&](const Batch<T>& batch, Vector<T>* dots) {
+    with_taps(how.taps, [&](auto taps) {
+      const PlaneReader<T, taps> reader(batch, how.levels->pixels.count);
       for (Index c = 0; c < channels; ++c) {
-        const Vector<T> g = load_up_to(gy + c * gy_pitch + first, queries.count - first);
-        reader.read(x + c * x_pitch, [&](Index corner, Vector<T> values) INLINED {
-          dots[corner] = c ? dots[corner] + g * values : g * values;
+        reader.ask_for_next(x, c, channels, x_pitch);
+        batch.for_each([&](Group group) INLINED {
+          const Vector<T> g = load_up_to(gy + c * gy_pitch + group.first, group.count);
+          reader.read(x + c * x_pitch, group.corners, [&](Index corner, Vector<T> values) INLINED {
+            dots[corner] = (c ? dots[corner] : Vector<T>{}) + g * values;
+          });
         });
       }
     });
-  };
-  query_grads(how, queries, gpositions, gweights, add_dots);
+  });
 }
 
 }  // namespace cupyops

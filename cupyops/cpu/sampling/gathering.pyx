@@ -10,23 +10,29 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from numpy cimport import_array, ndarray
 
 from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_channels_last, stage, store
-from cupyops.cpu.runtime.counting cimport skewed
+from cupyops.cpu.runtime.counting cimport ceil_div, skewed
 from cupyops.cpu.runtime.feature_maps cimport (
     Map,
+    add_block,
     is_channels_last,
     is_half,
     load_map,
     map_of,
+    moved,
     read_block,
     stage_map,
     write_block,
+    write_planes,
 )
 from cupyops.cpu.runtime.team cimport Scratch, mine
-from cupyops.cpu.sampling.loops cimport OUTSIDE, Queries, SamplingLoops, doubles, floats
-from cupyops.cpu.sampling.tiles cimport LONGEST_TILE, Tile, Tiles, move_planes, read_queries
-from cupyops.cpu.simd.loops cimport Index, real
+from cupyops.cpu.sampling.loops cimport OUTSIDE, Level, Queries, SamplingLoops, doubles, floats
+from cupyops.cpu.sampling.tiles cimport LONGEST_TILE, Tile, Tiles, numbers_of, read_queries
+from cupyops.cpu.simd.loops cimport Ahead, Index, real
 
 import_array()
+
+cdef enum:
+    LEAD = 8  # rows or slices, which is further than most of a flow's pixels move
 
 ctypedef fused bits:
     uint8_t
@@ -55,17 +61,41 @@ cdef class Gather:
     cdef ndarray x
     cdef Map input, output  # the second is y or gy
     cdef bint across_channels
+    cdef bint heads_apart  # whether the input has each head as an image of its own
+    cdef bint is_warp  # a grid that reads most of its input
+    cdef Scratch zeros  # one pixel
     cdef Scratch spare  # for a tile of an output that the loops cannot take where it lies
     cdef void* gpositions
     cdef void* gweights
     cdef Scratch gposition_planes, gweight_planes
 
     def __init__(self, x, positions, weights, how, ndarray output, bint across_channels):
-        self.tiles = Tiles(positions, weights, how, x.shape[1])
-        self.across_channels = across_channels
+        self.tiles = Tiles(positions, weights, how, output.shape[1])
+        self.across_channels, self.heads_apart = across_channels, len(x) > len(output)
         self.x = load_channels_last(x) if across_channels else load(x)
         self.input, self.output = map_of(self.x), map_of(output)
+        self.is_warp = not how.attention and self.x.size <= 4 * output.size
+        self.zeros = self.tiles.team.lanes(self.tiles.channels, True)
         self.spare = self.tiles.team.scratch(skewed(self.tiles.channels) * self.tiles.pitch)
+
+    cdef Map image_of(self, Tile tile) noexcept nogil:
+        if self.heads_apart:
+            return moved(self.input, tile.image * self.tiles.heads + tile.head, 0, 0)
+        return self.tiles.head_of(self.input, tile, 0)
+
+    cdef void ask_for(self, Ahead* ahead, Tile tile) noexcept nogil:
+        """Prefetch a tile of the output, and what a gentle warp will soon read of the input."""
+        if tile.queries.count == 0:
+            return
+        add_block(ahead, self.tiles.head_of(self.output, tile, tile.queries.start),
+                  self.tiles.channels, tile.queries.count)
+        cdef Level* level = self.tiles.levels.data()
+        cdef Index pixels = level.pixels.count, queries = self.tiles.queries
+        cdef Index first = <Index>(<double>tile.queries.start * pixels / queries)
+        first += LEAD * (pixels // level.rulers[self.tiles.how.rank - 1].size)
+        if self.is_warp and first < pixels:
+            add_block(ahead, moved(self.image_of(tile), 0, 0, first), self.tiles.channels,
+                      ceil_div(tile.queries.count * pixels, queries))
 
     cdef Rectangle rectangle(self, Tile tile) noexcept nogil:
         cdef Map part = self.tiles.head_of(self.output, tile, tile.queries.start)
@@ -104,12 +134,14 @@ def sample(how, bint across_channels, x, positions, weights, y):
 
 
 cdef void _sample_tile(const SamplingLoops[real]* simd, Gather gather, Tile tile) noexcept nogil:
-    cdef Queries[real] queries = read_queries(simd, gather.tiles, tile)
-    cdef Map x = gather.tiles.head_of(gather.input, tile, 0)
+    cdef Ahead ahead
+    cdef Queries[real] queries = read_queries(simd, gather.tiles, tile, &ahead)
+    cdef Map x = gather.image_of(tile)
     cdef Rectangle y = gather.rectangle(tile)
+    gather.ask_for(&ahead, gather.tiles.following(tile) if y.first == y.part.first else tile)
     if gather.across_channels:
         simd.sample_across_channels(gather.tiles.how, queries, y.columns, <real*>x.first, x.pixel,
-                                    <real*>y.first, y.pitch)
+                                    <real*>mine(gather.zeros), <real*>y.first, y.pitch)
     else:
         simd.sample_across_positions(gather.tiles.how, queries, y.rows, <real*>x.first, x.channel,
                                      <real*>y.first, y.pitch)
@@ -131,24 +163,35 @@ def query_grads(how, bint across_channels, x, positions, weights, gy, gpositions
 
 
 cdef void _tile_grads(const SamplingLoops[real]* simd, Gather gather, Tile tile) noexcept nogil:
-    cdef Queries[real] queries = read_queries(simd, gather.tiles, tile)
-    cdef Map x = gather.tiles.head_of(gather.input, tile, 0)
+    cdef Ahead ahead
+    cdef Queries[real] queries = read_queries(simd, gather.tiles, tile, &ahead)
+    gather.ask_for(&ahead, gather.tiles.following(tile))
+    cdef Map x = gather.image_of(tile)
     cdef Rectangle gy = gather.rectangle(tile)
     cdef real* gpositions = <real*>mine(gather.gposition_planes)
     cdef real* gweights = <real*>mine(gather.gweight_planes)
     if gy.first != gy.part.first:
         read_block(simd, gy.part, gy.columns, gy.rows, <real*>gy.first, gy.pitch)
+    cdef Index count = tile.queries.count, terms = tile.levels.count * gather.tiles.how.points
+    cdef Index rank = gather.tiles.how.rank
+    cdef Map to_positions, to_weights
+    if gpositions:
+        to_positions = numbers_of(gather.tiles, tile, <real*>gather.gpositions, rank)
+        add_block(&ahead, to_positions, terms * rank, count)
+    if gweights:
+        to_weights = numbers_of(gather.tiles, tile, <real*>gather.gweights, 1)
+        add_block(&ahead, to_weights, terms, count)
     if gather.across_channels:
         simd.grads_across_channels(gather.tiles.how, queries, gy.columns, <real*>x.first, x.pixel,
-                                   <real*>gy.first, gy.pitch, gpositions, gweights)
+                                   <real*>mine(gather.zeros), <real*>gy.first, gy.pitch, gpositions,
+                                   gweights)
     else:
         simd.grads_across_positions(gather.tiles.how, queries, gy.rows, <real*>x.first, x.channel,
                                     <real*>gy.first, gy.pitch, gpositions, gweights)
     if gpositions:
-        move_planes(simd, gather.tiles, tile, <real*>gather.gpositions, gather.tiles.how.rank,
-                    gpositions, True)
+        write_planes(simd, to_positions, terms * rank, count, gpositions, queries.pitch)
     if gweights:
-        move_planes(simd, gather.tiles, tile, <real*>gather.gweights, 1, gweights, True)
+        write_planes(simd, to_weights, terms, count, gweights, queries.pitch)
 
 
 def sample_labels(how, x, positions, y):
@@ -161,8 +204,9 @@ def sample_labels(how, x, positions, y):
 
 cdef void _pick_tile(const SamplingLoops[real]* simd, Gather gather, Tile tile) noexcept nogil:
     cdef unsigned pixels[LONGEST_TILE]
-    simd.nearest_pixels(gather.tiles.how, read_queries(simd, gather.tiles, tile), pixels)
-    cdef Map x = gather.tiles.head_of(gather.input, tile, 0)
+    cdef Ahead ahead
+    simd.nearest_pixels(gather.tiles.how, read_queries(simd, gather.tiles, tile, &ahead), pixels)
+    cdef Map x = gather.image_of(tile)
     cdef Map y = gather.tiles.head_of(gather.output, tile, tile.queries.start)
     cdef Index count = tile.queries.count, channels = gather.tiles.channels
     if x.itemsize == sizeof(uint8_t):

@@ -3,16 +3,20 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.sampling import Sampling
-from cupyops.cpu.runtime.boundary import store
+from cupyops.cpu.runtime.boundary import load, store
 from cupyops.cpu.sampling import gathering, scattering
 
 # From here on, a channels-last copy of a C-ordered input pays, unless its samples are sparse.
 MANY_CHANNELS = 4
+# Attention's heads lie side by side, so each uses few of the cache's sets. From this many reads of
+# each pixel on, it pays to copy them apart.
+MANY_READS = 8
 # Such copies are made of whole images, with about this many elements at a time.
 COPIED_ELEMENTS = 2**20
 # More points than this to one query could break the error bound in float32.
@@ -31,11 +35,9 @@ def sample(x: Array, positions: Array, weights: Array | None, how: Sampling, y: 
         sample(x, positions, weights, how, precise)
         store(precise, y)
     else:
-        x = _as_map(x, how)
-        across_channels = _is_across_channels(x, positions, how)
         with _result_as_map(y, how) as samples:
-            for part in _by_images(x, positions, weights, samples):
-                gathering.sample(how, across_channels, *part)
+            for arguments in _by_images(how, x, positions, weights, samples):
+                gathering.sample(how, *arguments)
 
 
 def sample_grads(
@@ -54,11 +56,10 @@ def sample_grads(
             if result is not None:
                 result.fill(0)
         return
-    x, gy = _as_map(x, how), _as_map(gy, how)
+    gy = _as_map(gy, how)
     if gpositions is not None or gweights is not None:
-        across_channels = _is_across_channels(x, positions, how)
-        for part in _by_images(x, positions, weights, gy, gpositions, gweights):
-            gathering.query_grads(how, across_channels, *part)
+        for arguments in _by_images(how, x, positions, weights, gy, gpositions, gweights):
+            gathering.query_grads(how, *arguments)
     if gx is not None:
         with _result_as_map(gx, how) as sums:
             scattering.input_grad(how, positions, weights, gy, sums)
@@ -79,19 +80,20 @@ def _result_as_map(result: Array, how: Sampling) -> Iterator[Array]:
         store(dense, result)
 
 
-def _has_channels_innermost(x: Array) -> bool:
-    return bool(x.shape[1] > 1 and x.strides[1] == x.itemsize)
+def _by_images(
+    how: Sampling, x: Array, positions: Array, *others: Array | None
+) -> Iterator[tuple[Any, ...]]:
+    """Cut a call into runs of images, so that any copy of the input is small and still in cache.
 
-
-def _is_across_channels(x: Array, positions: Array, how: Sampling) -> bool:
-    if how.attention or _has_channels_innermost(x):
-        return True
-    corners = math.prod(positions.shape[1:-1]) * how.taps**how.rank
-    return bool(x.shape[1] >= MANY_CHANNELS and corners >= math.prod(x.shape[2:]))
-
-
-def _by_images(x: Array, *others: Array | None) -> Iterator[list[Array]]:
-    """Cut a call into runs of images, so that any copy of the input is small and still in cache."""
+    Each run comes as whether its vectors lie across channels, and then its arrays.
+    """
+    reads = positions.size // how.rank * how.taps**how.rank * x.shape[3 if how.attention else 1]
+    innermost = how.attention or (x.shape[1] > 1 and x.strides[1] == x.itemsize)
+    across_channels = innermost or (x.shape[1] >= MANY_CHANNELS and reads >= x.size)
     step = max(COPIED_ELEMENTS * len(x) // x.size, 1)
     for start in range(0, len(x), step):
-        yield [None if array is None else array[start : start + step] for array in (x, *others)]
+        run = slice(start, start + step)
+        images, rest = x[run], [a if a is None else a[run] for a in (positions, *others)]
+        if how.attention and reads >= MANY_READS * x.size:
+            images = load(images.swapaxes(1, 2)).reshape(-1, x.shape[1], x.shape[3])
+        yield across_channels, _as_map(images, how), *rest

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "rulers.hpp"
+#include "simd/ahead.hpp"
 
 namespace cupyops {
 
@@ -27,6 +28,7 @@ struct Queries {
   Index count, pitch;
   Span levels;
   const T *positions, *weights;
+  Ahead* ahead;  // whose work is counted in terms of whole vectors
 
   INLINE Vector<T> coordinate(Index plane, Index first) const {
     return load_up_to(positions + plane * pitch + first, count - first);
@@ -39,17 +41,17 @@ struct Queries {
 constexpr int kMostCorners = 64;
 
 template <class T>
-struct CornerList : Corners<T, kMostCorners> {
-  Index count = 0;
-};
+using CornerList = Corners<T, kMostCorners>;
 
 // Each corner's weight, differentiated in each coordinate.
 template <class T>
 using Slopes = Vector<T>[kMostCorners][3];
 
+// Lists the corners of one term, for the vector of queries from `first` on, after those `listed`.
+// With `slopes`, the query's own weight is left out, and corners of weight zero stay inside.
 template <class T, int Rank, int Taps>
-void locate_in(const Sampling& how, const Level& level, const Queries<T>& queries, Index term,
-               Index first, CornerList<T>& list, Slopes<T>* slopes) {
+void locate(const Sampling& how, const Level& level, const Queries<T>& queries, Index term,
+            Index first, CornerList<T>& list, Index listed, Slopes<T>* slopes) {
   Cells<T, Rank, Taps> cells;
   UNROLL for (int i = 0; i < Rank; ++i) {
     auto& taps = cells.axes[Rank - 1 - i];
@@ -61,8 +63,6 @@ void locate_in(const Sampling& how, const Level& level, const Queries<T>& querie
   }
   const Vector<T> scale = slopes ? splat(T(1)) : queries.weight(term, first);
   const unsigned start = level.pixels.start;
-  const Index listed = list.count;
-  list.count += cells.corners;
   UNROLL for (int row = 0; row < cells.corners; row += Taps) {
     UNROLL for (int corner = row; corner < row + Taps; ++corner) {
       store(list.pixel[listed + corner], cells.pixel(corner, start));
@@ -71,7 +71,8 @@ void locate_in(const Sampling& how, const Level& level, const Queries<T>& querie
   }
   if (!slopes) return;
   _Pragma("GCC unroll 16") for (int corner = 0; corner < cells.corners; ++corner) {
-    UNROLL for (int i = 0; i < Rank; ++i)(*slopes)[corner][i] = cells.weight(corner, Rank - 1 - i);
+    UNROLL for (int i = 0; i < Rank; ++i)(*slopes)[listed + corner][i] =
+        cells.weight(corner, Rank - 1 - i);
   }
 }
 
@@ -82,36 +83,63 @@ INLINE void with_taps(Index taps, Body body) {
   });
 }
 
-// Appends the corners of one term, for the vector of queries from `first` on. With `slopes`, the
-// query's own weight is left out, and corners of weight zero stay inside.
-template <class T>
-INLINE void locate(const Sampling& how, const Level& level, const Queries<T>& queries, Index term,
-                   Index first, CornerList<T>& list, Slopes<T>* slopes = nullptr) {
-  with_taps(how.taps, [&](auto taps) INLINED {
-    (how.rank == 2 ? locate_in<T, 2, taps> : locate_in<T, 3, taps>)(how, level, queries, term,
-                                                                    first, list, slopes);
-  });
-}
+// Some terms of the `count` queries from `first` on, which fill up to one vector.
+struct Group {
+  Index first, count;
+  Span terms, corners;
+};
 
-// Calls `visit(level, term, first)` for each term of each vector of queries.
-template <class T, class Visit>
-INLINE void for_each_term(const Sampling& how, const Queries<T>& queries, Visit visit) {
-  for (Index first = 0; first < queries.count; first += kLanes<T>) {
-    for (Index i = 0, term = 0; i < queries.levels.count; ++i) {
-      for (Index point = 0; point < how.points; ++point, ++term) {
-        visit(how.levels[queries.levels.start + i], term, first);
-      }
+// Groups are located a whole list at a time, so that no read of a pixel waits for its number.
+template <class T>
+struct Batch : CornerList<T> {
+  Index corners, count;
+  Group groups[kMostCorners];
+  Ahead* ahead;
+
+  template <class Visit>
+  INLINE void for_each(Visit visit) const {
+    for (Index i = 0; i < count; ++i) {
+      ahead->fetch(groups[i].terms.count);
+      visit(groups[i]);
     }
+  }
+};
+
+// Visits all the queries' terms, in order, with up to `together` in a group.
+template <class T, class Visit>
+INLINE void for_each_batch(const Sampling& how, const Queries<T>& queries, Index together,
+                           Slopes<T>* slopes, Visit visit) {
+  decltype(&locate<T, 2, 1>) locate_term;
+  with_taps(how.taps, [&](auto taps) INLINED {
+    locate_term = how.rank == 2 ? locate<T, 2, taps> : locate<T, 3, taps>;
+  });
+  const Level* levels = how.levels + queries.levels.start;
+  const Index terms = queries.levels.count * how.points;
+  Batch<T> batch;
+  batch.ahead = queries.ahead;
+  for (Index first = 0, term = 0, level = 0, point = 0; first < queries.count;) {
+    for (batch.corners = batch.count = 0; first < queries.count;) {
+      const Span run = {term, min(together, terms - term)};
+      const Span corners = {batch.corners, run.count * how.corners};
+      if (corners.start + corners.count > kMostCorners) break;
+      batch.groups[batch.count++] = {first, min(kLanes<T>, queries.count - first), run, corners};
+      for (; term < run.start + run.count; ++term, batch.corners += how.corners) {
+        locate_term(how, levels[level], queries, term, first, batch, batch.corners, slopes);
+        if (++point == how.points) point = 0, ++level;
+      }
+      if (term == terms) first += kLanes<T>, term = level = 0;
+    }
+    visit(batch);
   }
 }
 
 // Writes the pixel that each query of a grid takes, or kOutside, up to a whole vector.
 template <class T>
 void nearest_pixels(const Sampling& how, const Queries<T>& queries, unsigned* pixels) {
-  for_each_term(how, queries, [&](const Level& level, Index term, Index first) {
-    CornerList<T> list;
-    locate(how, level, queries, term, first, list);
-    std::memcpy(pixels + first, list.pixel[0], sizeof list.pixel[0]);
+  for_each_batch<T>(how, queries, 1, nullptr, [&](const Batch<T>& batch) {
+    batch.for_each([&](Group group) INLINED {
+      std::memcpy(pixels + group.first, batch.pixel[group.corners.start], sizeof batch.pixel[0]);
+    });
   });
 }
 
@@ -124,16 +152,19 @@ Span reach(const Sampling& how, const Queries<T>& queries) {
   const Ruler ruler = level.rulers[axis];
   UnsignedPlaces<T> lowest = kOutside - UnsignedPlaces<T>{}, after = {};
   with_taps(how.taps, [&](auto count) {
-    for_each_term(how, queries, [&](const Level&, Index term, Index first) INLINED {
-      const Vector<T> coordinate = queries.coordinate(term * how.rank + axis, first);
-      const auto idle = as_places<T>(iota<T>() >= Integer<T>(queries.count - first));
-      const auto taps = taps_along<T, count>(ruler, how.edge, 0, coordinate);
-      for (auto place : taps.place) {
-        place |= (UnsignedPlaces<T>)(idle | (place >= taps.size));
-        lowest = lesser(lowest, place);
-        after = greater(after, place + 1);
+    for (Index point = 0; point < how.points; ++point) {
+      for (Index first = 0; first < queries.count; first += kLanes<T>) {
+        const Vector<T> coordinate = queries.coordinate(point * how.rank + axis, first);
+        const auto idle = as_places<T>(iota<T>() >= Integer<T>(queries.count - first));
+        const auto taps = taps_along<T, count>(ruler, how.edge, 0, coordinate);
+        for (auto place : taps.place) {
+          place |= (UnsignedPlaces<T>)(idle | (place >= taps.size));
+          lowest = lesser(lowest, place);
+          after = greater(after, place + 1);
+        }
+        queries.ahead->fetch(1);
       }
-    });
+    }
   });
   Index start = ruler.size, stop = 0;
   for (int lane = 0; lane < kLanes<T>; ++lane) {

@@ -1,6 +1,6 @@
 # The vector loops for grids and attention. The headers beside this file say what each does.
 
-from cupyops.cpu.simd.loops cimport Index, Loops, Span
+from cupyops.cpu.simd.loops cimport Ahead, Index, Loops, Span
 
 
 cdef extern from "sampling/loops.hpp" namespace "cupyops" nogil:
@@ -30,14 +30,15 @@ cdef extern from "sampling/loops.hpp" namespace "cupyops" nogil:
         Span levels
         const T* positions
         const T* weights
+        Ahead* ahead
 
     cppclass SamplingLoops[T](Loops[T]):
-        void sample_across_channels(const Sampling&, const Queries[T]&, Index, const T*, Index, T*,
-                                    Index)
+        void sample_across_channels(const Sampling&, const Queries[T]&, Index, const T*, Index,
+                                    const T*, T*, Index)
         void sample_across_positions(const Sampling&, const Queries[T]&, Index, const T*, Index, T*,
                                      Index)
         void grads_across_channels(const Sampling&, const Queries[T]&, Index, const T*, Index,
-                                   const T*, Index, T*, T*)
+                                   const T*, const T*, Index, T*, T*)
         void grads_across_positions(const Sampling&, const Queries[T]&, Index, const T*, Index,
                                     const T*, Index, T*, T*)
         void nearest_pixels(const Sampling&, const Queries[T]&, unsigned*)

@@ -15,6 +15,7 @@ from cupyops.cpu.runtime.channels_last cimport block_width, clear
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, share_of, take_block, take_digit
 from cupyops.cpu.runtime.feature_maps cimport (
     Map,
+    add_block,
     load_map,
     map_of,
     moved,
@@ -23,14 +24,14 @@ from cupyops.cpu.runtime.feature_maps cimport (
     write_block,
 )
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
-from cupyops.cpu.sampling.loops cimport WIDEST_BLOCK, SamplingLoops, doubles, floats
+from cupyops.cpu.sampling.loops cimport WIDEST_BLOCK, Queries, SamplingLoops, doubles, floats
 from cupyops.cpu.sampling.tiles cimport LONGEST_TILE, Tile, Tiles, read_queries
-from cupyops.cpu.simd.loops cimport Index, Span, real
+from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 import_array()
 
 cdef enum:
-    BAND_BYTES = 1 << 21
+    BAND_BYTES = 1 << 22
     # Scattered queries reach every band, so the bands of a huge image grow instead in size.
     MOST_BANDS_PER_THREAD = 8
 
@@ -105,10 +106,11 @@ cdef void _find_reaches(
 ) noexcept nogil:
     cdef Tile tile = scatter.tiles.find(number)
     cdef Index level, levels = tile.levels.count
+    cdef Ahead ahead
     for level in range(levels):
         tile.levels = Span(level, 1)
         scatter.reaches[number * levels + level] = simd.reach(
-            scatter.tiles.how, read_queries(simd, scatter.tiles, tile)
+            scatter.tiles.how, read_queries(simd, scatter.tiles, tile, &ahead)
         )
 
 
@@ -121,21 +123,33 @@ cdef void _fill_band(const SamplingLoops[real]* simd, Scatter scatter, Index tas
     cdef real* rows = <real*>mine(scatter.rows)
     cdef Tile tile
     cdef Map part
-    clear(sums, (band.pixels.count + 1) * width)
+    cdef Ahead ahead
+    cdef Queries[real] queries
+    cdef Span reach = band.pixels
+    cdef Index stop, cleared = 0
+    clear(sums + band.pixels.count * width, width)
     for i in range(per_head):
-        number = (task * per_head + i) * scatter.tiles.heads + head
-        if scatter.reaches and not _overlap(
-            scatter.reaches[number * scatter.tiles.levels.size() + band.level], band.pixels
-        ):
+        number = (task * scatter.tiles.heads + head) * per_head + i
+        if scatter.reaches:
+            reach = scatter.reaches[number * scatter.tiles.levels.size() + band.level]
+        if not _overlap(reach, band.pixels):
             continue
+        # Sums that are cleared only when they are reached are then in cache.
+        stop = min(reach.start + reach.count - band.pixels.start, band.pixels.count)
+        clear(sums + cleared * width, (stop - cleared) * width)
+        cleared = max(cleared, stop)
         tile = scatter.tiles.find(number)
         tile.levels = Span(band.level, 1)
+        queries = read_queries(simd, scatter.tiles, tile, &ahead)
         part = scatter.tiles.head_of(scatter.gy, tile, tile.queries.start)
-        read_block(simd, moved(part, 0, channels.start, 0), channels.count, tile.queries.count,
-                   rows, width)
-        simd.scatter(scatter.tiles.how, read_queries(simd, scatter.tiles, tile), width, rows, width,
-                     band.pixels, sums)
+        part = moved(part, 0, channels.start, 0)
+        read_block(simd, part, channels.count, queries.count, rows, channels.count)
+        if i + 1 < per_head:
+            add_block(&ahead, moved(part, 0, 0, queries.count), channels.count,
+                      scatter.tiles.following(tile).queries.count)
+        simd.scatter(scatter.tiles.how, queries, width, rows, channels.count, band.pixels, sums)
 
+    clear(sums + cleared * width, (band.pixels.count - cleared) * width)
     part = moved(scatter.gx, task, head * scatter.tiles.channels, band.pixels.start)
     for i in range(ceil_div(band.pixels.count, LONGEST_TILE)):
         run = block_of(i, LONGEST_TILE, band.pixels.count)

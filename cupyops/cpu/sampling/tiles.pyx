@@ -10,6 +10,7 @@ from numpy cimport PyArray_DATA, PyArray_SIZE, import_array
 
 from cupyops.cpu.runtime.boundary cimport load
 from cupyops.cpu.runtime.counting cimport round_up, skewed
+from cupyops.cpu.runtime.feature_maps cimport add_block, read_planes
 from cupyops.cpu.runtime.team cimport mine, team_for
 from cupyops.cpu.sampling.loops cimport Edge, Ruler
 
@@ -66,31 +67,39 @@ cdef class Tiles:
 
 
 cdef Queries[real] read_queries(
-    const SamplingLoops[real]* simd, Tiles tiles, Tile tile
+    const SamplingLoops[real]* simd, Tiles tiles, Tile tile, Ahead* ahead
 ) noexcept nogil:
+    """Transpose a tile's positions and weights, and start `ahead` on those of the next."""
     cdef Queries[real] queries
-    cdef real* positions = <real*>mine(tiles.position_planes)
-    cdef real* weights = NULL
-    move_planes(simd, tiles, tile, <real*>PyArray_DATA(tiles.positions), tiles.how.rank, positions,
-                False)
-    if tiles.weights is not None:
-        weights = <real*>mine(tiles.weight_planes)
-        move_planes(simd, tiles, tile, <real*>PyArray_DATA(tiles.weights), 1, weights, False)
     queries.count, queries.pitch, queries.levels = tile.queries.count, tiles.pitch, tile.levels
-    queries.positions, queries.weights = positions, weights
+    queries.ahead = ahead
+    queries.weights = NULL
+    ahead.restart(tile.levels.count * tiles.how.points * ceil_div(tile.queries.count, simd.lanes))
+    queries.positions = _read(simd, tiles, tile, <real*>PyArray_DATA(tiles.positions),
+                              tiles.how.rank, tiles.position_planes, ahead)
+    if tiles.weights is not None:
+        queries.weights = _read(simd, tiles, tile, <real*>PyArray_DATA(tiles.weights), 1,
+                                tiles.weight_planes, ahead)
     return queries
 
 
-cdef void move_planes(
-    const SamplingLoops[real]* simd, Tiles tiles, Tile tile, real* whole, Index numbers,
-    real* planes, bint back,
+cdef real* _read(
+    const SamplingLoops[real]* simd, Tiles tiles, Tile tile, real* whole, Index per_point,
+    Scratch planes, Ahead* ahead,
 ) noexcept nogil:
-    """Copy a tile of a plain array, which has some `numbers` for each point, to planes or back."""
-    cdef Index in_level = tiles.how.points * numbers, in_head = tiles.levels.size() * in_level
-    cdef Index count = tile.levels.count * in_level, pitch = tiles.heads * in_head
-    whole += (tile.image * tiles.queries + tile.queries.start) * pitch
-    whole += tile.head * in_head + tile.levels.start * in_level
-    if back:
-        simd.transpose(count, tile.queries.count, planes, tiles.pitch, whole, pitch)
-    else:
-        simd.transpose(tile.queries.count, count, whole, pitch, planes, tiles.pitch)
+    cdef Index count = tile.levels.count * tiles.how.points * per_point
+    cdef Tile following = tiles.following(tile)
+    read_planes(simd, numbers_of(tiles, tile, whole, per_point), count, tile.queries.count,
+                <real*>mine(planes), tiles.pitch)
+    if following.queries.count:
+        add_block(ahead, numbers_of(tiles, following, whole, per_point), count,
+                  following.queries.count)
+    return <real*>mine(planes)
+
+
+cdef Map numbers_of(Tiles tiles, Tile tile, real* whole, Index per_point) noexcept nogil:
+    """A tile's part of a plain array of positions or weights, as a map whose pixels are queries."""
+    cdef Index in_level = tiles.how.points * per_point, in_head = tiles.levels.size() * in_level
+    cdef Index pitch = tiles.heads * in_head
+    return moved(Map(<char*>whole, sizeof(real), tiles.queries * pitch, 1, pitch), tile.image,
+                 tile.head * in_head + tile.levels.start * in_level, tile.queries.start)

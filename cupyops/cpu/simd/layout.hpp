@@ -51,8 +51,10 @@ void transpose_thin(Index rows, Index columns, const T* __restrict from, Index f
     if (rows == few) {
       to_pitch == few ? copy(columns, 1, from_pitch, few, 1)
                       : copy(columns, 1, from_pitch, to_pitch, 1);
+    } else if (from_pitch == few) {
+      copy(rows, few, 1, 1, to_pitch);
     } else {
-      from_pitch == few ? copy(rows, few, 1, 1, to_pitch) : copy(rows, from_pitch, 1, 1, to_pitch);
+      from_pitch == 4 ? copy(rows, 4, 1, 1, to_pitch) : copy(rows, from_pitch, 1, 1, to_pitch);
     }
   });
 }

@@ -109,34 +109,42 @@ struct Cells {
   }
 };
 
-// Finds the pixels of an array that has Width channels in each.
-template <int Width, class T>
-INLINE auto dense_pixels(T* first) {
-  return [first](unsigned pixel) INLINED { return first + Index(pixel) * Width; };
+// A sample has one corner, or a multiple of four.
+template <class Visit>
+INLINE void for_each_of(Span corners, Visit visit) {
+  if (corners.count == 1) return visit(corners.start);
+  for (Index first = 0; first < corners.count; first += 4) {
+    UNROLL for (int i = 0; i < 4; ++i) visit(corners.start + first + i);
+  }
 }
 
-// Up to Most corners for each of a vector of samples. `at` gives the channels of a pixel.
+// Up to Most corners for each of a vector of samples. `at(corner, lane)` points to channels.
 template <class T, int Most, int Lanes = kLanes<T>>
 struct alignas(64) Corners {
   unsigned pixel[Most][Lanes];
   T weight[Most][Lanes];
 
+  // An `at` for an array that has Width channels in each pixel, and has every listed one.
+  template <int Width, class Element>
+  INLINE auto within(Element* first) const {
+    return [=](Index corner, Index lane)
+               INLINED { return first + Index(pixel[corner][lane]) * Width; };
+  }
+
   // One sample.
   template <int Width, class At>
-  INLINE Channels<T, Width> blend(Index lane, Index corners, At at) const {
+  INLINE Channels<T, Width> blend(Index lane, Span corners, At at) const {
     Channels<T, Width> sum = {};
-    _Pragma("GCC unroll 8") for (Index corner = 0; corner < corners; ++corner) {
-      sum.add(weight[corner][lane], sum.at(at(pixel[corner][lane])));
-    }
+    for_each_of(corners, [&](Index corner)
+                             INLINED { sum.add(weight[corner][lane], sum.at(at(corner, lane))); });
     return sum;
   }
 
   // Adds one sample's gradient to those of its corners.
   template <int Width, class At>
-  INLINE void spread(Index lane, Index corners, const Channels<T, Width>& g, At at) const {
-    _Pragma("GCC unroll 8") for (Index corner = 0; corner < corners; ++corner) {
-      g.add_to(at(pixel[corner][lane]), weight[corner][lane]);
-    }
+  INLINE void spread(Index lane, Span corners, const Channels<T, Width>& g, At at) const {
+    for_each_of(corners,
+                [&](Index corner) INLINED { g.add_to(at(corner, lane), weight[corner][lane]); });
   }
 
   // For each of `count` samples, the dot product over channels of its gradient and one corner.
@@ -146,7 +154,7 @@ struct alignas(64) Corners {
     Vector<T> products[Lanes];
     UNROLL for (int lane = 0; lane < Lanes; ++lane) {
       const Block g = Block::at(gsamples + min(lane, count - 1) * pitch);
-      const Block v = Block::at(at(pixel[corner][lane]));
+      const Block v = Block::at(at(corner, lane));
       typename Block::Part sum = g.part[0] * v.part[0];
       UNROLL for (int i = 1; i < Block::kCount; ++i) sum += g.part[i] * v.part[i];
       if constexpr (Block::kLength == Lanes) {
