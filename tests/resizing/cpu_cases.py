@@ -27,6 +27,10 @@ def tile_edges():
         yield ChannelsLast.like(interpolate((1, channels, 6, 37), (9, 50), "nearest"))
     for size in (9, 3, 20), (3, 9, 20), (5, 5, 20), (9, 5, 7), (9, 9, 3):  # orders of passes
         yield interpolate((1, 2, 5, 5, 7), size)
+    for n in around(16, 64):  # planes that are taken as one row, and the largest of them
+        yield pad((2, 3, 5, n - 2), (1, 1, 2, 1), "reflect")
+        yield pad((2, n - 3, 62), (0, 2, 3, 0), value=7)
+        yield interpolate((2, 2, 8, 2 * n), filter="nearest", scale_factor=0.5)
     for n in around(256):  # rows in a task
         yield pad((n, 3), (1, 1), "circular")
     for n in around(4096):  # columns in a task

@@ -15,6 +15,7 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         const Index* sources
         const Index* windows
         const int* lanes
+        Index last
         const char* fill
 
     struct ListedTaps:

@@ -25,8 +25,9 @@ struct Columns {
   const Index* sources;  // of all the other pixels, or -1 for the constant
   // If not null, vector v of a row takes its 4-byte words from two vectors at word windows[v].
   const Index* windows;
-  const std::int32_t* lanes;
-  const char* fill;  // kFillBytes of the constant
+  const std::int32_t* lanes;  // or -1 for the constant
+  Index last;                 // no window starts after this word
+  const char* fill;           // kFillBytes of the constant
 };
 
 INLINE void copy_bytes(const char* from, Index count, char* to) {
@@ -81,18 +82,22 @@ INLINE void pick_words(const Columns& columns, Span part, const float* from, Bou
   const Index count = part.count * words, origin = columns.origin * words;
   const Index* windows = columns.windows + first / lanes;
   const std::int32_t* choices = columns.lanes + first;
-  const bool roomy = readable(bounds, from, 0, windows[(count - 1) / lanes] - origin + 3 * lanes);
+  const bool roomy = readable(bounds, from, 0, columns.last - origin + 2 * lanes);
+  const auto fill = load(reinterpret_cast<const float*>(columns.fill));
   Index i = 0;
   for (; roomy && i + lanes <= count; i += lanes) {
     prefetch(to, i + kLead<float>);
     prefetch(twin, i + kLead<float>);
     prefetch(from, *windows - origin + kLead<float>);
-    const auto picked = gather_near<true>(from + (*windows++ - origin), load(choices + i));
+    const auto choice = load(choices + i);
+    const auto picked = choice < 0 ? fill : gather_near<true>(from + (*windows++ - origin), choice);
     store(to + i, picked);
     store(twin + i, picked);
   }
   for (; i < count; i += lanes) {
-    const auto picked = gather_within(bounds, from + (*windows++ - origin), load(choices + i));
+    const auto choice = load(choices + i);
+    const auto picked =
+        choice < 0 ? fill : gather_within(bounds, from + (*windows++ - origin), choice);
     store_up_to(to + i, picked, count - i);
     store_up_to(twin + i, picked, count - i);
   }

@@ -32,6 +32,7 @@ cdef enum:
     ROW_BYTES = 16 << 10  # so that a row which is repeated is still in the first cache
     TASK_BYTES = 64 << 10
     MOST_ROWS = 256
+    SHORT_ROW = 64  # pixels
     # A result of this size outgrows the caches. So it is built ROW_BYTES at a time, and streamed.
     STREAMED_BYTES = 24 << 20
 
@@ -54,46 +55,78 @@ cdef class Picker:
 
     cdef Job job
     cdef ndarray heights, sources, windows, lanes
+    cdef bint in_words  # whether a pixel is a few whole words
 
     def __init__(self, axes, bint transposed, results, sources, Index pixel, Index itemsize):
         cdef Job* job = &self.job
-        cdef Axis* axis = &job.axes[X]
-        cdef Span straight = Span(0, 0)
         cdef Index i
         for i in range(3):
             job.axes[i] = axis_of(tuple(axes[i]))
             job.results[i] = Span(results[i][0], results[i][1])
             job.sources[i] = Span(sources[i][0], sources[i][1])
-        cdef Span row = job.results[X]
-        if axis.rule >= CONSTANT:
-            straight = steps_inside(row.start + axis.shift - axis.start, 1, row.count, axis.length)
-        self.sources = _sources_around(axis, row, straight)
-        job.columns = Columns(
-            pixel * itemsize, job.sources[X].start, straight, row.start + axis.shift,
-            <Index*>data(self.sources), NULL, NULL, NULL,
-        )
-        if job.axes[Y].rule < CONSTANT:
-            self.heights = _sources_around(&job.axes[Y], job.results[Y], Span(0, 0))
-            job.heights = <Index*>data(self.heights)
-        if axis.rule < CONSTANT and itemsize % WORD == 0 and pixel * itemsize < floats.lanes * WORD:
-            self.shuffle(pixel * itemsize // WORD, floats.lanes)
-        job.column_block = even_block(row.count, ROW_BYTES // job.columns.pixel_bytes)
+        job.columns.pixel_bytes = pixel * itemsize
+        self.in_words = itemsize % WORD == 0 and pixel * itemsize < floats.lanes * WORD
+        if not self.list_planes():
+            self.list_rows()
+        job.columns.sources = <Index*>data(self.sources)
+        job.heights = <Index*>data(self.heights)
+        cdef Index count = job.results[X].count
+        job.column_block = even_block(count, ROW_BYTES // job.columns.pixel_bytes)
         if job.columns.windows:
             job.column_block = round_up(job.column_block, floats.lanes)
-        i = min(job.column_block, row.count) * job.columns.pixel_bytes
+        i = min(job.column_block, count) * job.columns.pixel_bytes
         job.row_block = min(ceil_div(TASK_BYTES, i), MOST_ROWS)
 
-    cdef shuffle(self, Index words, Index lanes):
+    cdef list_rows(self):
+        cdef Job* job = &self.job
+        cdef Axis* axis = &job.axes[X]
+        cdef Span row = job.results[X]
+        job.columns.origin, job.columns.shift = job.sources[X].start, row.start + axis.shift
+        if axis.rule >= CONSTANT:
+            job.columns.straight = steps_inside(
+                row.start + axis.shift - axis.start, 1, row.count, axis.length
+            )
+        self.sources = _sources_around(axis, row, job.columns.straight)
+        if job.axes[Y].rule < CONSTANT:
+            self.heights = _sources_around(&job.axes[Y], job.results[Y], Span(0, 0))
+        if axis.rule < CONSTANT:
+            self.shuffle()
+
+    cdef bint list_planes(self) except -1:
+        """Take each plane as one row if its own are too short to fill vectors, and say so."""
+        cdef Job* job = &self.job
+        cdef Index rows = job.results[Y].count, width = job.results[X].count
+        if rows == 1 or width > SHORT_ROW or rows * width * job.columns.pixel_bytes > ROW_BYTES:
+            return False
+        y = _sources_around(&job.axes[Y], job.results[Y], Span(0, 0))[:, None]
+        x = _sources_around(&job.axes[X], job.results[X], Span(0, 0))
+        flat = (y - job.sources[Y].start) * job.sources[X].count + x - job.sources[X].start
+        self.sources = np.where((y < 0) | (x < 0), -1, flat).ravel()
+        if not self.shuffle() and (width > SHORT_ROW // 4 or job.columns.pixel_bytes > 2 * WORD):
+            return False
+        self.heights = np.zeros(1, np.intp)
+        job.sources[X] = Span(0, job.sources[Y].count * job.sources[X].count)
+        job.results[X] = Span(0, rows * width)
+        job.sources[Y] = job.results[Y] = Span(0, 1)
+        return True
+
+    cdef bint shuffle(self) except -1:
         """Give each vector of a row a window of two vectors, if that holds all its sources."""
+        if not self.in_words:
+            return False
+        cdef Index words = self.job.columns.pixel_bytes // WORD, lanes = floats.lanes
         places = (self.sources[:, None] * words + np.arange(words)).ravel()
-        places = np.append(places, [places[len(places) - 1]] * lanes)
+        places = np.append(places, np.full(lanes - 1, -1))
         places = places[: len(places) // lanes * lanes].reshape(-1, lanes)
-        self.windows = places.min(axis=1)
+        last = max(places.max(), 0)
+        self.windows = places.min(axis=1, where=places >= 0, initial=last)
         places -= self.windows[:, None]
-        if places.max() < 2 * lanes:
-            self.lanes = places.astype(np.int32)
-            self.job.columns.windows = <Index*>data(self.windows)
-            self.job.columns.lanes = <int*>data(self.lanes)
+        if places.max() >= 2 * lanes:
+            return False
+        self.lanes = places.clip(-1).astype(np.int32)
+        self.job.columns.windows, self.job.columns.last = <Index*>data(self.windows), last
+        self.job.columns.lanes = <int*>data(self.lanes)
+        return True
 
     def run(self, ndarray x, ndarray y, bytes fill):
         """Fill `y`. Both arrays are dense, and have any number of planes."""

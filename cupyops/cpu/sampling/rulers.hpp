@@ -20,7 +20,7 @@ INLINE Vector<T> fused(Vector<T> a, T b, Vector<T> c) {
 #if (defined(__FMA__) || defined(__aarch64__)) && !defined(FOR_TESTING)
   return a * b + c;  // which an optimised build contracts
 #else
-  using Wide = Vector<double, kLanes<T>>;
+  using Wide = Vector<double, kLanes<T> >;
   const Wide sum = __builtin_convertvector(a, Wide) * double(b) + __builtin_convertvector(c, Wide);
   return __builtin_convertvector(sum, Vector<T>);
 #endif
