@@ -83,13 +83,19 @@ def test_what_is_not_numbers(call, dtype):
         ("float16", [70_000]),
         ("float32", [1e39, 1j]),
         ("float64", [10**400]),
-        ("complex64", [1e39j]),
+        ("complex64", [1e39j, complex(np.inf, 1e39)]),
     ],
 )
 def test_a_constant_that_the_dtype_cannot_hold(device, dtype, values):
     call = PADDED.having(input=np.zeros((2, 3), dtype))
     for value in values:
         assert_change_is_refused(ValueError, call, device, dtype, repr(value), value=value)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="long double is float64")
+def test_a_finite_constant_beyond_float64(device):
+    call = PADDED.having(input=np.zeros((2, 3)))
+    assert_change_is_refused(ValueError, call, device, "float64", value=np.longdouble("1e400"))
 
 
 @pytest.mark.parametrize("mode", PAD_MODES[1:])

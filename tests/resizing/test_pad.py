@@ -126,3 +126,16 @@ def test_the_gradient_of_very_many_copies_keeps_its_accuracy(device, mode):
     amount = 1000 if device.name == "cpu" else 120
     call = pad((2, 2), (amount,) * 4, mode).astype(np.float32)
     assert_close(gradients(call, device, 0.1)[1]["input"], np.full((2, 2), 0.1 * (amount + 1) ** 2))
+
+
+@every_mode
+def test_cropping_the_last_axes_while_an_earlier_one_grows(device, mode):
+    call = pad((2, 3, 4, 5), (1, -3, -1, 0, 0, 0, 2, 1), mode)
+    assert_values_and_gradient(call.having(value=4) if mode == "constant" else call, device)
+
+
+@pytest.mark.cpu
+def test_what_is_cropped_is_not_copied_first():
+    x = np.broadcast_to(np.uint8(1), (2, *[2**15] * 3))
+    y = cupyops.pad(x, (0, 2 - 2**15) * 3 + (1, 0), value=7)
+    assert_array_equal(y, np.repeat([7, 1, 1], 8).reshape(3, 2, 2, 2))

@@ -1,6 +1,5 @@
 """Padding and cropping."""
 
-import cmath
 import math
 from typing import Any
 
@@ -72,6 +71,11 @@ def pad(
     rank, axes = _describe("pad", x.shape, pad, mode)
     fill = b"" if value is None else _fill("pad", value, mode, native_dtype(x))
     operand: Any = input
+    last = axes[-3:]
+    if len(axes) > 3 and math.prod(axis.output for axis in last) < math.prod(x.shape[-3:]):
+        # Crop first, or the earlier axes would copy all that is to be dropped.
+        operand = call(Pick(Resizing(0, last, fill=fill)), operand)
+        last = tuple(resizing.copied(axis.output) for axis in last)
     # A kernel maps three axes. So earlier ones go in pairs, with all that follow as the third.
     for first in range(x.ndim - len(axes), x.ndim - 3, 2):
         pair, shape = axes[first - x.ndim : -3][:2], operand.shape
@@ -79,7 +83,7 @@ def pad(
         outer = Resizing(0, (*pair, resizing.copied(math.prod(rest))), fill=fill)
         operand = call(Pick(outer), operand.reshape((*leading, math.prod(rest))))
         operand = operand.reshape(operand.shape[:-1] + rest)
-    y: V = call(Pick(Resizing(rank, axes[-3:], False, fill)), operand)
+    y: V = call(Pick(Resizing(rank, last, fill=fill)), operand)
     return y
 
 
@@ -139,8 +143,11 @@ def _fill(function: str, value: Any, mode: str, dtype: DType) -> bytes:
     except (OverflowError, ValueError):
         fits = False
     else:
-        held = element.item()
-        fits = cmath.isinf(held) == cmath.isinf(number) if dtype.kind in "fc" else held == number
+        if dtype.kind in "fc":
+            parts = (element.real, number.real), (element.imag, number.imag)
+            fits = all(abs(given) == math.inf for held, given in parts if np.isinf(held))
+        else:
+            fits = element.item() == number
     if not fits or (number.imag and dtype.kind != "c"):
         raise ValueError(f"{function}: expected a value that {dtype} can hold, got {value!r}")
     return element.tobytes()
