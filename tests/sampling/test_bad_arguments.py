@@ -78,6 +78,14 @@ def test_only_float16_takes_positions_and_weights_of_another_dtype(device, call,
         assert_change_is_refused(TypeError, call, device, data, other, **change)
 
 
+@pytest.mark.parametrize("call", [GRIDS[0], ATTENTIONS[0]], ids=str)
+def test_the_refusal_of_float64_beside_float16_offers_float32(device, call):
+    call = call.astype("float16")
+    for key in call.inputs.keys() - {call.first}:
+        change = {key: call.inputs[key].astype("float64")}
+        assert_change_is_refused(TypeError, call, device, "float16, or float32", **change)
+
+
 @pytest.mark.parametrize(
     ("size", "dtype"),
     [
@@ -137,6 +145,11 @@ def test_bad_spatial_shapes(device, shapes, error):
     assert call.options["spatial_shapes"] == [(4, 5), (2, 3)]
     call.run(device)  # a remembered call must not vouch for equal floats
     assert_change_is_refused(error, call, device, spatial_shapes=shapes)
+
+
+def test_spatial_shapes_of_floats(device):
+    shapes = np.array([(4.0, 5.0), (2, 3)])
+    assert_change_is_refused(TypeError, ATTENTIONS[0], device, "hold ints", spatial_shapes=shapes)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,9 @@ def _level_sizes(shapes: object) -> list[Shape]:
             f"{_NAME}: expected spatial_shapes to list one (H, W) for each level, or one "
             f"(D, H, W), got {shapes!r}"
         )
-    return [arguments.bounded(_NAME, "spatial_shapes", shapes, size) for size in shapes]
+    if not all(arguments.is_int(n) for size in shapes for n in size):
+        raise TypeError(f"{_NAME}: expected spatial_shapes to hold ints, got {shapes!r}")
+    return [arguments.bounded(_NAME, "each size in spatial_shapes", shapes, s) for s in shapes]
 
 
 def _check_shapes(value: Shape, locations: Shape, weights: Shape, sizes: list[Shape]) -> None:

@@ -19,8 +19,12 @@ def checked_operands(function: str, operands: Roles, *values: Any) -> list[Array
     for (name, _), array in zip(rest, others, strict=True):
         if x.dtype.kind != "f":
             check_floats(function, **{name: array})
-        elif array.dtype is not x.dtype and native_dtype(array) != working_dtype(x.dtype):
-            check_floats(function, **{first: x, name: array})
+        elif array.dtype.char not in (x.dtype.char, working_dtype(x.dtype).char):
+            wider = ", or float32" if x.dtype.char == "e" else ""
+            raise TypeError(
+                f"{function}: expected {name} to have the dtype of {first}, "
+                f"{native_dtype(x)}{wider}, got {native_dtype(array)}"
+            )
     return [x, *others]
 
 
