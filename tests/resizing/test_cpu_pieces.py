@@ -62,6 +62,12 @@ def test_memory_is_the_result_and_a_few_pieces(
     assert peak < y.nbytes + 3 * pieces.PIECE_BYTES
 
 
+def test_one_pixel_of_a_huge_view_copies_none_of_the_rest():
+    x = np.broadcast_to(np.float32(7), (1, 1, 2**20, 2**20))
+    assert cupyops.interpolate(x, 1).item() == 7
+    assert cupyops.pad(x, (0, 1 - 2**20) * 2).item() == 7
+
+
 @pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
 @pytest.mark.parametrize("shape", [(1, 129, 113, 111), (1, 3, 67, 8191)], ids=str)
 def test_a_result_that_is_streamed_past_the_caches(shape, memory_format):

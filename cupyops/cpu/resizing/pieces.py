@@ -125,8 +125,9 @@ def _apply_in_pieces(call: _Call, x: Array, y: Array, dtype: DType, fill: bytes)
 
 def _plans(call: _Call, piece: Shape) -> Iterator[tuple[_Plan | None, _Slices, _Slices]]:
     """Give each piece of a plane: its plan or None to copy it, its results and its sources."""
-    sizes = tuple(axis.sizes(call.transposed)[1] for axis in call.axes)
-    if piece == sizes and call.taps <= _FEW_TAPS:
+    read, sizes = zip(*(axis.sizes(call.transposed) for axis in call.axes), strict=True)
+    is_small = math.prod(read + call.pixel) * call.itemsize <= PIECE_BYTES
+    if piece == sizes and is_small and call.taps <= _FEW_TAPS:
         whole = (slice(None),) * len(piece)
         yield _small_plan(call), whole, whole
         return
