@@ -155,3 +155,10 @@ def test_empty_axes_give_an_empty_result_and_zero_gradients(device, shape, outpu
     assert y.shape == (*shape[:2], *output)
     for key, grad in grads.items():
         assert_array_equal(grad, np.zeros_like(call.inputs[key]), strict=True)
+
+
+@pytest.mark.parametrize("channels", [1, 5])
+def test_nearest_keeps_the_sign_of_zero(device, dtype, channels):
+    x, grid = np.full((1, channels, 1, 1), -0.0, dtype), np.zeros((1, 1, 1, 2), dtype)
+    y = cupyops.grid_sample(device.put(x), device.put(grid), "nearest")
+    assert np.signbit(device.get(y)).all()

@@ -69,7 +69,7 @@ void sample_across_positions(const Sampling& how, const Queries<T>& queries, Ind
       for (Index c = 0; c < channels; ++c) {
         reader.ask_for_next(x, c, channels, x_pitch);
         batch.for_each([&](Group group) INLINED {
-          Vector<T> sum = {};
+          Vector<T> sum = -Vector<T>{};  // or a lone -0 would lose its sign
           reader.read(x + c * x_pitch, group.corners, [&](Index corner, Vector<T> values) INLINED {
             sum += load(batch.weight[corner]) * values;
           });

@@ -134,7 +134,9 @@ struct alignas(64) Corners {
   // One sample.
   template <int Width, class At>
   INLINE Channels<T, Width> blend(Index lane, Span corners, At at) const {
-    Channels<T, Width> sum = {};
+    Channels<T, Width> sum;
+    for (auto& part : sum.part)
+      part = -typename Channels<T, Width>::Part{};  // or a lone -0 would lose its sign
     for_each_of(corners, [&](Index corner)
                              INLINED { sum.add(weight[corner][lane], sum.at(at(corner, lane))); });
     return sum;
