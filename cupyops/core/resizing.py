@@ -112,6 +112,15 @@ def resized_shape(shape: Shape, resizing: Resizing) -> Shape:
     return (*shape[: len(shape) - len(axes)], *sizes)
 
 
+def transpose_of(resizing: Resizing) -> Resizing:
+    """Give a map's transpose. That of padding with a constant is a crop, which adds nothing up."""
+    rank, axes, transposed, _ = resizing
+    if any(axis.rule != Rule.CONSTANT for axis in axes):
+        return Resizing(rank, axes, not transposed)
+    crops = [Axis(Rule.CONSTANT, a.output, a.input, -a.shift, length=a.output) for a in axes]
+    return Resizing(rank, tuple(crops))
+
+
 def copied(size: int) -> Axis:
     """Describe the identity."""
     return Axis(Rule.CONSTANT, size, size, length=size)

@@ -7,7 +7,7 @@ from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, formatted
-from cupyops.core.resizing import Resizing, resized_shape
+from cupyops.core.resizing import Resizing, resized_shape, transpose_of
 from cupyops.core.roles import ANY_DATA, DATA, roles
 
 
@@ -19,8 +19,7 @@ class _Resize(Primitive[Resizing]):
         return formatted(shape, self.options.rank)
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
-        rank, axes, transposed, _ = self.options
-        return at.apply(primitive_for(Resizing(rank, axes, not transposed)), at.upstream[0])
+        return at.apply(primitive_for(transpose_of(self.options)), at.upstream[0])
 
 
 class Pick(_Resize):
