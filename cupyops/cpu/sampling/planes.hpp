@@ -99,7 +99,7 @@ class PlaneReader {
         read_runs<T, Taps>(plane, places_[row], values);
       } else {
         for (int tap = 0; tap < Taps; ++tap) {
-          read_runs<T, 1>(plane, opaque(+places_[row + tap]), values + tap);
+          read_runs<T, 1>(plane, opaque<const int*>(places_[row + tap]), values + tap);
         }
       }
       UNROLL for (int tap = 0; tap < Taps; ++tap) {
