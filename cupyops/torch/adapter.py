@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,6 +13,7 @@ from cupyops.functions.operators import OPERATORS
 from cupyops.torch import bridge, sharing, tracers
 from cupyops.torch.readability import check_readable, resolved
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NARROW_DTYPES = frozenset({torch.float16, torch.bfloat16})
 _AUTOCAST_DTYPES = _NARROW_DTYPES | {torch.float32}
 
@@ -39,6 +40,22 @@ def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
         __prepare_scriptable__=lambda: tracers.refuse(operator.__name__, "torch.jit.script"),
     )
     return tracers.uncompiled(adapted)
+
+
+def offered(function: _Function) -> _Function:
+    """Mark a public function of `cupyops.torch`, which pickles under that module's name."""
+    function.__module__ = "cupyops.torch"
+    vars(function)["__prepare_scriptable__"] = lambda: tracers.refuse(
+        function.__name__, "torch.jit.script"
+    )
+    return function
+
+
+@tracers.uncompiled
+def call(operator: Callable[..., Any], *arguments: Any) -> Any:
+    """Apply an operator of `cupyops` to tensors. It takes every argument, in order."""
+    names = inspect.signature(operator).parameters
+    return _call(operator, dict(zip(names, arguments, strict=True)))
 
 
 def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
