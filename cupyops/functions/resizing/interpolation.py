@@ -82,7 +82,7 @@ def interpolate(
     """
     (x,) = checked_arrays("interpolate", Pick.operands, input)
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    described = _describe("interpolate", x.shape, *options)
+    described = describe_interpolation("interpolate", x.shape, *options)
     if mode in _NEAREST:
         check_numbers("interpolate", x)
     else:
@@ -93,7 +93,7 @@ def interpolate(
 
 
 @cached(trusted=2)
-def _describe(
+def describe_interpolation(
     function: str,
     shape: Shape,
     size: object,
@@ -103,6 +103,7 @@ def _describe(
     recompute_scale_factor: object,
     antialias: object,
 ) -> Resizing | Average:
+    """Give the map of each spatial axis, or the windows that "area" averages."""
     rank = len(shape) - 2
     if rank not in AXES:
         raise ValueError(

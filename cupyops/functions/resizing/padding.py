@@ -68,7 +68,7 @@ def pad(
     """
     (x,) = checked_arrays("pad", Pick.operands, input)
     check_numbers("pad", x)
-    rank, axes = _describe("pad", x.shape, pad, mode)
+    rank, axes = describe_padding("pad", x.shape, pad, mode)
     fill = b"" if value is None else _fill("pad", value, mode, native_dtype(x))
     operand: Any = input
     last = axes[-3:]
@@ -97,7 +97,7 @@ def padded_axes(function: str, shape: Shape, pairs: Pairs, mode: str) -> tuple[A
 
 
 @cached(trusted=2)
-def _describe(function: str, shape: Shape, pad: object, mode: object) -> tuple[int, Any]:
+def describe_padding(function: str, shape: Shape, pad: object, mode: object) -> tuple[int, Any]:
     """Give the number of spatial axes, and the maps of all that are spatial or padded."""
     name = choice(function, "mode", mode, ("constant", *EXTENDING))
     if not (is_sequence(pad) and all(map(is_int, pad))):
