@@ -7,11 +7,13 @@ except ImportError as error:
 
 import cupyops
 from cupyops.torch.adapter import adapt
+from cupyops.torch.attention import MultiScaleDeformableAttention
 from cupyops.torch.modules import DeformConv2d, DeformConv3d, RoIAlign, RoIPool
 
 __all__ = [
     "DeformConv2d",
     "DeformConv3d",
+    "MultiScaleDeformableAttention",
     "RoIAlign",
     "RoIPool",
     "adaptive_avg_pool1d",
