@@ -102,6 +102,7 @@ lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy tests/peers/typed_calls.py
 	$(BIN)/lint-imports --no-cache
 	$(call imports_only,cpu,cpu|core)
 	for family in arrays $(notdir $(FAMILY_TESTS)); do \

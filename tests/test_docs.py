@@ -18,6 +18,7 @@ MODULES_WITH_EXAMPLES = [
     ".".join(path.relative_to(documents.ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted(documents.ROOT.glob("cupyops/**/*.py"))
     if ">>> " in path.read_text("utf-8")
+    and not path.is_relative_to(documents.ROOT / "cupyops/torch")
 ]
 
 

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
-import cupyops
 from cupyops.core.arrays import type_name
-from cupyops.torch.adapter import adapt
-
-_ms_deform_attn = adapt(cupyops.ms_deform_attn)
+from cupyops.torch.functions.sampling import ms_deform_attn
 
 
 class MultiScaleDeformableAttention(torch.nn.Module):
@@ -53,10 +50,9 @@ class MultiScaleDeformableAttention(torch.nn.Module):
         Tensor, shape (N, Q, heads * channels)
             It has the dtype of `value`, under autocast too.
         """
-        output: torch.Tensor = _ms_deform_attn(
+        return ms_deform_attn(
             value, value_spatial_shapes_list, sampling_locations, attention_weights
         )
-        return output
 
     @classmethod
     def replace_in(cls, model: torch.nn.Module) -> int:

@@ -1,18 +1,15 @@
 """Modules that take the arguments and state dicts of torchvision's."""
 
 import math
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar, NoReturn
 
 import torch
 
-import cupyops
 from cupyops.core.arguments import Padding, Size, bounded, sizes
 from cupyops.torch import tracers
-from cupyops.torch.adapter import adapt
-
-_DEFORM_CONV = {2: adapt(cupyops.deform_conv2d), 3: adapt(cupyops.deform_conv3d)}
-_roi_align = adapt(cupyops.roi_align)
-_roi_pool = adapt(cupyops.roi_pool)
+from cupyops.torch.functions.boxes import roi_align, roi_pool
+from cupyops.torch.functions.convolution import deform_conv2d, deform_conv3d
+from cupyops.torch.functions.signatures import Boxes
 
 
 class _Layer(torch.nn.Module):
@@ -27,6 +24,7 @@ class _Layer(torch.nn.Module):
 
 class _DeformConv(_Layer):
     rank: ClassVar[int]
+    bias: torch.nn.Parameter | None
     settings = (
         "in_channels",
         "out_channels",
@@ -77,9 +75,10 @@ class _DeformConv(_Layer):
 
     def forward(
         self, input: torch.Tensor, offset: torch.Tensor, mask: torch.Tensor | None = None
-    ) -> Any:
+    ) -> torch.Tensor:
         """Convolve `input` at the offset positions, and weigh the samples by `mask`."""
-        return _DEFORM_CONV[self.rank](
+        convolve = deform_conv2d if self.rank == 2 else deform_conv3d
+        return convolve(
             input, offset, self.weight, self.bias, self.stride, self.padding, self.dilation, mask
         )
 
@@ -108,9 +107,9 @@ class RoIAlign(_Layer):
         self.output_size, self.spatial_scale = output_size, spatial_scale
         self.sampling_ratio, self.aligned = sampling_ratio, aligned
 
-    def forward(self, input: torch.Tensor, rois: torch.Tensor | list[torch.Tensor]) -> Any:
+    def forward(self, input: torch.Tensor, rois: Boxes) -> torch.Tensor:
         """Give the (K, C, *output_size) averages of each box's bins."""
-        return _roi_align(
+        return roi_align(
             input, rois, self.output_size, self.spatial_scale, self.sampling_ratio, self.aligned
         )
 
@@ -124,6 +123,6 @@ class RoIPool(_Layer):
         super().__init__()
         self.output_size, self.spatial_scale = output_size, spatial_scale
 
-    def forward(self, input: torch.Tensor, rois: torch.Tensor | list[torch.Tensor]) -> Any:
+    def forward(self, input: torch.Tensor, rois: Boxes) -> torch.Tensor:
         """Give the (K, C, *output_size) maxima of each box's bins."""
-        return _roi_pool(input, rois, self.output_size, self.spatial_scale)
+        return roi_pool(input, rois, self.output_size, self.spatial_scale)

@@ -224,7 +224,7 @@ def test_arguments_as_pytorch_users_pass_them():
         (lambda x: ops.roi_pool(x, [None], 2), TypeError, r"boxes\[0\] .*Tensor, got None"),
         (lambda x: ops.conv2d(x, x.to("meta")), TypeError, "conv2d: expected weight .* on meta"),
         (lambda x: ops.max_pool2d(x.to_sparse(), 2), TypeError, "dense .* got torch.sparse_coo"),
-        (lambda x: ops.max_pool2d(x), TypeError, "max_pool2d: missing .*kernel_size"),
+        (lambda x: ops.max_pool2d(x), TypeError, r"max_pool2d\(\) missing .*kernel_size"),
         (lambda x: ops.max_pool2d(x, 0), ValueError, "max_pool2d: expected kernel_size"),
         (lambda x: ops.box_iou(x[0, 0], x[0, 0].requires_grad_()), ValueError, r"boxes2\.detach"),
         (lambda x: cupyops.max_pool2d(x, 2), TypeError, "torch.Tensor; .*cupyops.torch"),

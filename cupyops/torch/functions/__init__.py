@@ -1,0 +1,1 @@
+"""The public functions of `cupyops.torch`, a module for each family."""
