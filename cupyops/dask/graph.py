@@ -1,7 +1,5 @@
 """Task graphs that run a kernel on each block of an array, with its halo."""
 
-import math
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,151 +8,154 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 import dask.array as da
-import numpy as np
 from dask.array.utils import meta_from_array
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
-from cupyops.autograd.primitive import Primitive
-from cupyops.core.arrays import (
-    Array,
-    check_array,
-    check_same_device,
-    namespace,
-    native_dtype,
-    on_device,
-    type_name,
-)
+from cupyops.core.arrays import Array, check_same_device, is_array, native_dtype, on_device
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import Settings
 from cupyops.cpu.runtime.threads import limit_threads
-from cupyops.dask.halo import Piece, Segment
+from cupyops.dask.blocks import Reader, face_of, slab_depths
+from cupyops.dask.halo import Segment, recut, unchanged
+from cupyops.dask.layers import Index, Key, Task, entries_at, from_tasks, of_objects
+from cupyops.dask.operands import constant, token_of
 
-# Takes the block's segment on each axis, the block, and any further operands. Gives a tuple.
-Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
-Graph: TypeAlias = dict[Any, Any]
-
-
-def check_input(function: str, input: object) -> None:
-    """Raise unless `input` is a Dask array of NumPy or CuPy chunks, with known sizes."""
-    if not isinstance(input, da.Array):
-        raise TypeError(
-            f"{function}: expected input to be a Dask array, got {type_name(input)}; "
-            f"use dask.array.from_array, or cupyops.{function}"
-        )
-    sample(function, "input", input)
-
-
-def sample(function: str, name: str, operand: object) -> Array:
-    """Return an array with the type and dtype of an operand, or of its chunks."""
-    if not isinstance(operand, da.Array):
-        return check_array(function, name, operand)
-    if any(map(math.isnan, operand.shape)):
-        raise ValueError(
-            f"{function}: expected {name} to have known chunk sizes, got shape {operand.shape}; "
-            "call its compute_chunk_sizes()"
-        )
-    return check_array(function, f"each chunk of {name}", meta_from_array(operand))
-
-
-def result_dtypes(primitive: Primitive[Any], *operands: object) -> list[Any]:
-    """Give the dtype of each of a primitive's results, for Dask's metadata."""
-    return [result[1].type for result in primitive.results(*operands) if result]
+# A module's function, with its options bound. Their reprs name the tasks. It is called with the
+# block's segment on each axis, the block, and any further operands.
+Kernel: TypeAlias = "partial[Any]"
+Axes: TypeAlias = Sequence[Sequence[Segment]]
 
 
 def map_segments(
     function: str,
     kernel: Kernel,
     input: da.Array,
-    axes: Sequence[Sequence[Segment]],
-    dtypes: Sequence[Any],
-    **operands: Any,
-) -> list[da.Array]:
-    """Apply `kernel` to the block at each crossing of segments, giving one array per dtype.
+    axes: Axes,
+    *,
+    argument: str = "input",
+    **operands: Array | da.Array | None,
+) -> da.Array:
+    """Apply `kernel` to the block at each crossing of segments.
 
-    Every call also gets the whole of each of `operands`, which are arrays or Dask arrays.
+    Errors call the input `argument`. The result has its dtype. Of the
+    `operands`, a plain array is copied into every task, so it should be small. A Dask array gives
+    each task one chunk: along each axis, its only one or that of the task's index.
     """
-    settings = Settings.current()
-    graph: Graph = {}
-    dependencies = [input]
-    keys: list[object] = []
-    for operand in operands.values():
-        if isinstance(operand, da.Array):
-            dependencies.append(operand.rechunk(-1))
-            keys.append((dependencies[-1].name, *[0] * operand.ndim))
-        else:
-            keys.append(_add_constant(graph, operand))
-    name = f"{function}-{tokenize(kernel, input, keys, settings)}"
-    declared = {role: (array.shape, native_dtype(array)) for role, array in operands.items()}
-    task = _Task(function, kernel, native_dtype(input), declared, settings)
-    indexes = list(product(*[range(len(axis)) for axis in axes]))
-    for index, segments in zip(indexes, product(*axes), strict=True):
-        parts = [
-            _add_piece(graph, name, input, pieces)
-            for pieces in product(*[segment.pieces for segment in segments])
-        ]
-        graph[(name, *index)] = (partial(task, segments), parts, *keys)
-
-    chunks = tuple(tuple(segment.outputs for segment in axis) for axis in axes)
-    blocks = HighLevelGraph.from_collections(name, graph, dependencies)
-    results = []
-    for position, dtype in enumerate(dtypes):
-        output = f"{name}-{position}"
-        layer = {(output, *index): (itemgetter(position), (name, *index)) for index in indexes}
-        layers = HighLevelGraph(
-            {**blocks.layers, output: layer}, {**blocks.dependencies, output: {name}}
-        )
-        results.append(da.Array(layers, output, chunks, meta=meta_from_array(input, dtype=dtype)))
-    return results
+    reader, settings = Reader(function, argument, native_dtype(input)), Settings.current()
+    options = kernel.func.__module__, kernel.func.__name__, kernel.args, axes, settings
+    token = tokenize(input, repr(options), *map(token_of, operands.values()))
+    rims = _rims(reader, input, axes)
+    tasks = _BlockTasks(
+        _Work(reader, kernel, tuple(operands), settings),
+        axes,
+        input.name,
+        None if rims is None else rims.name,
+        [_reference(operand) for operand in operands.values()],
+    )
+    return from_tasks(
+        f"{function}-{token}",
+        tasks,
+        [tuple(segment.outputs for segment in axis) for axis in axes],
+        meta_from_array(input, dtype=reader.dtype),
+        [array for array in (input, rims, *operands.values()) if isinstance(array, da.Array)],
+    )
 
 
-def _add_constant(graph: Graph, array: Array) -> str:
-    """Put one copy of an array in the graph, for all the tasks to share."""
-    # Hashing a CuPy array would read it to the host.
-    token = tokenize(array) if isinstance(array, np.ndarray) else uuid.uuid4().hex
-    with on_device(array):
-        graph[f"operand-{token}"] = array.copy()
-    return f"operand-{token}"
+def map_chunks(function: str, kernel: Kernel, input: da.Array, **operands: Any) -> da.Array:
+    """Apply `kernel` to each chunk on its own, as `map_segments` does."""
+    return map_segments(function, kernel, input, list(map(unchanged, input.chunks)), **operands)
 
 
-def _add_piece(graph: Graph, name: str, input: da.Array, pieces: Sequence[Piece]) -> Any:
-    """Return the key of part of a chunk. It is cut where the chunk is, so only the halo travels."""
-    chunk = (input.name, *[piece.chunk for piece in pieces])
-    source = tuple(piece.source for piece in pieces)
-    whole = (sizes[piece.chunk] for sizes, piece in zip(input.chunks, pieces, strict=True))
-    if _extent(source) == tuple(whole):
-        return chunk
-    key = (f"halo-{name}", len(graph))
-    graph[key] = (partial(_cut, source), chunk)
-    return key
+def item_of(results: da.Array, position: int, dtype: Any) -> da.Array:
+    """Take one result of a kernel that gives several."""
+    task_at = partial(_applied, itemgetter(position), results.name)
+    meta = meta_from_array(results, dtype=dtype)
+    return from_tasks(f"{results.name}-{position}", task_at, results.chunks, meta, [results])
 
 
-def _cut(source: tuple[slice, ...], chunk: Array) -> Array:
-    with on_device(chunk):
-        return chunk[source].copy()  # A view would keep the whole chunk in memory.
+def rechunked(function: str, name: str, operand: Any, chunks: Sequence[Shape]) -> da.Array:
+    """Give a checked operand these chunks. Dask's `rechunk` may wait for the whole of an array."""
+    array = constant(operand)
+    if not isinstance(array, da.Array):
+        with on_device(array):
+            copy = array.astype(native_dtype(array))
+        token = tokenize(token_of(array), chunks)
+        return da.from_array(copy, chunks, f"{function}-{token}", asarray=False)
+    if array.chunks == tuple(chunks):
+        return array
+    axes = list(map(recut, array.chunks, chunks))
+    return map_segments(function, partial(_owned), array, axes, argument=name)
 
 
-def _extent(slices: Sequence[slice]) -> Shape:
-    return tuple(part.stop - part.start for part in slices)
+def whole(function: str, name: str, operand: Any) -> Array | da.Array | None:
+    """Give a small, checked operand in a form of which `map_segments` gives every task all."""
+    array = constant(operand)
+    if not isinstance(array, da.Array):
+        return array
+    axes = [recut(chunks, (sum(chunks),)) for chunks in array.chunks]
+    return map_segments(function, partial(_owned), array, axes, argument=name)
+
+
+def _owned(segments: Sequence[Segment], block: Array) -> Array:
+    """Copy a part of one chunk, which would otherwise keep the rest in memory."""
+    pieces = [piece for segment in segments for piece in segment.pieces]
+    is_part = len(pieces) == len(segments) and any(piece.size < piece.length for piece in pieces)
+    return block.copy(order="K") if is_part else block
+
+
+def _applied(function: Callable[[Any], Any], name: str, index: Index) -> Task:
+    return function, (name, *index)
+
+
+def _rims(reader: Reader, input: da.Array, axes: Axes) -> da.Array | None:
+    depths = list(map(slab_depths, axes, input.numblocks))
+    if not any(any(pair) for axis in depths for pair in axis):
+        return None
+    name = f"{reader.function}-rim-{tokenize(input, reader.name, repr(depths))}"
+    task_at = partial(_rim_task, reader, input.name, input.chunks, depths)
+    return of_objects(name, task_at, input.numblocks, [input])
+
+
+def _rim_task(
+    reader: Reader, name: str, chunks: Sequence[Shape], depths: Sequence[Any], index: Index
+) -> Task:
+    return partial(reader.rim, entries_at(index, chunks), entries_at(index, depths)), (name, *index)
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Chunks:
+    """A Dask array's keys, without its graph."""
+
+    name: str
+    grid: Shape
+
+    def key_for(self, index: Index) -> Key:
+        return (self.name, *[index[axis] if n > 1 else 0 for axis, n in enumerate(self.grid)])
+
+
+def _reference(operand: Array | da.Array | None) -> Array | _Chunks | None:
+    if isinstance(operand, da.Array):
+        return _Chunks(operand.name, operand.numblocks)
+    if operand is None:
+        return None
+    with on_device(operand):
+        return operand.copy()
+
+
+@dataclass(frozen=True)
+class _Work:
     """The work on one block, under the settings that held when the graph was made."""
 
-    function: str
+    reader: Reader
     kernel: Kernel
-    dtype: np.dtype[Any]
-    operands: dict[str, tuple[Shape, np.dtype[Any]]]
+    operands: tuple[str, ...]
     settings: Settings
 
-    def __call__(
-        self, segments: Sequence[Segment], parts: Sequence[Array], *operands: Array
-    ) -> tuple[Array, ...]:
-        block = self._assemble(segments, parts)
-        for (name, declared), operand in zip(self.operands.items(), operands, strict=True):
-            self._check(name, operand, *declared)
-            check_same_device(self.function, {"input": block, name: operand})
+    def __call__(self, segments: Sequence[Segment], *values: Any) -> Any:
+        operands, sources = values[: len(self.operands)], values[len(self.operands) :]
+        block = self.reader.block(segments, sources)
+        arrays = {name: x for name, x in zip(self.operands, operands, strict=True) if is_array(x)}
+        check_same_device(self.reader.function, {self.reader.name: block, **arrays})
         with (
             self.settings.applied(),
             limit_threads(1),  # Dask already runs a task on every core.
@@ -162,23 +163,28 @@ class _Task:
         ):
             return self.kernel(segments, block, *operands)
 
-    def _assemble(self, segments: Sequence[Segment], parts: Sequence[Array]) -> Array:
-        targets = list(product(*[[piece.target for piece in axis.pieces] for axis in segments]))
-        for target, part in zip(targets, parts, strict=True):
-            self._check("input", part, _extent(target), self.dtype)
-        if len(parts) == 1:
-            return parts[0]
-        with on_device(parts[0]):
-            block = namespace(parts[0]).empty([axis.size for axis in segments], self.dtype)
-            for target, part in zip(targets, parts, strict=True):
-                block[target] = part
-        return block
 
-    def _check(self, name: str, chunk: Array, shape: Shape, dtype: np.dtype[Any]) -> None:
-        """Dask takes a chunk's declared type, shape and dtype on trust. A kernel must not."""
-        check_array(self.function, f"each chunk of {name}", chunk)
-        if chunk.shape != shape or native_dtype(chunk) != dtype:
-            raise (ValueError if chunk.shape != shape else TypeError)(
-                f"{self.function}: expected a piece of {name} to have the shape {shape} and dtype "
-                f"{dtype} that its Dask array declares, got {chunk.shape} and {chunk.dtype}"
-            )
+@dataclass(frozen=True)
+class _BlockTasks:
+    """The task of each block, which reads some chunks of `input` and some of `rims`."""
+
+    work: _Work
+    axes: Axes
+    input: str
+    rims: str | None
+    operands: Sequence[Array | _Chunks | None]
+
+    def __call__(self, index: Index) -> Task:
+        segments = entries_at(index, self.axes)
+        chunks = product(*[[piece.chunk for piece in axis.pieces] for axis in segments])
+        thin = product(
+            *[[face_of(piece) is not None for piece in axis.pieces] for axis in segments]
+        )
+        return (
+            partial(self.work, segments),
+            *[x.key_for(index) if isinstance(x, _Chunks) else x for x in self.operands],
+            *[
+                (self.rims if any(flags) else self.input, *chunk)
+                for chunk, flags in zip(chunks, thin, strict=True)
+            ],
+        )

@@ -13,8 +13,9 @@ from cupyops.core.arguments import Int, Padding, Size, flag
 from cupyops.core.arrays import Array, namespace
 from cupyops.core.geometry import Average, Window
 from cupyops.core.roles import check_dtypes
-from cupyops.dask.graph import check_input, map_segments, result_dtypes
+from cupyops.dask.graph import item_of, map_segments
 from cupyops.dask.halo import Segment, local_window, unchanged, windowed
+from cupyops.dask.operands import check_input
 from cupyops.functions.pooling.checks import parse_average, pooling_window
 from cupyops.functions.pooling.primitives import AvgPool, MaxPool, MaxPoolArgmax
 
@@ -152,12 +153,11 @@ def _max_pool(
     check_input(function, input)
     check_dtypes(function, MaxPool.operands, input=input)
     window = pooling_window(function, rank, input.shape, *sizes)
-    axes, (dtype,) = _axes(input, window), result_dtypes(MaxPool(window), input)
+    axes = _axes(input, window)
     if not flag(function, "return_indices", return_indices):
-        return map_segments(function, partial(_maxima, window), input, axes, [dtype])[0]
-    kernel = partial(_maxima_and_indices, window)
-    y, indices = map_segments(function, kernel, input, axes, [dtype, np.int64])
-    return y, indices
+        return map_segments(function, partial(_maxima, window), input, axes)
+    both = map_segments(function, partial(_maxima_and_indices, window), input, axes)
+    return item_of(both, 0, both.dtype), item_of(both, 1, np.int64)
 
 
 def _avg_pool(
@@ -167,16 +167,20 @@ def _avg_pool(
     check_dtypes(function, AvgPool.operands, input=input)
     window = pooling_window(function, rank, input.shape, *sizes)
     average = parse_average(function, window, count_pad, divisor)
-    kernel, dtypes = partial(_averages, window, average), result_dtypes(AvgPool(average), input)
-    return map_segments(function, kernel, input, _axes(input, window), dtypes)[0]
+    return averaged(function, input, window, average)
+
+
+def averaged(function: str, input: da.Array, window: Window, average: Average) -> da.Array:
+    """Average a checked input over `window`, which is that of `average`."""
+    return map_segments(function, partial(_averages, window, average), input, _axes(input, window))
 
 
 def _axes(input: da.Array, window: Window) -> list[list[Segment]]:
     return [*map(unchanged, input.chunks[: -window.rank]), *windowed(input.chunks, window)]
 
 
-def _maxima(window: Window, segments: Sequence[Segment], x: Array) -> tuple[Array]:
-    return (call(MaxPool(local_window(window, segments)), x),)
+def _maxima(window: Window, segments: Sequence[Segment], x: Array) -> Array:
+    return call(MaxPool(local_window(window, segments)), x)
 
 
 def _maxima_and_indices(
@@ -190,7 +194,5 @@ def _maxima_and_indices(
     return y, namespace(x).where(argmax < 0, -1, indices)
 
 
-def _averages(
-    window: Window, average: Average, segments: Sequence[Segment], x: Array
-) -> tuple[Array]:
-    return (call(AvgPool(average._replace(window=local_window(window, segments))), x),)
+def _averages(window: Window, average: Average, segments: Sequence[Segment], x: Array) -> Array:
+    return call(AvgPool(average._replace(window=local_window(window, segments))), x)

@@ -12,6 +12,7 @@ from dask.distributed import Client, LocalCluster, get_task_stream
 import cupyops
 import cupyops.dask
 from tests.dask_adapter.chunking import assert_close
+from tests.dask_adapter.test_network import unet, volume_and_weights
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "large_volume.py"
 
@@ -26,10 +27,13 @@ def test_workers_share_a_chain_of_operators():
         return y, indices, ops.avg_pool3d(ops.conv3d(y, w, padding=2, dilation=2, groups=2), 2)
 
     lazy = network(cupyops.dask, da.from_array(x, chunks=(1, 3, 5, (1, 9, 7), 10)))
+    volume, weights = volume_and_weights(np.float32, cupyops.PackedWeight)
+    labels = unet(cupyops.dask, da.from_array(volume, chunks=(1, 2, 8, 12, 18)), weights)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         with get_task_stream() as stream:
             y, indices, averages = da.compute(*lazy)
+        assert_close(labels.compute(), unet(cupyops, volume, weights))
         assert len({task["worker"] for task in stream.data}) == 2
         assert len({os.getpid(), *client.run(os.getpid).values()}) == 3
 

@@ -1,35 +1,24 @@
-"""Each lazy operator equals the call on the whole array, however the array is chunked."""
+"""Lazy pooling and convolution equal the call on the whole array, however the array is chunked."""
 
-import dask
 import dask.array as da
 import numpy as np
 import pytest
 
 import cupyops
 import cupyops.dask
-from tests.dask_adapter.chunking import assert_close, chunked, random_chunks, whole
+from tests.dask_adapter.chunking import (
+    assert_close,
+    both,
+    chunked,
+    draw,
+    ints,
+    random_chunks,
+    seeds,
+    whole,
+)
 
-
-@pytest.fixture(autouse=True)
-def in_this_thread():
-    with dask.config.set(scheduler="synchronous"):
-        yield
-
-
-def draw(seed):
-    """Give a generator, a rank and a spatial shape."""
-    rng = np.random.default_rng(seed)
-    rank = seed % 3 + 1
-    return rng, rank, ints(rng, rank, 6, (30, 12, 8)[rank - 1])
-
-
-def ints(rng, count, low, high):
-    return tuple(rng.integers(low, high, count, endpoint=True).tolist())
-
-
-def seeds(device):
-    """Give fewer cases to CUDA, whose kernels are slow when they run on the host."""
-    return range(60 if device.name == "cpu" else 6)
+PADDING_MODES = ("reflect", "circular", "replicate", "symmetric", "zeros")
+ACTIVATIONS = (None, "relu", ("leaky_relu", 0.2), "silu")
 
 
 def pooling_options(rng, rank, dilation):
@@ -40,16 +29,6 @@ def pooling_options(rng, rank, dilation):
         return {**options, "padding": "same"}
     padding = tuple(ints(rng, 2, 0, span - 1) for span in spans)
     return {**options, "padding": padding, "ceil_mode": bool(rng.integers(2))}
-
-
-def both(name, device, x, chunks, *operands, **options):
-    """Give the results of the lazy call and of the plain one, as lists of NumPy arrays."""
-    operands = [device.put(operand) for operand in operands]
-    lazy = getattr(cupyops.dask, name)(chunked(device, x, chunks), *operands, **options)
-    plain = getattr(cupyops, name)(device.put(x), *operands, **options)
-    if not isinstance(lazy, tuple):
-        lazy, plain = [lazy], [plain]
-    return [whole(device, y) for y in lazy], [device.get(y) for y in plain]
 
 
 def test_max_pooling_is_exact_and_its_indices_are_global(device):
@@ -92,10 +71,52 @@ def test_convolution(device):
             "padding": tuple(ints(rng, 2, 0, 6) for _ in spatial) if seed % 5 else "same",
             "dilation": ints(rng, rank, 1, 2),
             "groups": groups,
+            "padding_mode": PADDING_MODES[seed // 3 % 5] if seed % 2 else "zeros",
+            "activation": ACTIVATIONS[seed % 4],
         }
         chunks = random_chunks(rng, x.shape)
         lazy, plain = both(f"conv{rank}d", device, x, chunks, w, *bias, **options)
         assert_close(lazy[0], plain[0], f"seed {seed}")
+
+
+def test_transposed_convolution(device):
+    for seed in seeds(device):
+        rng, rank, spatial = draw(seed)
+        groups, inputs, outputs = ints(rng, 3, 1, 2)
+        x = rng.standard_normal((*ints(rng, seed % 2, 1, 3), groups * inputs, *spatial), np.float32)
+        w = rng.standard_normal((groups * inputs, outputs, *ints(rng, rank, 1, 4)), np.float32)
+        stride, dilation = ints(rng, rank, 1, 4), ints(rng, rank, 1, 3)
+        options = {
+            "bias": rng.standard_normal(groups * outputs, np.float32) if seed % 4 else None,
+            "stride": stride,
+            "padding": tuple(
+                ints(rng, 2, 0, min(2 * step, n // 3))
+                for step, n in zip(stride, spatial, strict=True)
+            ),
+            "output_padding": rng.integers(np.maximum(stride, dilation)).tolist(),
+            "dilation": dilation,
+            "groups": groups,
+            "activation": ACTIVATIONS[seed % 4],
+        }
+        chunks = random_chunks(rng, x.shape)
+        lazy, plain = both(f"conv_transpose{rank}d", device, x, chunks, w, **options)
+        assert_close(lazy[0], plain[0], f"seed {seed}")
+
+
+@pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_residual_may_have_any_chunks(device, name, batch):
+    rng = np.random.default_rng(0)
+    x, r = rng.standard_normal((2, *batch, 2, 9, 11), np.float32)
+    w = device.put(rng.standard_normal((2, 2, 3, 3), np.float32))
+    options = {"padding": 1, "activation": "relu"}
+    expected = getattr(cupyops, name)(device.put(x), w, residual=device.put(r), **options)
+    x = chunked(device, x, (*batch, 2, 4, 6))
+    residuals = [chunked(device, r, chunks) for chunks in (x.chunks, random_chunks(rng, r.shape))]
+    for residual in *residuals, device.put(r), cupyops.Variable(device.put(r)):
+        y = getattr(cupyops.dask, name)(x, w, residual=residual, **options)
+        assert y.chunks == x.chunks
+        assert_close(whole(device, y), device.get(expected))
 
 
 def test_windows_that_see_only_padding(device):

@@ -67,13 +67,24 @@ def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     >>> cupyops.concatenate([np.zeros((1, 2)), np.ones((1, 1))], axis=1)
     array([[0., 0., 1.]])
     """
+    check_inputs(inputs)
+    arrays = unwrap("concatenate", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
+    y: V = call(Concatenate(joined_axis(arrays, axis)), *inputs)
+    return y
+
+
+def check_inputs(inputs: object) -> None:
+    """Raise unless there is a list of something to join."""
     if not isinstance(inputs, tuple | list):
         raise TypeError(
             f"concatenate: expected inputs to be a list or tuple, got {type_name(inputs)}"
         )
     if not inputs:
         raise ValueError("concatenate: expected inputs to hold at least one array, got none")
-    arrays = unwrap("concatenate", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
+
+
+def joined_axis(arrays: Sequence[Array], axis: object) -> int:
+    """Count the axis from the front, or raise unless the arrays' other axes match."""
     first = arrays[0].shape
     (along,) = check_axes("concatenate", "axis", integer("concatenate", "axis", axis), len(first))
     for i, array in enumerate(arrays):
@@ -83,5 +94,4 @@ def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
                 f"concatenate: expected inputs[{i}] to have the shape of inputs[0], {first}, "
                 f"except along axis {axis}, got {shape}"
             )
-    y: V = call(Concatenate(along), *inputs)
-    return y
+    return along
