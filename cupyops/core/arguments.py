@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from cupyops.core.foreign import is_symbolic
 from cupyops.core.geometry import MAX_ELEMENTS, MAX_SIZE, Pairs, Shape
 
 Int: TypeAlias = int | np.integer[Any]
@@ -37,17 +38,18 @@ def cached(trusted: int) -> Callable[[_Parser], _Parser]:
         @functools.wraps(parse)
         def parse_once(*arguments: Any) -> Any:
             given = arguments[trusted:]
-            if _SCALARS.issuperset(map(type, given)):
-                return parse_scalars(*arguments)
             try:
+                if _SCALARS.issuperset(map(type, given)):
+                    return parse_scalars(*arguments)
                 key = arguments[:trusted], _key(given)
+                if (result := results.get(key)) is None:
+                    if len(results) >= _CACHE_SIZE:
+                        results.clear()
+                    result = results[key] = parse(*arguments)
+                return result
             except TypeError:
-                return parse(*arguments)
-            if (result := results.get(key)) is None:
-                if len(results) >= _CACHE_SIZE:
-                    results.clear()
-                result = results[key] = parse(*arguments)
-            return result
+                pass  # Some values make no key, as symbolic sizes do. A bad one will raise again.
+            return parse(*arguments)
 
         return cast(_Parser, parse_once)
 
@@ -76,8 +78,16 @@ def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
 
 
 def is_int(value: object) -> TypeGuard[Int]:
-    """Tell whether a value is a Python or NumPy integer. A bool is not."""
-    return isinstance(value, (int, np.integer)) and not isinstance(value, (bool, np.timedelta64))
+    """Tell whether a value is a Python, NumPy or symbolic integer. A bool is not."""
+    if isinstance(value, (int, np.integer)):
+        return not isinstance(value, (bool, np.timedelta64))
+    return is_symbolic(value)
+
+
+def as_int(value: Any) -> int:
+    """Convert a NumPy integer. A symbolic one stays, since `int` would fix its value."""
+    number: int = value if is_symbolic(value) else int(value)
+    return number
 
 
 def flag(function: str, name: str, value: object) -> bool:
@@ -133,10 +143,10 @@ def bounded(
         raise TypeError(
             f"{function}: expected {name} to be an int or a sequence of ints, got {argument!r}"
         )
-    values = tuple(map(int, items))
-    if min(values) < minimum:
+    values = tuple(map(as_int, items))
+    if any(value < minimum for value in values):
         raise ValueError(f"{function}: expected {name} to be at least {minimum}, got {argument!r}")
-    if max(values) > MAX_SIZE:
+    if any(value > MAX_SIZE for value in values):
         raise ValueError(f"{function}: expected {name} to be at most {MAX_SIZE}, got {argument!r}")
     return values
 
@@ -175,7 +185,7 @@ def padding_pairs(function: str, padding: object, rank: int) -> Pairs:
 
 def check_result_size(function: str, shape: Shape) -> None:
     """Refuse a result that no machine could hold, before any kernel counts its elements."""
-    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+    if math.prod([size for size in shape if isinstance(size, int) and size]) > MAX_ELEMENTS:
         raise ValueError(
             f"{function}: expected a result of at most {MAX_ELEMENTS} elements, "
             f"got arguments that give shape {shape}"

@@ -8,9 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cupyops.core.foreign import Foreign
+
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray; CuPy is optional and has no type stubs
 
 _ONE_CPU = nullcontext()
+_WITHOUT_GPU: Any = (np.ndarray, Foreign)  # An adapter sees to its own tensors' devices.
 
 
 def is_array(value: object) -> bool:
@@ -32,7 +35,7 @@ def check_array(function: str, name: str, value: object) -> Array:
         came = "a masked array, whose mask would be ignored; pass its .filled(value)"
     elif isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
-    elif is_array(value):
+    elif is_array(value) or isinstance(value, Foreign):
         return value
     elif isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
         came = "a torch.Tensor; the operators in cupyops.torch take tensors"
@@ -45,7 +48,7 @@ def check_same_device(function: str, arrays: Mapping[str, Array | None]) -> None
     """Raise a TypeError unless the named arrays, None aside, are all on one device."""
     first_name = first_device = None
     for name, array in arrays.items():
-        if array is None:
+        if array is None or isinstance(array, Foreign):
             continue
         device = device_name(array)
         if first_device is None:
@@ -77,12 +80,12 @@ def namespace(array: Array) -> ModuleType:
 
 def on_device(array: Array) -> AbstractContextManager[object]:
     """Make the array's device current, for the length of a ``with`` block."""
-    return _ONE_CPU if isinstance(array, np.ndarray) else array.device
+    return _ONE_CPU if isinstance(array, _WITHOUT_GPU) else array.device
 
 
 def converted(array: Array, dtype: Any, copy: bool = False) -> Array:
     """Give an array in `dtype`, on its own device. It is copied only if need be, or if asked."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, _WITHOUT_GPU):
         return array.astype(dtype, copy=copy)
     if not copy and array.dtype == dtype:
         return array

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from cupyops.core.arguments import cached
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import config
@@ -41,7 +42,7 @@ def memory_order(array: Array) -> Order:
     return _order_of(array.shape, array.strides)
 
 
-@functools.lru_cache(1024)
+@cached(trusted=2)
 def _order_of(shape: Shape, strides: Shape) -> Order:
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
     if any(strides[axis] == 0 for axis in long_axes):

@@ -73,6 +73,13 @@ class Axis(NamedTuple):
         """Whether the map is the identity."""
         return self.pads and self.shift == 0 and self.input == self.output
 
+    def rounded(self) -> "Axis":
+        """Round a `coarse` step and origin to float32. Symbolic ones must wait for their values."""
+        if not (self.coarse and isinstance(self.step, float)):
+            return self
+        step, origin = (float(np.float32(value)) for value in (self.step, self.origin))
+        return self._replace(step=step, origin=origin)
+
     def sizes(self, transposed: bool) -> tuple[int, int]:
         """Count the cells that are read, and those that are written."""
         return (self.output, self.input) if transposed else (self.input, self.output)
@@ -142,11 +149,12 @@ def nearest(size: int, output: int, scale: float | None, centred: bool) -> Axis:
     step, unit = _step_and_unit(size, output, scale)
     if size == 1 or (size == output and step == unit):
         return padded(Rule.REPLICATE, size, 0, output - size)
-    coarse = max(size, output) <= MAX_COARSE_SIZE
+    coarse = all(n <= MAX_COARSE_SIZE for n in (size, output))
     if coarse:
-        step, unit = float(np.float32(size / output if scale is None else 1 / scale)), 1.0
+        step, unit = size / output if scale is None else 1 / scale, 1.0
     origin = step / 2 if centred else 0.0
-    return Axis(Rule.NEAREST, size, output, step=step, origin=origin, unit=unit, coarse=coarse)
+    axis = Axis(Rule.NEAREST, size, output, step=step, origin=origin, unit=unit, coarse=coarse)
+    return axis.rounded()
 
 
 def interpolated(
@@ -168,7 +176,7 @@ def interpolated(
 def _step_and_unit(size: int, output: int, scale: float | None) -> tuple[float, float]:
     """Give the inputs per output as a ratio. A scale of 0.2 or 1 / 3 stands for that fraction."""
     if scale is None:
-        return float(size), float(output)
+        return size / 1, output / 1  # `float` would fix a symbolic size
     fraction = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
     if float(fraction) == scale:
         return float(fraction.denominator), float(fraction.numerator)

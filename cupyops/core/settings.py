@@ -11,11 +11,13 @@ import numpy as np
 class Config(threading.local):
     """The current thread's settings. Every thread starts from these defaults."""
 
-    enable_backprop: bool = True
-    check_values: bool = True
-    deterministic: bool = False
-    winograd: bool = True
-    memory_format: str = "contiguous"
+    def __init__(self) -> None:
+        # Defaults on the class would hide a later change from the guards of `torch.compile`.
+        self.enable_backprop = True
+        self.check_values = True
+        self.deterministic = False
+        self.winograd = True
+        self.memory_format = "contiguous"
 
 
 config = Config()

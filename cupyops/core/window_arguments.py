@@ -44,7 +44,7 @@ def parse_window(
     dilated = "" if span == kernel else f", which spans {span} with dilation {gaps}"
     if isinstance(padding, str) and padding == "same" and not round_up:
         pairs = geometry.same_padding(input, span, steps)
-        if max(after for _, after in pairs) > MAX_SIZE:
+        if any(after > MAX_SIZE for _, after in pairs):
             raise ValueError(
                 f"{function}: expected padding to be at most {MAX_SIZE}, got 'same', "
                 f"which is {pairs} for {kernel_name} {kernel}{dilated}"
@@ -52,7 +52,7 @@ def parse_window(
     else:
         pairs = padding_pairs(function, padding, rank)
     output = geometry.window_counts(input, span, steps, pairs, round_up)
-    if min(output) < 1:
+    if any(count < 1 for count in output):
         raise ValueError(
             f"{function}: expected {kernel_name} to fit the padded input's spatial shape "
             f"{geometry.padded_shape(input, pairs)}, got {kernel}{dilated}"

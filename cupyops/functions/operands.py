@@ -8,6 +8,7 @@ from numpy import ndarray
 from cupyops.autograd import Variable, unwrap
 from cupyops.core.arrays import Array, gpu_array_type
 from cupyops.core.dtypes import CHARS
+from cupyops.core.foreign import Foreign
 from cupyops.core.roles import Roles, check_dtypes
 from cupyops.core.settings import config
 
@@ -26,8 +27,11 @@ def checked_arrays(function: str, operands: Roles, *values: Any) -> list[Array]:
     for role in operands.values():
         value = values[len(arrays)]
         array = value.array if isinstance(value, Variable) else value
-        if type(array) is not kind and not arrays and type(array) is gpu_array_type():
-            kind, gpu = type(array), array.data.device_id
+        if type(array) is not kind and not arrays:
+            if type(array) is gpu_array_type():
+                kind, gpu = type(array), array.data.device_id
+            elif isinstance(array, Foreign):
+                kind = type(array)
         # The full checks would be a third of a small call's time.
         if type(array) is not kind:
             plain = array is None and role.optional

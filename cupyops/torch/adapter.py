@@ -1,45 +1,43 @@
-"""Turning an operator on arrays into one on tensors."""
+"""Calling a public function of `cupyops` on tensors.
+
+The function itself checks the arguments and chooses the primitives, as it does for arrays. Each
+primitive then goes to PyTorch as an operator.
+"""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
-from cupyops.autograd import Variable
 from cupyops.core.arrays import type_name
-from cupyops.core.roles import Roles
+from cupyops.core.roles import Role
+from cupyops.core.settings import Settings, config
 from cupyops.functions.operators import OPERATORS
-from cupyops.torch import bridge, sharing, tracers
-from cupyops.torch.readability import check_readable, resolved
+from cupyops.torch import library, sharing, suppression, tracers
+from cupyops.torch.calls import Caller
+from cupyops.torch.derivatives import refuse_derivative
+from cupyops.torch.operands import Operand
+from cupyops.torch.readability import check_readable, has_values
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NARROW_DTYPES = frozenset({torch.float16, torch.bfloat16})
 _AUTOCAST_DTYPES = _NARROW_DTYPES | {torch.float32}
+_STAND_INS: dict[str, Callable[..., Any]] = dict.fromkeys(
+    ("nms", "batched_nms"), suppression.suppress
+)
+_PARAMETERS = {
+    name: tuple(inspect.signature(operator.function).parameters)
+    for name, operator in OPERATORS.items()
+}
+# The positions of the arguments that are no operands.
+_OPTIONS = {
+    function: tuple(i for i, name in enumerate(names) if name not in OPERATORS[function].operands)
+    for function, names in _PARAMETERS.items()
+}
 
-
-def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
-    """Make the tensor version of an operator, with the same name and arguments."""
-    parameters = inspect.signature(operator).parameters
-    signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters.values()])
-    roles = OPERATORS[operator.__name__].operands.values()
-    switches = {r.updated_if: parameters[r.updated_if].default for r in roles if r.updated_if}
-
-    def adapted(*args: Any, **kwargs: Any) -> Any:
-        try:
-            arguments = signature.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"{operator.__name__}: {error}") from None
-        return _call(operator, switches | arguments)
-
-    adapted.__name__ = adapted.__qualname__ = operator.__name__
-    adapted.__module__ = "cupyops.torch"
-    adapted.__doc__ = f"Do as `cupyops.{operator.__name__}` does, on PyTorch tensors."
-    vars(adapted).update(
-        __signature__=signature,
-        __prepare_scriptable__=lambda: tracers.refuse(operator.__name__, "torch.jit.script"),
-    )
-    return tracers.uncompiled(adapted)
+library.register()
 
 
 def offered(function: _Function) -> _Function:
@@ -51,91 +49,98 @@ def offered(function: _Function) -> _Function:
     return function
 
 
-@tracers.uncompiled
 def call(operator: Callable[..., Any], *arguments: Any) -> Any:
     """Apply an operator of `cupyops` to tensors. It takes every argument, in order."""
-    names = inspect.signature(operator).parameters
-    return _call(operator, dict(zip(names, arguments, strict=True)))
-
-
-def _call(operator: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    # Dynamo traces this much, so it compiles again when a setting changes.
     function = operator.__name__
-    roles = OPERATORS[function].operands
+    settings = config.check_values, config.deterministic, config.winograd, config.memory_format
+    if not torch.compiler.is_dynamo_compiling():
+        return _run(function, settings, *arguments)
+    if _holds_array([arguments[index] for index in _OPTIONS[function]]):
+        return _run(function, settings, *arguments)  # Reading a size's values breaks the graph.
+    return _run_in_graph(function, settings, *arguments)
+
+
+def _holds_array(option: object) -> bool:
+    if isinstance(option, (list, tuple)):
+        return any(_holds_array(item) for item in option)
+    return isinstance(option, (torch.Tensor, np.ndarray, np.generic))
+
+
+def _run_in_graph(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
+    """Be one node to Dynamo. The tracers after it see the operators within."""
+    return _run(function, settings, *arguments)
+
+
+torch.compiler.allow_in_graph(_run_in_graph)
+
+
+@tracers.uncompiled
+def _run(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
     tracers.check_untraced(function)
+    roles, caller = OPERATORS[function].operands, Caller(function, Settings(*settings))
+    named = dict(zip(_PARAMETERS[function], arguments, strict=True))
     tensors: dict[str, torch.Tensor] = {}
-    lists: dict[str, list[str]] = {}
-    options: dict[str, Any] = {}
-    data: list[str] = []
-    for name, value in arguments.items():
+    for name, value in named.items():
         role = roles.get(name)
         if role is None or (value is None and role.optional):
-            options[name] = _plain(function, name, value)
+            named[name] = _plain(function, name, value)
         elif role.listed and isinstance(value, list | tuple):
-            lists[name] = [f"{name}[{index}]" for index in range(len(value))]
-            for key, item in zip(lists[name], value, strict=True):
-                tensors[key] = _check_tensor(function, key, item).detach()
+            items = {f"{name}[{index}]": item for index, item in enumerate(value)}
+            items = {key: _checked(function, key, role, item) for key, item in items.items()}
+            named[name] = [Operand(item, caller) for item in items.values()]
+            tensors |= items
         else:
-            tensor = _check_tensor(function, name, value)
-            if role.gradient == "refused" and tensor.requires_grad and torch.is_grad_enabled():
-                raise ValueError(
-                    f"{function}: expected {name} to require no gradient, since the result has "
-                    f"none, got a tensor that requires one; pass {name}.detach()"
-                )
-            tensors[name] = tensor.detach() if role.gradient == "ignored" else tensor
-            if role.gradient == "computed":
-                data.append(name)
+            tensors[name] = _checked(function, name, role, value)
     sharing.check_same_device(function, tensors)
-    keys = list(tensors)
-    updated = _set_statistics_aside(function, roles, tensors, options)
-
-    def on_arrays(*operands: Any) -> Any:
-        named = dict(zip(keys, operands, strict=True))
-        listed = {name: [named.pop(key) for key in items] for name, items in lists.items()}
-        if not updated:
-            y = operator(**named, **listed, **options)
-            # Backward reads a fused activation's result, which the user may change in place.
-            return y * 1 if options.get("activation") and isinstance(y, Variable) else y
-        # Backward may call this again, and must not update anything a second time.
-        copies = {name: named[name].copy() for name in updated}
-        return operator(**named | copies, **listed, **options), *copies.values()
-
-    on_arrays.__name__ = function
-    data = [n for n in data if not (roles[n].wide and _may_differ(tensors[n], tensors[data[0]]))]
-    y, *indices = bridge.run(on_arrays, _computable(function, tensors, data))
-    for statistic in updated.values():
-        statistic.detach().copy_(indices.pop(0).detach())
-    if data:
-        y = y.to(tensors[data[0]].dtype)
+    data = {n: x for n, x in tensors.items() if n in roles and roles[n].gradient == "computed"}
+    for name, tensor in (tensors | _in_one_dtype(function, data)).items():
+        if name in roles:
+            switch = roles[name].updated_if
+            if switch and not named[switch] and torch.is_grad_enabled():
+                tensor = (
+                    tensor.clone()
+                )  # A training step may update it before this call's backward.
+            named[name] = Operand(tensor, caller)
+    results = _STAND_INS.get(function, OPERATORS[function].function)(**named)
+    y, *indices = [x.tensor for x in (results if isinstance(results, tuple) else (results,))]
+    if data and y.dtype != (dtype := next(iter(data.values())).dtype):
+        y = y.to(dtype)
     return (y, *indices) if indices else y
 
 
-def _set_statistics_aside(
-    function: str, roles: Roles, tensors: dict[str, torch.Tensor], options: dict[str, Any]
-) -> dict[str, torch.Tensor]:
-    """Put copies in the place of running statistics, and give those that this call updates.
+def _checked(function: str, name: str, role: Role, value: object) -> torch.Tensor:
+    if not isinstance(value, torch.Tensor):
+        tracers.check_not_proxy(function, value)
+        raise TypeError(f"{function}: expected {name} to be a torch.Tensor, got {type_name(value)}")
+    check_readable(function, name, value)
+    if role.gradient == "computed" or not value.requires_grad:
+        return value
+    if role.gradient == "refused" and torch.is_grad_enabled():
+        refuse_derivative(function, name)
+    return value.detach()
 
-    PyTorch refuses a backward pass if a tensor has changed since its forward pass, and these may.
-    """
-    updated = {}
-    for name, role in roles.items():
-        if role.updated_if is None or name not in tensors:
-            continue
-        tensor = tensors[name]
-        if options[role.updated_if]:
-            if 0 in tensor.stride() and tensor.numel() > 1:
-                came = "an expanded one"
-            elif tensor.is_inference() and not torch.is_inference_mode_enabled():
-                came = "an inference tensor, outside inference mode"
-            else:
-                came = None
-            if came:
-                raise ValueError(
-                    f"{function}: expected {name} to be a tensor that can be updated in place, "
-                    f"got {came}"
-                )
-            updated[name] = tensor
-        tensors[name] = resolved(tensor).clone()
-    return updated
+
+def _in_one_dtype(function: str, data: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Convert the mixed dtypes that autocast brings to float32, and refuse any other mix."""
+    if len({x.dtype for x in data.values()}) <= 1:
+        return {}
+    roles, (first_name, first) = OPERATORS[function].operands, next(iter(data.items()))
+    alike = {n: x for n, x in data.items() if not (roles[n].wide and _may_differ(x, first))}
+    others = [name for name, x in alike.items() if x.dtype != first.dtype]
+    if not others:
+        return {}
+    dtypes = {x.dtype for x in alike.values()}
+    if (
+        dtypes <= _AUTOCAST_DTYPES
+        and not first.is_meta
+        and torch.is_autocast_enabled(first.device.type)
+    ):
+        return {name: x.float() for name, x in alike.items()}
+    raise TypeError(
+        f"{function}: expected {others[0]} to have the dtype of {first_name}, {first.dtype}, "
+        f"got {data[others[0]].dtype}"
+    )
 
 
 def _may_differ(wide: torch.Tensor, first: torch.Tensor) -> bool:
@@ -145,40 +150,21 @@ def _may_differ(wide: torch.Tensor, first: torch.Tensor) -> bool:
     return first.dtype in _NARROW_DTYPES and wide.dtype == torch.float32
 
 
-def _computable(
-    function: str, tensors: dict[str, torch.Tensor], data: list[str]
-) -> list[torch.Tensor]:
-    """Convert bfloat16, and the mixed dtypes that autocast brings to the `data`, to float32."""
-    dtypes = {tensors[name].dtype for name in data}
-    mixed = len(dtypes) > 1
-    if mixed:
-        first = tensors[data[0]]
-        if not (dtypes <= _AUTOCAST_DTYPES and torch.is_autocast_enabled(first.device.type)):
-            name = next(name for name in data if tensors[name].dtype != first.dtype)
-            raise TypeError(
-                f"{function}: expected {name} to have the dtype of {data[0]}, {first.dtype}, "
-                f"got {tensors[name].dtype}"
-            )
-    return [
-        tensor.float() if tensor.dtype == torch.bfloat16 or (mixed and name in data) else tensor
-        for name, tensor in tensors.items()
-    ]
-
-
-def _check_tensor(function: str, name: str, value: object) -> torch.Tensor:
-    if not isinstance(value, torch.Tensor):
-        tracers.check_not_proxy(function, value)
-        raise TypeError(f"{function}: expected {name} to be a torch.Tensor, got {type_name(value)}")
-    check_readable(function, name, value)
-    return value
-
-
 def _plain(function: str, name: str, option: Any) -> Any:
-    """Turn the tensors in a size or a scale into numbers."""
+    """Turn the tensors in a size or a scale into numbers. Only an int may stay symbolic."""
+    if option is None or isinstance(option, int | float | str):
+        return option
     if isinstance(option, list | tuple):
         return tuple([_plain(function, name, item) for item in option])
+    if isinstance(option, torch.SymFloat | torch.SymBool):
+        return float(option) if isinstance(option, torch.SymFloat) else bool(option)
     if isinstance(option, torch.Tensor):
         check_readable(function, name, option)
-        return resolved(option).tolist()
+        if not has_values(option):
+            raise TypeError(
+                f"{function}: expected {name} to have values that cupyops can read now, got a "
+                f"{type_name(option)} that is traced, transformed or meta; pass Python numbers"
+            )
+        return option.detach().clone().tolist()
     tracers.check_not_proxy(function, option)
     return option

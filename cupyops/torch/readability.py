@@ -1,67 +1,59 @@
-"""Telling whether a tensor's memory holds its values.
-
-DLPack exports whatever a tensor points at, so one that keeps its values elsewhere reads as garbage.
-"""
+"""Telling which tensors the operators can take."""
 
 import torch
-from torch._subclasses import FakeTensor
 
 from cupyops.core.arrays import type_name
+from cupyops.torch.operands import NUMPY_DTYPES
 
-_DTYPES = frozenset(
-    {torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64}
-    | {torch.int8, torch.int16, torch.int32, torch.int64}
-    | {torch.uint8, torch.uint16, torch.uint32, torch.uint64}
-)
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 def check_readable(function: str, name: str, tensor: torch.Tensor) -> None:
-    """Raise a TypeError unless `resolved` can give the tensor's values."""
-    if obstacle := _in_subclass(tensor) or _in_format(tensor) or _in_storage(tensor):
+    """Raise a TypeError for a tensor that can never reach a kernel as a dense one."""
+    _refuse(function, name, _in_format(tensor) or (_holds_values(tensor) and _in_storage(tensor)))
+
+
+def check_stored(function: str, name: str, tensor: torch.Tensor) -> None:
+    """Raise a TypeError unless the storage of a tensor that has reached a kernel is all there."""
+    _refuse(function, name, _in_storage(tensor))
+
+
+def has_values(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor's values can be read here and now, as those of a size must be."""
+    return _holds_values(tensor) or tensor._is_zerotensor()
+
+
+def _refuse(function: str, name: str, obstacle: str | bool | None) -> None:
+    if obstacle:
         raise TypeError(
             f"{function}: expected {name} to be a dense CPU or CUDA tensor that cupyops can read, "
             f"got {obstacle}"
         )
 
 
-def resolved(tensor: torch.Tensor) -> torch.Tensor:
-    """Detach a readable tensor, and write out the zeros or signs that it holds only as a flag."""
-    # The second derivative of `abs`, for one, is a "zero tensor", which has no memory.
-    flagged = tensor._is_zerotensor() or tensor.is_neg()
-    plain = tensor.detach().clone() if flagged else tensor.detach()
-    if type(plain) is not torch.Tensor:  # a mode such as FakeTensorMode may have replaced it
-        check_readable("cupyops.torch", "an operand under the current dispatch mode", plain)
-    return plain
-
-
-def _in_subclass(tensor: torch.Tensor) -> str | None:
-    if type(tensor) is torch.Tensor:
-        return None
-    if isinstance(tensor, FakeTensor):
-        return "a fake tensor, which has no values"
-    if isinstance(tensor, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer):
-        return f"a {type_name(tensor)}, which has no values yet"
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return f"a {type_name(tensor)}, a subclass whose __torch_dispatch__ decides its values"
-    return None
+def _holds_values(tensor: torch.Tensor) -> bool:
+    """Tell a tensor with memory from a wrapper or a placeholder, which the dispatcher sees to."""
+    return (
+        type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
+        and torch._C._has_storage(tensor)
+        and not (tensor.is_meta or tensor._is_zerotensor() or torch._is_functional_tensor(tensor))
+    )
 
 
 def _in_format(tensor: torch.Tensor) -> str | None:
-    if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided:
-        return f"{tensor.layout} on {tensor.device}"
+    if isinstance(tensor, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer):
+        return f"a {type_name(tensor)}, which has no values yet"
     if tensor.is_nested:
         return "a nested tensor"
-    if tensor.dtype not in _DTYPES:
+    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta) or tensor.layout != torch.strided:
+        return f"{tensor.layout} on {tensor.device}"
+    if tensor.dtype not in NUMPY_DTYPES:
         return f"a {'quantized ' if tensor.is_quantized else ''}tensor of dtype {tensor.dtype}"
     return None
 
 
 def _in_storage(tensor: torch.Tensor) -> str | None:
-    if not torch._C._has_storage(tensor):
-        return "a tensor with no storage, as vmap, batched gradients and torch.func make"
-    if torch._is_functional_tensor(tensor):
-        return "a functional tensor, which has no storage of its own"
-    if tensor._is_zerotensor() or not tensor.numel():
+    if not tensor.numel():
         return None
     start = tensor.storage_offset() * tensor.itemsize
     needed, held = start + _extent(tensor), tensor.untyped_storage().nbytes()

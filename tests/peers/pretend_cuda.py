@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
-from torch.utils import dlpack
+
+from tests.cuda.standin.array import at_address
+from tests.cuda.standin.devices import Allocation
 
 DEVICE, STREAM = 1, 0x5EED
 
@@ -38,12 +40,19 @@ def pretend_cuda(monkeypatch, cupy):
         (torch.cuda, "CUDAGraph", object),
         (torch.cuda, "graph", lambda graph, stream: pushed(graphs, graph)),
         (torch.cuda, "is_current_stream_capturing", is_capturing),
-        (dlpack, "from_dlpack", on_the_stream(lambda array: torch.from_numpy(array.get()))),
-        (cupy, "from_dlpack", on_the_stream(lambda tensor: cupy.asarray(np.from_dlpack(tensor)))),
+        (cupy, "from_dlpack", on_the_stream(shared)),
         (cupy.cuda, "Stream", SimpleNamespace(from_external=from_external)),
         (cupy.RawKernel, "__call__", on_the_stream(cupy.RawKernel.__call__)),
     ]:
         monkeypatch.setattr(owner, name, value, raising=False)
+
+
+def shared(tensor):
+    memory = np.from_dlpack(torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()))
+    view = np.from_dlpack(tensor)
+    return at_address(
+        Allocation.borrowed(memory), view.ctypes.data, view.shape, view.dtype, view.strides
+    )
 
 
 @contextmanager

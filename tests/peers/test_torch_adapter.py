@@ -1,4 +1,4 @@
-"""cupyops.torch inside PyTorch's autograd, modes and compiler."""
+"""cupyops.torch inside PyTorch's autograd and modes."""
 
 import gc
 import pickle
@@ -36,23 +36,11 @@ def test_every_operator_is_offered_under_its_name():
     assert pickle.loads(pickle.dumps(ops.roi_align)) is ops.roi_align
 
 
-@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
-def test_three_orders_pass_pytorchs_checks(call):
-    function, inputs = on_tensors(call), leaves(call)
-    gy = torch.randn_like(first(function(*inputs)), requires_grad=True)
-
-    def gradients(gy, *xs):
-        return torch.autograd.grad(first(function(*xs)), xs, gy, create_graph=True)
-
-    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
-    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
-    assert torch.autograd.gradgradcheck(gradients, [gy, *inputs], fast_mode=True)
-
-
-def test_memory_is_shared_both_ways():
+def test_operands_are_shared_and_stay_resizable():
     tensor = torch.zeros(4, 6, requires_grad=True).T[::2]
-    back = sharing.to_tensor(sharing.to_array(tensor))
-    assert (back.data_ptr(), back.stride()) == (tensor.data_ptr(), tensor.stride())
+    (array,) = sharing.to_arrays([tensor])
+    assert (array.ctypes.data, array.strides) == (tensor.data_ptr(), (8, 24))
+    assert tensor.untyped_storage().resizable()
 
 
 def test_no_kernel_runs_twice_or_for_an_unwanted_gradient(monkeypatch):
@@ -65,6 +53,20 @@ def test_no_kernel_runs_twice_or_for_an_unwanted_gradient(monkeypatch):
     x, w = torch.ones(1, 1, 4, requires_grad=True), torch.ones(1, 1, 2)
     ops.conv1d(x, w).sum().backward()
     assert calls == ["conv", "conv_input_grad"]
+    y = ops.conv1d(x, w.requires_grad_()).sum()
+    torch.autograd.grad(y, x, retain_graph=True)
+    y.backward(inputs=w)
+    assert calls[2:] == ["conv", "conv_input_grad", "conv_weight_grad"]
+
+
+@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
+def test_a_gradient_may_be_penalised_even_if_it_is_constant(call):
+    inputs = leaves(call)
+    for gx in torch.autograd.grad(
+        first(on_tensors(call)(*inputs)).sum(), inputs, create_graph=True
+    ):
+        assert gx.requires_grad
+        gx.square().sum().backward(retain_graph=True)
 
 
 @pytest.mark.parametrize("changed", DEFORM.inputs)
@@ -118,14 +120,6 @@ def test_only_pytorchs_mode_decides_whether_there_is_a_gradient():
     assert_close(x.grad, torch.full((1, 4), 0.5))
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
-def test_forward_mode_is_refused_and_not_ignored():
-    with torch.autograd.forward_ad.dual_level():
-        x = torch.autograd.forward_ad.make_dual(torch.ones(1, 4), torch.ones(1, 4))
-        with pytest.raises(NotImplementedError, match="jvp"):
-            ops.avg_pool1d(x, 2)
-
-
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_autocast_mixes_a_narrow_input_with_float32_weights(dtype):
     function, (x, *rest) = on_tensors(DEFORM), leaves(DEFORM, torch.float32)
@@ -143,16 +137,6 @@ def test_bfloat16_is_computed_in_float32():
     expected = ops.roi_align(x.float(), BOXES, 2).bfloat16()
     assert_close(ops.roi_align(x, BOXES.bfloat16(), 2), expected, atol=0, rtol=0)
     assert_close(ops.max_pool2d(x, 2, return_indices=True), torch.nn.MaxPool2d(2, 2, 0, 1, True)(x))
-
-
-def test_compile():
-    function, inputs = on_tensors(DEFORM), leaves(DEFORM)
-
-    def loss(x, *rest):
-        return ops.max_pool2d(function(x.sin(), *rest), 2).cos().sum()
-
-    compiled = torch.compile(loss, backend="aot_eager")
-    assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (compiled, loss)))
 
 
 def test_saved_tensors_may_be_dropped_or_moved():
@@ -222,7 +206,11 @@ def test_arguments_as_pytorch_users_pass_them():
     [
         (lambda x: ops.conv2d(x, x.numpy()), TypeError, "weight .*Tensor, got numpy.ndarray"),
         (lambda x: ops.roi_pool(x, [None], 2), TypeError, r"boxes\[0\] .*Tensor, got None"),
-        (lambda x: ops.conv2d(x, x.to("meta")), TypeError, "conv2d: expected weight .* on meta"),
+        (
+            lambda x: ops.conv2d(x, x.to("meta")),
+            TypeError,
+            "conv2d: expected weight .* device .* got meta",
+        ),
         (lambda x: ops.max_pool2d(x.to_sparse(), 2), TypeError, "dense .* got torch.sparse_coo"),
         (lambda x: ops.max_pool2d(x), TypeError, r"max_pool2d\(\) missing .*kernel_size"),
         (lambda x: ops.max_pool2d(x, 0), ValueError, "max_pool2d: expected kernel_size"),

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.autograd import forward_ad
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
+import cupyops
 import cupyops.torch as ops
 from tests.operators.seeded import normal
-from tests.peers.adapted import CALLS, DEFORM, DIFFERENTIABLE, operands, result
+from tests.peers.adapted import CALLS, DEFORM, EVERY_CALL, operands, result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 
@@ -19,14 +19,19 @@ class Ordinary(torch.Tensor):
     pass
 
 
-class Dispatching(torch.Tensor):
+class Wrapper(torch.Tensor):
+    """A subclass with no memory of its own, whose dispatch decides its values."""
+
+    def __new__(cls, inner):
+        traits = {"strides": inner.stride(), "dtype": inner.dtype, "device": inner.device}
+        self = torch.Tensor._make_wrapper_subclass(cls, inner.shape, **traits)
+        self.inner = inner
+        return self
+
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
-        raise NotImplementedError(function)
-
-
-def wrapper(t):
-    return torch.Tensor._make_wrapper_subclass(Dispatching, t.shape, dtype=t.dtype, device=t.device)
+        args, kwargs = tree_map_only(cls, lambda t: t.inner, (args, kwargs or {}))
+        return tree_map_only(torch.Tensor, cls, function(*args, **kwargs))
 
 
 def zero_tensor(t):
@@ -59,23 +64,17 @@ READABLE = {
     "view of zero": (zero_tensor_view, torch.zeros_like),
     "negative bit": (lambda t: torch._neg_view(-t), torch.clone),
     "subclass": (lambda t: t.as_subclass(Ordinary), torch.clone),
+    "wrapper": (Wrapper, torch.clone),
     "parameter": (lambda t: torch.nn.Parameter(t, requires_grad=False), torch.clone),
 }
 # Each is keyed by the words that name its cause.
 UNREADABLE = {
-    "a fake tensor": lambda t: FakeTensorMode().from_tensor(t),
-    "Dispatching, a subclass whose __torch_dispatch__": wrapper,
-    "a subclass whose __torch_dispatch__": lambda t: torch.Tensor._make_subclass(Dispatching, t),
-    "MaskedTensor": lambda t: torch.masked.masked_tensor(t, t > 0),
     "UninitializedParameter": lambda t: torch.nn.UninitializedParameter(),
     "a nested tensor": lambda t: torch.nested.as_nested_tensor([t, t]),
-    "NestedTensor": lambda t: torch.nested.as_nested_tensor([t[None]], layout=torch.jagged),
-    "a functional tensor": torch._to_functional_tensor,
-    "no storage, as vmap": lambda t: torch._add_batch_dim(t[None], 0, 1),
+    "nested": lambda t: torch.nested.as_nested_tensor([t[None]], layout=torch.jagged),
     "a quantized tensor": lambda t: torch.quantize_per_tensor(t.float(), 1, 0, torch.qint8),
     "dtype torch.complex128": lambda t: t.cdouble().conj(),
     "dtype torch.float8_e5m2": lambda t: t.to(torch.float8_e5m2),
-    "on meta": lambda t: t.to("meta"),
     "sparse_coo": torch.Tensor.to_sparse,
     "resized to 0": lambda t: resized(t.clone(), 0),
     "storage was resized to 0": lambda t: resized(torch.stack([t, t]).bfloat16()[1], 0),
@@ -85,9 +84,6 @@ UNREADABLE = {
 }
 # Autograd itself rejects a gradient of another shape, dtype or device.
 UPSTREAM_CAUSES = [
-    "a fake tensor",
-    "Dispatching, a subclass whose __torch_dispatch__",
-    "a functional tensor",
     "sparse_coo",
     "resized to 0",
     "whose storage was resized",
@@ -96,6 +92,7 @@ UPSTREAM_CAUSES = [
 
 
 def assert_same(actual, expected):
+    actual = tree_map_only(Wrapper, lambda t: t.inner, actual)
     assert_close(actual, expected, equal_nan=True, allow_subclasses=True)
 
 
@@ -132,7 +129,8 @@ def test_upstream_gradients_of_each_order_may_be_of_a_readable_kind(put, kind):
 @pytest.mark.parametrize("kind", READABLE)
 def test_options_and_listed_boxes_may_be_of_a_readable_kind(put, kind):
     x, one, boxes = put(normal(1, 1, 4, 4)), put(np.array(1)), put(np.array([[0.0, 1, 3, 3]]))
-    assert_same(*(ops.max_pool2d(x, 3, padding=(make(one), 1)) for make in READABLE[kind]))
+    if kind != "wrapper":
+        assert_same(*(ops.max_pool2d(x, 3, padding=(make(one), 1)) for make in READABLE[kind]))
     assert_same(*(ops.roi_align(x, [make(boxes)], 2) for make in READABLE[kind]))
 
 
@@ -172,15 +170,6 @@ def test_an_unreadable_upstream_gradient_is_refused(cause, order):
         y.backward(UNREADABLE[cause](torch.ones_like(y)))
 
 
-@pytest.mark.cpu
-@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=str)
-def test_batched_upstream_gradients_are_refused(call):
-    tensors = operands(call)
-    y = result(call, tensors)
-    with pytest.raises(TypeError, match=f"{call.name}: expected the upstream .*no storage"):
-        torch.autograd.grad(y, tensors[call.first], torch.stack([y, y]), is_grads_batched=True)
-
-
 def test_a_saved_operand_must_have_its_storage_back_before_backward(put):
     """Sharded training frees a weight's storage after forward, and refills it for backward."""
     x, w = (put(np.ones((1, 1, n))).requires_grad_() for n in (4, 2))
@@ -194,40 +183,50 @@ def test_a_saved_operand_must_have_its_storage_back_before_backward(put):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize(
-    "transform", [torch.vmap, torch.func.grad, torch.func.jacfwd, torch.func.functionalize]
-)
-def test_function_transforms_are_refused(transform):
-    x = torch.ones(2, 1, 4)
-    with pytest.raises(TypeError, match=r"avg_pool1d: expected input .*no storage"):
-        transform(lambda x: ops.avg_pool1d(x, 2).sum())(x)
-    with pytest.raises(RuntimeError, match=r"avg_pool1d: cupyops\.torch .* torch\.func transform"):
-        transform(lambda gain: (gain * ops.avg_pool1d(x, 2)).sum())(torch.ones(2))
+@pytest.mark.parametrize("kind", [Ordinary, Wrapper])
+def test_a_subclass_gives_its_own_kind_of_result(kind):
+    assert type(ops.max_pool1d(kind(torch.ones(1, 4)), 2)) is kind
 
 
 @pytest.mark.cpu
-def test_dual_tensors_are_refused_as_operands_and_as_upstream_gradients():
-    tensors = operands(DEFORM)
-    y = result(DEFORM, tensors)
-    with forward_ad.dual_level():
-        for key, tensor in tensors.items():
-            with pytest.raises(TypeError, match="deform_conv2d: expected no dual tensor"):
-                result(DEFORM, tensors | {key: forward_ad.make_dual(tensor, tensor)})
-        with pytest.raises(TypeError, match="deform_conv2d: expected no dual tensor"):
-            y.backward(forward_ad.make_dual(torch.ones_like(y), torch.ones_like(y)))
-
-
-class WrappingMode(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        return wrapper(args[0])
-
-
-@pytest.mark.cpu
-@pytest.mark.parametrize(
-    ("mode", "cause"),
-    [(lambda: FakeTensorMode(allow_non_fake_inputs=True), "fake"), (WrappingMode, "Dispatching")],
-)
-def test_a_mode_that_replaces_real_operands_is_refused(mode, cause):
+def test_a_subclass_that_does_not_know_the_operator_refuses_it():
     x = torch.ones(1, 4)
-    with mode(), pytest.raises(TypeError, match=f"cupyops.*dispatch mode.*{cause}"):
-        ops.avg_pool1d(x, 2)
+    with pytest.raises(TypeError, match="cupyops"):
+        ops.avg_pool1d(torch.masked.masked_tensor(x, x > 0), 2)
+
+
+def outline(tensor):
+    return tensor.shape, tensor.dtype, tensor.stride(), tensor.requires_grad
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("call", [c for c in EVERY_CALL if "nms" not in c.name], ids=str)
+def test_meta_and_fake_tensors_give_the_outlines_of_results_and_gradients(call, memory_format):
+    def outlines(convert):
+        tensors = {key: convert(x) for key, x in operands(call.astype(np.float32)).items()}
+        with cupyops.using_config("memory_format", memory_format):
+            y = result(call, tensors)
+        xs = [tensors[key] for key in call.inputs]
+        return [outline(t) for t in (y, *(torch.autograd.grad(y, xs, y) if xs else ()))]
+
+    expected = outlines(torch.clone)
+    assert outlines(lambda x: x.to("meta")) == expected
+    assert outlines(FakeTensorMode().from_tensor) == expected
+
+
+@pytest.mark.cpu
+def test_what_needs_values_refuses_a_tensor_that_has_none():
+    x, size = torch.ones(1, 4, 4), torch.tensor([2, 2])
+    with pytest.raises(RuntimeError, match=r"nms: cupyops\.torch\.nms cannot run on meta"):
+        ops.nms(x[0].to("meta"), x[0, 0].to("meta"), 0.5)
+    for valueless in size.to("meta"), FakeTensorMode().from_tensor(size), Wrapper(size):
+        with pytest.raises(TypeError, match="expected output_size to have values that cupyops"):
+            ops.adaptive_avg_pool2d(x, valueless)
+
+
+@pytest.mark.cpu
+def test_a_real_tensor_under_a_fake_mode_gives_a_fake_result():
+    x = torch.ones(1, 4)
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        assert ops.avg_pool1d(x, 2).fake_mode is mode

@@ -1,4 +1,4 @@
-"""Tracers raise, and never record a result as a constant. Modes that only watch still work."""
+"""Tracers record the operators or raise, and never take a result for a constant."""
 
 import io
 
@@ -14,6 +14,8 @@ import cupyops.torch as ops
 from tests.peers.adapted import (
     CALLS,
     DEFORM,
+    EVERY_CALL,
+    Model,
     leaves,
     on_tensors,
     operands,
@@ -27,15 +29,6 @@ pytestmark = [
 ]
 
 
-class Model(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
 def pool(x):
     return ops.max_pool2d(x, 2)
 
@@ -44,24 +37,17 @@ def make_fx_with(**options):
     return lambda f, x: make_fx(f, _allow_non_fake_inputs=True, **options)(x)
 
 
-def compile_whole(f, x):
-    torch.compiler.reset()
-    return torch.compile(f, fullgraph=True, backend="eager")(x)
-
-
-DISPATCH_TRACERS = {
+TRACERS = {
     "make_fx": make_fx_with(),
     "make_fx-fake": make_fx_with(tracing_mode="fake"),
     "make_fx-symbolic": make_fx_with(tracing_mode="symbolic"),
     "make_fx-pre_dispatch": make_fx_with(pre_dispatch=True),
-    "export": lambda f, x: torch.export.export(Model(f), (x,), strict=False),
-    "aot_function": lambda f, x: aot_function(f, nop)(x),
+    "export": lambda f, x: torch.export.export(Model(f), (x,)).module(),
+    "aot_function": lambda f, x: aot_function(f, nop),
 }
-TRACERS = DISPATCH_TRACERS | {
+REFUSED = {
     "jit.trace": torch.jit.trace,
     "onnx": lambda f, x: torch.onnx.export(Model(f), (x,), io.BytesIO(), dynamo=False),
-    "export-strict": lambda f, x: torch.export.export(Model(f), (x,), strict=True),
-    "fullgraph": compile_whole,
     "symbolic_trace": lambda f, x: torch.fx.symbolic_trace(f),
     "jit.script": lambda f, x: torch.jit.script(f),
 }
@@ -69,37 +55,54 @@ REFUSAL = r"cupyops\.torch cannot be traced"
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
-def test_a_tracer_raises_and_leaves_the_operator_usable(tracer):
+def test_a_trace_computes_and_differentiates_other_values(tracer):
+    example, x = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 4, 4, requires_grad=True)
+    y = TRACERS[tracer](lambda x: pool(x), example)(x)
+    expected = torch.nn.functional.max_pool2d(x, 2)
+    assert_close(*[(z, torch.autograd.grad(z.square().sum(), x)) for z in (y, expected)])
+
+
+@pytest.mark.parametrize("call", EVERY_CALL, ids=str)
+def test_make_fx_records_every_operator_and_two_derivatives(call):
+    def function(tensors):
+        y, xs = result(call, tensors), [tensors[key] for key in call.inputs]
+        if not xs:
+            return y
+        gxs = torch.autograd.grad(y.square().sum(), xs, create_graph=True)
+        penalty = sum(gx.square().sum() for gx in gxs)
+        return y, gxs, torch.autograd.grad(penalty, xs, materialize_grads=True)
+
+    others = {key: x.flip(0) for key, x in operands(call).items()}
+    assert_close(make_fx(function)(operands(call))(others), function(others))
+
+
+@pytest.mark.parametrize("other", [torch.ones(1, 1, 2, 2), torch.ones(1, 1, 4, 4).double()])
+def test_a_trace_refuses_tensors_that_it_was_not_made_for(other):
+    traced = make_fx(lambda x: pool(x))(torch.ones(1, 1, 4, 4))
+    with pytest.raises(ValueError, match=r"max_pool2d: expected input .* as when cupyops\.torch"):
+        traced(other)
+
+
+@pytest.mark.parametrize("tracer", REFUSED)
+def test_an_older_tracer_raises_and_leaves_the_operator_usable(tracer):
     x = torch.randn(1, 1, 4, 4)
     with pytest.raises(RuntimeError, match=REFUSAL):
-        TRACERS[tracer](pool, x)
+        REFUSED[tracer](pool, x)
     assert_close(pool(x), torch.nn.functional.max_pool2d(x, 2))
 
 
-@pytest.mark.parametrize("tracer", ["make_fx", "jit.trace"])
 @pytest.mark.parametrize("call", CALLS, ids=str)
-def test_every_operator_refuses_even_on_operands_that_are_not_the_traces_inputs(call, tracer):
+def test_every_operator_refuses_torchscript_even_on_operands_that_are_not_traced(call):
     tensors = operands(call)
     with pytest.raises(RuntimeError, match=f"{call.name}: {REFUSAL}"):
-        TRACERS[tracer](lambda gain: gain * result(call, tensors), torch.ones(()))
-
-
-@pytest.mark.parametrize("order", [1, 2])
-@pytest.mark.parametrize("tracer", DISPATCH_TRACERS)
-def test_tracing_only_the_backward_pass_raises(tracer, order):
-    x, w = torch.ones(1, 1, 4, requires_grad=True), torch.ones(1, 1, 2, requires_grad=True)
-    y = ops.conv1d(x, w)
-    if order == 2:
-        (y,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match=f"conv1d: {REFUSAL}"):
-        TRACERS[tracer](lambda gy: torch.autograd.grad(y, w, gy), torch.ones_like(y))
+        torch.jit.trace(lambda gain: gain * result(call, tensors), torch.ones(()))
 
 
 @pytest.mark.parametrize("tracer", ["jit.trace", "onnx"])
 def test_tracing_the_backward_pass_of_a_given_result_raises(tracer):
     x = torch.ones(1, 1, 4, 4, requires_grad=True)
     with pytest.raises(RuntimeError, match=f"max_pool2d: {REFUSAL}"):
-        TRACERS[tracer](lambda y: torch.autograd.grad(y.square().sum(), x), pool(x))
+        REFUSED[tracer](lambda y: torch.autograd.grad(y.square().sum(), x), pool(x))
 
 
 def test_a_model_with_one_of_our_modules_cannot_be_scripted():
@@ -126,7 +129,7 @@ def _(x):
 @pytest.mark.parametrize("tracer", ["make_fx", "make_fx-pre_dispatch", "jit.trace"])
 def test_a_users_custom_op_hides_the_operator_from_tracers(tracer):
     example, x = torch.randn(2, 1, 1, 4, 4)
-    assert_close(TRACERS[tracer](lambda x: opaque_pool(x), example)(x), pool(x))
+    assert_close((TRACERS | REFUSED)[tracer](lambda x: opaque_pool(x), example)(x), pool(x))
 
 
 def test_counting_flops_changes_no_derivative():

@@ -2,20 +2,21 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from cupyops.autograd import Variable, call
 from cupyops.backends import backend_for
 from cupyops.core.arguments import Real, check_result_size, real
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import FLOAT32, FLOAT64, geometry_dtype
-from cupyops.core.roles import BOXES, Role, Roles, roles
+from cupyops.core.roles import BOXES, Role, roles
 from cupyops.core.settings import config
 from cupyops.functions.boxes.findings import unless_found
 from cupyops.functions.boxes.primitives import BoxIou, Suppress
 from cupyops.functions.boxes.rows import CORNERS
 from cupyops.functions.operands import checked_arrays, is_recorded
-from cupyops.functions.operators import operator
+from cupyops.functions.operators import OPERATORS, operator
 from cupyops.functions.signatures import Indices, Plain
 
 _SCORED = roles(boxes=BOXES, scores=Role("ignored", "fiu"))
@@ -62,7 +63,7 @@ def box_iou(boxes1: Variable | Plain, boxes2: Variable | Plain) -> Plain:
     ((shape, dtype),) = primitive.results(a, b)
     check_result_size("box_iou", shape)
     a, b = converted(a, dtype), converted(b, dtype)
-    iou: Plain = _if_valid("box_iou", lambda: call(primitive, a, b), boxes1=a, boxes2=b)
+    iou: Plain = call(primitive.checked(CornerCheck("box_iou")), a, b)
     return iou
 
 
@@ -90,7 +91,7 @@ def nms(boxes: Variable | Plain, scores: Variable | Plain, iou_threshold: Real) 
     >>> cupyops.nms(boxes, np.array([0.6, 0.9, 0.3]), 0.5)
     array([1, 2])
     """
-    return _suppress("nms", iou_threshold, _SCORED, boxes, scores)
+    return _suppress("nms", iou_threshold, boxes, scores)
 
 
 @operator(_CLASSIFIED)
@@ -117,11 +118,12 @@ def batched_nms(
     >>> cupyops.batched_nms(boxes, np.array([0.6, 0.9, 0.3]), np.array([7, 7, 2]), 0.5)
     array([1, 2])
     """
-    return _suppress("batched_nms", iou_threshold, _CLASSIFIED, boxes, scores, idxs)
+    return _suppress("batched_nms", iou_threshold, boxes, scores, idxs)
 
 
-def _suppress(function: str, iou_threshold: object, operands: Roles, *values: object) -> Indices:
-    boxes, *columns = checked_arrays(function, operands, *values)
+def checked_candidates(function: str, *values: object) -> list[Array]:
+    """Give the arrays of suppression's boxes, scores and any classes, if they go together."""
+    boxes, *columns = checked_arrays(function, OPERATORS[function].operands, *values)
     _check_corners(function, "boxes", boxes)
     for name, column in zip(("scores", "idxs"), columns, strict=False):
         if column.shape != boxes.shape[:1]:
@@ -129,6 +131,11 @@ def _suppress(function: str, iou_threshold: object, operands: Roles, *values: ob
                 f"{function}: expected {name} of shape {boxes.shape[:1]}, one value per box, "
                 f"got shape {column.shape}"
             )
+    return [boxes, *columns]
+
+
+def _suppress(function: str, iou_threshold: object, *values: object) -> Indices:
+    boxes, *columns = checked_candidates(function, *values)
     threshold = real(function, "iou_threshold", iou_threshold)
     boxes = converted(boxes, geometry_dtype(boxes.dtype))
     work = functools.partial(_kept_rows, boxes, threshold, *columns)
@@ -157,6 +164,16 @@ def _check_corners(function: str, name: str, boxes: Array) -> None:
             f"{function}: expected {name} of shape (K, 4), with rows ({CORNERS[2]}), or (K, 6), "
             f"with rows ({CORNERS[3]}), got shape {boxes.shape}"
         )
+
+
+class CornerCheck(NamedTuple):
+    """No union of two of the boxes can overflow."""
+
+    function: str
+
+    def guard(self, options: None, operands: Sequence[Array], work: Callable[[], None]) -> None:
+        """Do the work, or raise for the first bad box."""
+        _if_valid(self.function, work, boxes1=operands[0], boxes2=operands[1])
 
 
 def _if_valid(function: str, work: Callable[[], Array], **arrays: Array) -> Array:

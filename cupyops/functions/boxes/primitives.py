@@ -9,8 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
-from cupyops.autograd.selection import ScatterAdd
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Results, Shaped
+from cupyops.autograd.selection import Gather, ScatterAdd
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import BOOL, geometry_dtype, index_dtype
 from cupyops.core.geometry import BoxGrid, Selection, Shape, input_shape, output_shape
@@ -40,11 +40,15 @@ class RoiPool(BinPooling):
 
     kernel = "roi_pool"
 
+    def substitutes(self) -> Sequence[Primitive[Any]]:
+        return [RoiPoolArgmax(self.options).checked(self.check)]
+
 
 class RoiPoolArgmax(BinPooling):
     """Each bin's maximum, and its flat index in the plane, or -1 for none."""
 
     kernel = "roi_pool_argmax"
+    result_count = 2
     kept_results = (1,)
 
     def results(self, x: Shaped, boxes: Shaped) -> Results:
@@ -53,14 +57,20 @@ class RoiPoolArgmax(BinPooling):
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         x, boxes = at.operands
-        scatter = ScatterAdd(Selection(x.shape, self.options.rank))
+        scatter = ScatterAdd(Selection(tuple(x.shape), self.options.rank))
         return at.apply(scatter, at.upstream[0], at.kept_results[0], boxes)
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        x, boxes = at.operands
+        gather = Gather(Selection(tuple(x.shape), self.options.rank))
+        return *at.apply(gather, at.tangents[0], at.results[1], boxes), None
 
 
 class RoiAverage(BinPooling):
     """Each bin's average: `roi_align`, `ps_roi_align` or `ps_roi_pool`, as the grid says."""
 
     kernel = "roi_average"
+    is_linear = True
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(RoiAverageTranspose(self.options), at.upstream[0], at.operands[1])
@@ -71,6 +81,7 @@ class RoiAverageTranspose(Primitive[BoxGrid]):
 
     kernel = "roi_average_transpose"
     operands = BinPooling.operands
+    is_linear = True
 
     def results(self, gy: Shaped, boxes: Shaped) -> Results:
         grid = self.options

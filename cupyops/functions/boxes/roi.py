@@ -1,12 +1,10 @@
 """Pooling each box, or region of interest, into a grid of bins."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from cupyops.autograd import call
-from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Int,
@@ -21,11 +19,9 @@ from cupyops.core.arguments import (
 )
 from cupyops.core.geometry import MAX_SAMPLING_RATIO, BoxGrid, Shape
 from cupyops.core.roles import BOXES, DATA, roles
-from cupyops.core.settings import config
 from cupyops.core.window_arguments import AXES, spatial_shape
-from cupyops.functions.boxes.findings import unless_found
 from cupyops.functions.boxes.primitives import BinPooling, RoiAverage, RoiPool, RoiPoolArgmax
-from cupyops.functions.boxes.rows import box_rows, describe_bad_row
+from cupyops.functions.boxes.rows import BoxCheck, box_rows
 from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, Scale, V
@@ -188,14 +184,8 @@ def _pool_boxes(
     # The caller may go on to change its boxes, so the graph does not share them.
     rows = box_rows(function, x, boxes, node.options, private=is_recorded(input))
     check_result_size(function, node.bins_shape(x, rows))
-    input = beside_constants(input, *given)
-    y: V
-    if config.check_values:
-        describe = functools.partial(describe_bad_row, function, boxes, rows, node.options)
-        finding = backend_for(x).find_bad_box(rows, node.options)
-        y = unless_found(finding, describe, functools.partial(call, node, input, rows))
-    else:
-        y = call(node, input, rows)
+    counts = tuple([corners.shape[0] for corners in given]) if given is boxes else None
+    y: V = call(node.checked(BoxCheck(function, counts)), beside_constants(input, *given), rows)
     return y
 
 

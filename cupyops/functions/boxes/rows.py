@@ -1,16 +1,21 @@
 """From the boxes that a user has to the rows that a kernel takes."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cupyops.autograd import unwrap
+from cupyops.backends import backend_for
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import check_dtype, geometry_dtype
-from cupyops.core.geometry import BoxGrid
+from cupyops.core.foreign import Foreign, is_symbolic
+from cupyops.core.geometry import BoxGrid, Shape
 from cupyops.core.packing import declare_private
 from cupyops.core.roles import BOXES
+from cupyops.functions.boxes.findings import unless_found
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
 _EXACT_IN_FLOAT32 = 2**24
@@ -26,7 +31,7 @@ def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, private: bool) 
         rows = converted(boxes, geometry_dtype(boxes.dtype), private)
     if private and not isinstance(rows, np.ndarray):
         declare_private(rows)  # A GPU keeps its tables with them, for the backward pass.
-    if batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
+    if not is_symbolic(batch) and batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
             f"float32 cannot number them, got a batch of {batch}"
@@ -61,9 +66,11 @@ def _per_image(function: str, x: Array, boxes: Any, rank: int) -> list[Array]:
 
 
 def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
+    dtype = geometry_dtype(*[corners.dtype for corners in per_image])
+    if isinstance(x, Foreign):
+        return x.numbered(per_image, 2 * rank, dtype)
     with on_device(x):
         shape = (sum(map(len, per_image)), 1 + 2 * rank)
-        dtype = geometry_dtype(*[corners.dtype for corners in per_image])
         rows, start = namespace(x).empty(shape, dtype), 0
         for image, corners in enumerate(per_image):
             stop = start + len(corners)
@@ -73,18 +80,30 @@ def _joined(x: Array, per_image: list[Array], rank: int) -> Array:
     return rows
 
 
-def describe_bad_row(function: str, boxes: Any, rows: Array, grid: BoxGrid, bad: int) -> str:
-    """Say what is wrong with one of the `box_rows`, and where the user will find it."""
-    batch, (image, *corners) = grid.batch, rows[bad].tolist()
-    if not (-1 <= image < batch and image == math.floor(image)):
-        return (
-            f"{function}: expected each image index in boxes to be a whole number from 0 to "
-            f"{batch - 1}, or -1 for a padding box, got {image} in row {bad}"
-        )
-    where = f"row {bad}"
-    if isinstance(boxes, (list, tuple)):
-        earlier = sum(each.shape[0] for each in boxes[: int(image)])
-        where = f"row {bad - earlier} of boxes[{int(image)}]"
-    scale = grid.scale[-grid.rank :]
-    scaled = f" with spatial_scale {scale} in {rows.dtype}" if np.isfinite(corners).all() else ""
-    return f"{function}: expected boxes to be finite{scaled}, got corners {corners} in {where}"
+class BoxCheck(NamedTuple):
+    """Each of the `box_rows` is finite and names an image. `counts` are a list's lengths."""
+
+    function: str
+    counts: Shape | None = None
+
+    def guard(self, grid: BoxGrid, operands: Sequence[Array], work: Callable[[], None]) -> None:
+        """Do the work, or raise for the first bad box."""
+        _, rows = operands
+        finding = backend_for(rows).find_bad_box(rows, grid)
+        unless_found(finding, functools.partial(self._describe, rows, grid), work)
+
+    def _describe(self, rows: Array, grid: BoxGrid, bad: int) -> str:
+        """Say what is wrong with a row, and where the user will find it."""
+        batch, (image, *corners) = grid.batch, rows[bad].tolist()
+        if not (-1 <= image < batch and image == math.floor(image)):
+            return (
+                f"{self.function}: expected each image index in boxes to be a whole number from 0 "
+                f"to {batch - 1}, or -1 for a padding box, got {image} in row {bad}"
+            )
+        where = f"row {bad}"
+        if self.counts is not None:
+            where = f"row {bad - sum(self.counts[: int(image)])} of boxes[{int(image)}]"
+        demand = "finite"
+        if np.isfinite(corners).all():
+            demand += f" with spatial_scale {grid.scale[-grid.rank :]} in {rows.dtype}"
+        return f"{self.function}: expected boxes to be {demand}, got corners {corners} in {where}"

@@ -14,7 +14,7 @@ def check_ranks(function: str, rank: int, input: Shape, weight: Shape, channels:
             f"{function}: expected input of shape (N, C, {axes}) or (C, {axes}), got shape {input}"
         )
     spatial_shape(function, input, rank)
-    if len(weight) != rank + 2 or 0 in weight or max(weight[2:]) > MAX_SIZE:
+    if len(weight) != rank + 2 or 0 in weight or any(k > MAX_SIZE for k in weight[2:]):
         kernel = "k" + axes.replace(" ", " k")
         raise ValueError(
             f"{function}: expected weight of shape ({channels}, {kernel}), with each size from 1 "
@@ -117,7 +117,7 @@ def transposed_geometry(
         )
     covered = geometry.covered_shape(small, geometry.spans(kernel, gaps), steps, pairs)
     large = geometry.padded_shape(covered, tuple((0, n) for n in extra))
-    if min(large) < 1:
+    if any(size < 1 for size in large):
         raise ValueError(
             f"{function}: expected padding that leaves some output, got {padding!r}, "
             f"which leaves spatial shape {large}"

@@ -3,7 +3,6 @@
 from numpy import ndarray
 
 from cupyops.autograd import call
-from cupyops.core.activations import IDENTITY
 from cupyops.core.arguments import Int, Padding, Size, cached, choice
 from cupyops.core.geometry import Convolution, Shape
 from cupyops.core.resizing import Resizing
@@ -11,9 +10,8 @@ from cupyops.cpu.convolution import repeats
 from cupyops.functions.convolution.checks import conv_geometry, transposed_geometry
 from cupyops.functions.convolution.epilogue import (
     ActivationName,
-    can_fuse,
+    call_with_epilogue,
     check_residual,
-    in_two_steps,
     parse_activation,
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
@@ -312,12 +310,8 @@ def _convolve(
     batched = x.ndim == rank + 2
     if not batched:
         operands = as_batch(input), *operands[1:3], as_batch(residual)
-    if activation is None or can_fuse(convolution.activation, operands):
-        y = call(kind(convolution), *operands)
-    else:
-        y = in_two_steps(
-            kind(convolution._replace(activation=IDENTITY)), convolution.activation, operands
-        )
+    layer = kind(convolution)
+    y = call(layer, *operands) if activation is None else call_with_epilogue(layer, operands)
     if not batched:
         y = as_item(y)
     elif isinstance(weight, PackedWeight) and type(y) is ndarray:

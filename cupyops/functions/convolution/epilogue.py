@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-from cupyops.autograd import FunctionNode, call
-from cupyops.autograd.primitive import Pullback
+from cupyops.autograd import call
+from cupyops.autograd.primitive import Primitive, Pullback
 from cupyops.autograd.shapes import cast, widened
 from cupyops.core.activations import IDENTITY, Activation, Kind
 from cupyops.core.arguments import Real, real
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.geometry import Shape
-from cupyops.functions.elementwise.primitives import Activate, ActivationGrad
+from cupyops.functions.elementwise.primitives import ActivationGrad
 from cupyops.functions.operands import is_recorded
 
 ActivationName: TypeAlias = (
@@ -57,16 +57,18 @@ def check_residual(function: str, residual: Array, result: Shape) -> None:
         )
 
 
-def can_fuse(activation: Activation, operands: Sequence[object]) -> bool:
+def has_slope_in_result(activation: Activation) -> bool:
     """Say whether backward can do without the activation's input, which a kernel never stores."""
-    kind, slope = activation
-    return (kind in _SLOPE_IN_RESULT and slope >= 0) or not any(map(is_recorded, operands))
+    return activation.kind in _SLOPE_IN_RESULT and activation.parameter >= 0
 
 
-def in_two_steps(product: FunctionNode, activation: Activation, operands: Sequence[Any]) -> Any:
-    """Apply a product and then an activation, and still round float16 only once."""
+def call_with_epilogue(layer: Primitive[Any], operands: Sequence[Any]) -> Any:
+    """Apply a product and its activation: apart if backward needs that, and still rounded once."""
+    if not ((steps := layer.substitutes()) and any(map(is_recorded, operands))):
+        return call(layer, *operands)
+    product, activate = steps
     sums = call(product, *[None if x is None else widened(x) for x in operands])
-    return cast(call(Activate(activation), sums), native_dtype(operands[0]))
+    return cast(call(activate, sums), native_dtype(operands[0]))
 
 
 def before_activation(activation: Activation, at: Pullback) -> Any:

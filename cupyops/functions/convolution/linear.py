@@ -3,13 +3,10 @@
 import math
 from typing import Any, cast
 
-from cupyops.autograd import call
-from cupyops.core.activations import IDENTITY
 from cupyops.functions.convolution.epilogue import (
     ActivationName,
-    can_fuse,
+    call_with_epilogue,
     check_residual,
-    in_two_steps,
     parse_activation,
 )
 from cupyops.functions.convolution.packed import PackedWeight, unpacked
@@ -67,11 +64,7 @@ def linear(
     if x.ndim != 2:
         rows = math.prod(x.shape[:-1])
         operands = _as_rows(input, rows), *operands[1:3], _as_rows(residual, rows)
-    y: V
-    if can_fuse(last, operands):
-        y = call(Linear(last), *operands)
-    else:
-        y = in_two_steps(Linear(IDENTITY), last, operands)
+    y: V = call_with_epilogue(Linear(last), operands)
     return y if x.ndim == 2 else cast(V, y.reshape(shape))
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Options, Primitive, Pullback, Results, Shaped
+from cupyops.autograd.primitive import Options, Primitive, Pullback, Pushforward, Results, Shaped
 from cupyops.core.activations import IDENTITY, Activation
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Convolution, Shape, input_shape, kernel_shape, output_shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
-from cupyops.functions.convolution.epilogue import before_activation
+from cupyops.functions.convolution.epilogue import before_activation, has_slope_in_result
+from cupyops.functions.elementwise.primitives import Activate, ActivationGrad
+from cupyops.functions.terms import replaced, total
 
 BIAS, RESIDUAL = 2, 3
 
@@ -17,7 +19,7 @@ BIAS, RESIDUAL = 2, 3
 class Bilinear(Primitive[Options]):
     """``activation(product + bias + residual)``, where the product is of the first two operands.
 
-    The sum is rounded once. An activation that is differentiated must be one that `can_fuse`.
+    The sum is rounded once.
     """
 
     operands = roles(input=DATA, weight=DATA, bias=OPTIONAL_DATA, residual=OPTIONAL_DATA)
@@ -25,6 +27,11 @@ class Bilinear(Primitive[Options]):
     @property
     def activation(self) -> Activation:
         """The activation that the options hold."""
+        raise NotImplementedError
+
+    @property
+    def plain(self) -> Options:
+        """The options without their activation."""
         raise NotImplementedError
 
     @property
@@ -44,6 +51,25 @@ class Bilinear(Primitive[Options]):
 
         return [gradient(index) for index in at.wanted]
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        product, moves = type(self)(self.plain), at.tangents
+        factors, no_addends = at.operands[:BIAS], [None] * len(moves[BIAS:])
+        terms = [
+            at.apply(product, *replaced(factors, index, move), *no_addends)[0]
+            for index, move in enumerate(moves[:BIAS])
+            if move is not None
+        ]
+        if no_addends:
+            terms += [bias_tangent(moves[BIAS], at.results[0]), moves[RESIDUAL]]
+        if self.activation == IDENTITY:
+            return [total(terms)]
+        return at.apply(ActivationGrad(self.activation), at.results[0], total(terms))
+
+    def substitutes(self) -> Sequence[Primitive[Any]]:
+        if has_slope_in_result(self.activation):
+            return ()
+        return type(self)(self.plain), Activate(self.activation)
+
     def partial(self, index: int, upstream: Any, other: Any, /) -> tuple[Any, ...]:
         """Give the primitive for one factor's gradient, and its operands."""
         raise NotImplementedError
@@ -58,12 +84,13 @@ class Windowed(Bilinear[Convolution]):
 
     @property
     def plain(self) -> Convolution:
-        """The options without their activation."""
         return Convolution(self.options.window, self.options.groups)
 
 
 class Layer(Windowed):
     """A product that gives feature maps."""
+
+    per_image = (0, RESIDUAL)
 
     @staticmethod
     def item_shape(convolution: Convolution, weight: Shape) -> Shape:
@@ -130,6 +157,10 @@ class Linear(Bilinear[Activation]):
     def activation(self) -> Activation:
         return self.options
 
+    @property
+    def plain(self) -> Activation:
+        return IDENTITY
+
     def results(self, x: Shaped, w: Shaped, *_: Shaped | None) -> Results:
         return [((x.shape[0], w.shape[0]), x.dtype)]
 
@@ -149,3 +180,8 @@ class LinearWeightGrad(Linear):
 def bias_gradient(gy: Any) -> Any:
     """Sum over every axis but the channels."""
     return gy.sum((0, *range(2, gy.ndim)))
+
+
+def bias_tangent(move: Any, y: Any) -> Any:
+    """Spread one value for each channel over a result's shape. None stays None."""
+    return None if move is None else move.reshape(-1, *[1] * (y.ndim - 2)).expand(y.shape)

@@ -153,8 +153,8 @@ def _deformation(
 
 
 def _forms_groups(channels: int, weight: Shape) -> bool:
-    groups, left_over = divmod(channels, weight[1])
-    return groups > 0 and not left_over and weight[0] % groups == 0
+    groups = channels // weight[1]
+    return groups > 0 and channels % weight[1] == 0 and weight[0] % groups == 0
 
 
 def _check_extent(function: str, window: Window) -> None:
@@ -162,7 +162,7 @@ def _check_extent(function: str, window: Window) -> None:
     padded = geometry.padded_shape(
         window.input, tuple(zip(window.before, window.after, strict=True))
     )[-window.rank :]
-    if max(math.prod(input), math.prod(output), *padded) > MAX_DEFORMABLE_SIZE:
+    if any(n > MAX_DEFORMABLE_SIZE for n in (math.prod(input), math.prod(output), *padded)):
         raise ValueError(
             f"{function}: expected at most {MAX_DEFORMABLE_SIZE} pixels in one channel or along "
             f"one padded axis, got input of spatial shape {input}, which padding makes {padded}"

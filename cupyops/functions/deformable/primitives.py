@@ -9,14 +9,20 @@ such gradients, so the two serve all orders.
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Result, Results, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Result, Results, Shaped
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Average, Deformation, Shape, Window, adaptive_window, output_shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
-from cupyops.functions.convolution.primitives import bias_gradient
+from cupyops.functions.convolution.primitives import bias_gradient, bias_tangent
 from cupyops.functions.pooling.primitives import AvgPool
-from cupyops.functions.terms import replaced, totals
+from cupyops.functions.terms import (
+    replaced,
+    tangent_through_gradients,
+    tangents_of_gradients,
+    total,
+    totals,
+)
 
 # Both take (x, offset, mask, w) first. The fifth operand is the bias of one, and gy of the other.
 X, OFFSET, MASK, WEIGHT = SAMPLED = range(4)
@@ -28,6 +34,7 @@ class DeformConv(Primitive[Deformation]):
 
     kernel = "deform_conv"
     operands = roles(input=DATA, offset=DATA, mask=OPTIONAL_DATA, weight=DATA, bias=OPTIONAL_DATA)
+    per_image = (X, OFFSET, MASK)
 
     def results(self, x: Shaped, offset: Shaped, mask: Any, w: Shaped, bias: Any) -> Results:
         return [((x.shape[0], w.shape[0], *output_shape(self.options.window)), x.dtype)]
@@ -43,6 +50,11 @@ class DeformConv(Primitive[Deformation]):
         gradients = _gradients(at, self.options, [*at.operands[:BIAS], gy], at.wanted)
         return [bias_gradient(gy) if index == BIAS else gradients[index] for index in at.wanted]
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        (y,), grads = at.results, DeformConvGrads(self.options)
+        moved = tangent_through_gradients(grads, at, [*at.operands[:GY], y])
+        return [total([moved, bias_tangent(at.tangents[BIAS], y)])]
+
 
 class DeformConvGrads(Primitive[Deformation]):
     """The wanted gradients of ``sum(upstream * DeformConv(...))`` in the first four operands.
@@ -52,7 +64,9 @@ class DeformConvGrads(Primitive[Deformation]):
 
     kernel = "deform_conv_grads"
     operands = roles(input=DATA, offset=DATA, mask=OPTIONAL_DATA, weight=DATA, upstream=DATA)
+    result_count = len(SAMPLED)
     adds_terms = True
+    per_image = (X, OFFSET, MASK, GY)
 
     def results(self, *operands: Shaped) -> Sequence[Result | None]:
         wanted, dtype = self.options.wanted, operands[X].dtype
@@ -66,6 +80,12 @@ class DeformConvGrads(Primitive[Deformation]):
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return totals(self._terms(at), at.wanted)
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return tangents_of_gradients(self, at, GY, self.options.wanted)
+
+    def repeated(self, count: int, *shapes: Any) -> Primitive[Deformation] | None:
+        return None if WEIGHT in self.options.wanted else self
 
     def _terms(self, at: Pullback) -> Iterator[list[Any]]:
         """Give the gradients of one ``L`` per cotangent, and per axis for the offset's."""

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from cupyops.autograd import Variable
-from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Results, Shaped
 from cupyops.core.activations import Activation, Classes, Kind
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, memory_order
 from cupyops.core.roles import DATA, roles
+from cupyops.functions import terms
 
 _Options = TypeVar("_Options")
 
@@ -44,6 +45,7 @@ class Activate(_LikeFirstOperand[Activation]):
 
     kernel = "activate"
     operands = roles(input=DATA)
+    per_image = (0,)
 
     def __init__(self, options: Activation) -> None:
         self.options = options
@@ -58,6 +60,9 @@ class Activate(_LikeFirstOperand[Activation]):
         (kept,) = at.kept_results or at.operands
         return at.apply(ActivationGrad(self.options), kept, at.upstream[0])
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return at.apply(ActivationGrad(self.options), at.operands[0], at.tangents[0])
+
 
 class ActivationGrad(_LikeFirstOperand[Activation]):
     """The upstream gradient times the function's slope at the input.
@@ -69,6 +74,7 @@ class ActivationGrad(_LikeFirstOperand[Activation]):
 
     kernel = "activation_grad"
     operands = roles(input=DATA, upstream=DATA)
+    per_image = (0, 1)
 
     @property
     def adds_terms(self) -> bool:  # type: ignore[override]
@@ -92,6 +98,9 @@ class ActivationGrad(_LikeFirstOperand[Activation]):
         if 0 in at.wanted and self.adds_terms:
             gradients[0] = gy * _times_second_derivative(at, self.options, x, ggx)
         return [gradients.get(index) for index in at.wanted]
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return terms.tangents_of_gradients(self, at, 1, (0,))
 
 
 def _times_second_derivative(at: Pullback, activation: Activation, x: Any, factor: Any) -> Any:

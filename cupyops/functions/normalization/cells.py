@@ -7,13 +7,14 @@ two primitives, any derivative of a normalisation is arithmetic on such arrays.
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Results, Shaped
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT64
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.normalization import Normalization
 from cupyops.core.roles import DATA, OPTIONAL_DATA, roles
+from cupyops.functions.terms import total
 
 
 class Moments(NamedTuple):
@@ -46,10 +47,11 @@ class CellMoments(Primitive[Normalization]):
 
     kernel = "cell_moments"
     operands = roles(input=DATA, other=DATA)
+    result_count = len(Moments._fields)
     kept_results = (0, 2)
 
     def results(self, x: Shaped, other: Shaped) -> Results:
-        return [(self.options.cells, FLOAT64)] * len(Moments._fields)
+        return [(self.options.cells, FLOAT64)] * self.result_count
 
     def kept_operands(self, wanted: tuple[int, ...]) -> Iterable[int]:
         return 0, 1
@@ -64,6 +66,18 @@ class CellMoments(Primitive[Normalization]):
             Terms(x, g.covariance, mean, g.other_mean),
         )
         return [combined(at, self.options, terms[index]) for index in at.wanted]
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        how, (x, other), (x_moves, other_moves) = self.options, at.operands, at.tangents
+        mean = variance = other_mean = covariance = None
+        if x_moves is not None:
+            of_x = moments(at, how, x, x_moves)
+            covariance = moments(at, how, other, x_moves).covariance
+            mean, variance = of_x.other_mean, 2 * of_x.covariance
+        if other_moves is not None:
+            of_other = moments(at, how, x, other_moves)
+            other_mean, covariance = of_other.other_mean, total([covariance, of_other.covariance])
+        return mean, variance, other_mean, covariance
 
 
 class CombineCells(Primitive[Normalization]):
@@ -102,18 +116,34 @@ class CombineCells(Primitive[Normalization]):
                 average = _mean_product(of_input, terms.centre)
             else:
                 average = _mean_product(moments(at, how, terms[index - 1], gy))
-            total = average * how.cell_size
-            return total if total.shape == terms[index].shape else total.sum(2, keepdims=True)
+            sums = average * how.cell_size
+            return sums if sums.shape == terms[index].shape else sums.sum(2, keepdims=True)
 
         return [gradient(index) for index in at.wanted]
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        terms, moves = Terms(*at.operands), Terms(*at.tangents)
+        shift = total([moves.offset, None if moves.centre is None else -terms.slope * moves.centre])
+        parts = [
+            Terms(moves[index], terms[index + 1])
+            for index in (INPUT, FIRST, SECOND)
+            if moves[index] is not None
+        ] + [
+            Terms(terms[index], moves[index + 1], terms.centre if index == INPUT else None)
+            for index in (INPUT, FIRST, SECOND)
+            if moves[index + 1] is not None
+        ]
+        if shift is not None:
+            parts.append(Terms(terms.input, 0 * shift, None, shift))
+        return [total(combined(at, self.options, part) for part in parts)]
 
-def moments(at: Pullback, how: Normalization, x: Any, other: Any) -> Moments:
+
+def moments(at: Pullback | Pushforward, how: Normalization, x: Any, other: Any) -> Moments:
     """Apply `CellMoments`, in a derivative rule."""
     return Moments(*at.apply(CellMoments(how), x, other))
 
 
-def combined(at: Pullback, how: Normalization, terms: Terms) -> Any:
+def combined(at: Pullback | Pushforward, how: Normalization, terms: Terms) -> Any:
     """Apply `CombineCells`, in a derivative rule."""
     return at.apply(CombineCells(how), *terms)[0]
 

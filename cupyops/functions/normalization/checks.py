@@ -33,7 +33,7 @@ def checked_operands(function: str, **operands: Any) -> dict[str, Array]:
 def check_shapes(function: str, arrays: dict[str, Array], how: Normalization) -> None:
     """Raise unless each operand but the input has the parameters' shape."""
     for name, array in arrays.items():
-        if array.shape != how.parameters and name != "input":
+        if name != "input" and array.shape != how.parameters:
             raise ValueError(
                 f"{function}: expected {name} to have shape {how.parameters} for input "
                 f"{arrays['input'].shape}, got {array.shape}"

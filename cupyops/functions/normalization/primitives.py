@@ -8,7 +8,7 @@ statistics are frozen, it is just ``P v = r v``.
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Result, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Result, Shaped
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT64, working_dtype
 from cupyops.core.geometry import Shape
@@ -16,11 +16,12 @@ from cupyops.core.layouts import Order, formatted
 from cupyops.core.normalization import Normalization
 from cupyops.core.roles import DATA, OPTIONAL_DATA, Role, roles
 from cupyops.functions.normalization.cells import Terms, combined, moments
+from cupyops.functions.terms import tangent_through_gradients, tangents_of_gradients
 
 # Both take (x, w) first and the statistics last. The third is the bias of one, and gy of the other.
 X, WEIGHT, BIAS, MEAN, VARIANCE = range(5)
 GY = BIAS
-STATISTIC = Role("ignored", optional=True)
+STATISTIC = Role("refused", optional=True)
 
 
 class Normalize(Primitive[Normalization]):
@@ -34,6 +35,7 @@ class Normalize(Primitive[Normalization]):
     operands = roles(
         input=DATA, weight=OPTIONAL_DATA, bias=OPTIONAL_DATA, mean=STATISTIC, variance=STATISTIC
     )
+    result_count = 2
 
     def results(self, x: Shaped, *others: Any) -> Sequence[Result | None]:
         how = self.options
@@ -52,6 +54,11 @@ class Normalize(Primitive[Normalization]):
         gradients = _gradients(at, self.options, x, w, gy, at.wanted)
         return [gradients[index] for index in at.wanted]
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        grads = NormalizeGrads(self.options._replace(reported=False))
+        operands = [*at.operands[:GY], at.results[0], *at.operands[MEAN:]]
+        return tangent_through_gradients(grads, at, operands), None
+
 
 class NormalizeGrads(Primitive[Normalization]):
     """The wanted ones of ``P(w gy)``, ``sum(z gy)`` and ``sum(gy)``.
@@ -63,6 +70,7 @@ class NormalizeGrads(Primitive[Normalization]):
     operands = roles(
         input=DATA, weight=OPTIONAL_DATA, upstream=DATA, mean=STATISTIC, variance=STATISTIC
     )
+    result_count = 3
     adds_terms = True
 
     def results(self, x: Shaped, *others: Any) -> Sequence[Result | None]:
@@ -81,6 +89,9 @@ class NormalizeGrads(Primitive[Normalization]):
         for index, term in self._terms(at):
             totals[index] = totals[index] + term if index in totals else term
         return [totals.get(index) for index in at.wanted]
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return tangents_of_gradients(self, at, GY, self.options.wanted)
 
     def _terms(self, at: Pullback) -> Iterator[tuple[int, Any]]:
         how = self.options._replace(wanted=())

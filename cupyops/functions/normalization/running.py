@@ -8,6 +8,7 @@ from cupyops.autograd import reductions
 from cupyops.autograd.shapes import quietly
 from cupyops.core import arguments
 from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.foreign import Foreign
 from cupyops.core.normalization import Normalization
 
 NAMES = ("running_mean", "running_var")
@@ -35,18 +36,21 @@ def checked_momentum(function: str, momentum: object) -> float:
 def check_writable(function: str, pair: list[Array]) -> None:
     """Raise unless each element of the running statistics can take a value of its own."""
     for name, array in zip(NAMES, pair, strict=False):
-        # CuPy has no read-only arrays.
-        if not getattr(array.flags, "writeable", True):
+        if isinstance(array, Foreign):
+            came = array.why_read_only()
+        elif not getattr(array.flags, "writeable", True):  # CuPy has no read-only arrays.
             came = "a read-only array"
         elif array.strides == (0,) and array.size > 1:
             came = "a broadcast view"
         elif name != NAMES[0] and _overlap(*pair):
             came = f"one that shares memory with {NAMES[0]}"
         else:
-            continue
-        raise ValueError(
-            f"{function}: expected {name} to be an array that can be updated in place, got {came}"
-        )
+            came = None
+        if came:
+            raise ValueError(
+                f"{function}: expected {name} to be an array that can be updated in place, "
+                f"got {came}"
+            )
 
 
 def _overlap(a: Array, b: Array) -> bool:
@@ -66,8 +70,12 @@ def _addresses(vector: Array) -> Array:
 def update(pair: list[Array], statistics: Array, how: Normalization, momentum: float) -> None:
     """Move towards the samples' average mean and unbiased variance, and round only once."""
     samples, size = statistics.shape[1], how.cell_size
+    factors = [momentum * unbiased / samples for unbiased in (1, size / (size - 1))]
+    if isinstance(statistics, Foreign):
+        for index, array in enumerate(pair):
+            array.blend(1 - momentum, statistics, index, factors[index])
+        return
     with on_device(statistics):
         totals = statistics[:, 0] if samples == 1 else reductions.total(statistics, 1, False)
-        for array, total, unbiased in zip(pair, totals, (1, size / (size - 1)), strict=True):
-            kept = array.astype(total.dtype) * (1 - momentum)
-            array[...] = kept + total * (momentum * unbiased / samples)
+        for array, total, factor in zip(pair, totals, factors, strict=True):
+            array[...] = array.astype(total.dtype) * (1 - momentum) + total * factor

@@ -7,7 +7,7 @@ from cupyops.core.dtypes import INT64
 from cupyops.functions.operands import checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import Describe, adaptive_window, pooling_window
-from cupyops.functions.pooling.primitives import MaxPool, MaxPoolArgmax
+from cupyops.functions.pooling.primitives import MaxPool, MaxPoolArgmax, MaxPoolIndices
 from cupyops.functions.signatures import (
     Indices,
     OutputSize,
@@ -199,7 +199,7 @@ def _max_pool(
     if not flag(function, "return_indices", indexed):
         y = call(MaxPoolArgmax(window) if is_recorded(input) else MaxPool(window), input)
         return y
-    y, argmax = call_all(MaxPoolArgmax(window), input)
+    y, argmax = call_all((MaxPoolArgmax if is_recorded(input) else MaxPoolIndices)(window), input)
     indices = argmax.array if isinstance(argmax, Variable) else argmax
     # The caller may write to its indices, so the graph does not share them.
     return y, converted(indices, INT64, is_recorded(input))

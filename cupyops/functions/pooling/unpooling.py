@@ -1,11 +1,6 @@
 """Max unpooling."""
 
-import math
-
-import numpy as np
-
 from cupyops.autograd import call
-from cupyops.backends import backend_for
 from cupyops.core import geometry
 from cupyops.core.arguments import (
     Padding,
@@ -17,14 +12,14 @@ from cupyops.core.arguments import (
     padding_pairs,
     sizes,
 )
-from cupyops.core.arrays import Array, namespace, on_device
+from cupyops.core.arrays import converted, native_dtype
 from cupyops.core.geometry import Selection, Shape
-from cupyops.core.settings import config
 from cupyops.core.window_arguments import spatial_shape
 from cupyops.functions.operands import beside_constants, checked_arrays, is_recorded
 from cupyops.functions.operators import operator
 from cupyops.functions.pooling.checks import pooling_stride
-from cupyops.functions.pooling.primitives import LastWriters, Unpool
+from cupyops.functions.pooling.indices import IndexCheck
+from cupyops.functions.pooling.primitives import Unpool
 from cupyops.functions.signatures import Plain, V
 
 
@@ -122,21 +117,10 @@ def _unpool(function: str, rank: int, input: V | Plain, indices: V | Plain, *siz
         raise ValueError(
             f"{function}: expected indices to have the input's shape {x.shape}, got {given.shape}"
         )
-    signed = _signed(given)
-    if config.check_values:
-        plane = math.prod(shape[-rank:])
-        bad = backend_for(x).find_bad_index(signed, plane)
-        if bad is not None:
-            where = tuple(map(int, np.unravel_index(bad, x.shape)))
-            raise ValueError(
-                f"{function}: expected indices from -1 to {plane - 1} for an output of spatial "
-                f"shape {shape[-rank:]}, got {given[where].item()} at {where}; if the pooled "
-                "input was larger, pass its shape as output_size"
-            )
-    selection = Selection(shape, rank)
-    if is_recorded(input):
-        signed = call(LastWriters(selection), signed)
-    y: V = call(Unpool(selection), beside_constants(input, indices), signed)
+    # The caller may go on to change its indices, so the graph does not share them.
+    kept = converted(given, native_dtype(given), copy=is_recorded(input))
+    unpool = Unpool(Selection(shape, rank)).checked(IndexCheck(function))
+    y: V = call(unpool, beside_constants(input, indices), kept)
     return y
 
 
@@ -156,7 +140,7 @@ def _unpooled_shape(
     pairs = padding_pairs(function, padding, rank)
     if output_size is None:
         output = geometry.covered_shape(input, kernel, steps, pairs)
-        if min(output) < 1:
+        if any(size < 1 for size in output):
             raise ValueError(
                 f"{function}: expected padding that leaves some output, got {padding!r}, "
                 f"which leaves spatial shape {output}"
@@ -172,13 +156,3 @@ def _unpooled_shape(
         output = sizes(function, "output_size", output_size, rank)
     check_result_size(function, leading + output)
     return leading + output
-
-
-def _signed(indices: Array) -> Array:
-    """Give the indices as int32 or int64, with a bad one still bad."""
-    if indices.dtype.kind == "i" and indices.dtype.itemsize >= 4:
-        return indices
-    with on_device(indices):
-        if indices.dtype.itemsize == 8:  # or the largest uint64 would wrap round to -1
-            indices = namespace(indices).minimum(indices, np.iinfo(np.int64).max)
-        return indices.astype(np.int64)

@@ -176,4 +176,4 @@ def _output_and_scales(
             f"{function}: expected scale_factor to give sizes from 1 to {MAX_SIZE} for spatial "
             f"shape {input}, got {scale_factor!r}"
         )
-    return tuple(map(math.floor, extents)), [None] * rank if recompute else scales
+    return tuple(map(math.trunc, extents)), [None] * rank if recompute else scales

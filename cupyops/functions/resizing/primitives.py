@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Results, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Results, Shaped
 from cupyops.core.arrays import Array, native_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, formatted
@@ -12,6 +12,8 @@ from cupyops.core.roles import ANY_DATA, DATA, roles
 
 
 class _Resize(Primitive[Resizing]):
+    per_image = (0,)
+
     def results(self, x: Shaped) -> Results:
         return [(resized_shape(x.shape, self.options), x.dtype)]
 
@@ -20,6 +22,12 @@ class _Resize(Primitive[Resizing]):
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return at.apply(primitive_for(transpose_of(self.options)), at.upstream[0])
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return at.apply(type(self)(self.options._replace(fill=b"")), *at.tangents)
+
+    def repeated(self, count: int, *shapes: Any) -> Primitive[Resizing] | None:
+        return self if len(shapes[0]) > len(self.options.axes) else None
 
 
 class Pick(_Resize):

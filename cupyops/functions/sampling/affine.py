@@ -25,6 +25,8 @@ class AffineGrid(Primitive[Lattice]):
 
     kernel = "affine_grid"
     operands = roles(theta=DATA)
+    is_linear = True
+    per_image = (0,)
 
     def results(self, theta: Shaped) -> Results:
         size = self.options.size
@@ -39,6 +41,8 @@ class AffineGridTranspose(Primitive[Lattice]):
 
     kernel = "affine_grid_transpose"
     operands = roles(grid=DATA)
+    is_linear = True
+    per_image = (0,)
 
     def results(self, grid: Shaped) -> Results:
         rank = len(self.options.size)
@@ -96,7 +100,7 @@ def _lattice(theta: Shape, size: object, align_corners: object) -> Lattice:
         )
     if not (arguments.is_sequence(size) and all(map(arguments.is_int, size))):
         raise TypeError(f"{_NAME}: expected size to be a sequence of ints, got {size!r}")
-    (batch, rank, _), shape = theta, tuple(map(int, size))
+    (batch, rank, _), shape = theta, tuple(map(arguments.as_int, size))
     if len(shape) != rank + 2 or shape[0] != batch or shape[1] < 0:
         raise ValueError(
             f"{_NAME}: expected size to be ({batch}, C, {'D, ' * (rank == 3)}H, W) for theta of "

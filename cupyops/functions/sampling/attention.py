@@ -74,7 +74,7 @@ def _sampling(
     for size in sizes:
         check_image_size(_NAME, "each level", size, in_float64)
     _check_shapes(value, locations, weights, sizes)
-    levels = tuple(tuple(Ruler(n, float(n), -0.5) for n in reversed(size)) for size in sizes)
+    levels = tuple(tuple(Ruler(n, n / 1, -0.5) for n in reversed(size)) for size in sizes)
     how = Sampling(levels, (0,) * len(sizes[0]), attention=True)
     arguments.check_result_size(_NAME, how.result_shape(value, locations))
     return how

@@ -30,14 +30,14 @@ def checked_operands(function: str, operands: Roles, *values: Any) -> list[Array
 
 def check_image_size(function: str, name: str, size: Shape, in_float64: bool) -> None:
     """Raise unless an image has pixels, and its positions can name each of them."""
-    if min(size) < 1:
+    if any(n < 1 for n in size):
         raise ValueError(f"{function}: expected {name} to have no empty spatial axis, got {size}")
-    if math.prod(size) > MAX_PIXELS or max(size) > MAX_SIDE:
+    if math.prod(size) > MAX_PIXELS or any(n > MAX_SIDE for n in size):
         raise ValueError(
             f"{function}: expected {name} to have at most {MAX_PIXELS} pixels in one channel and "
             f"{MAX_SIDE} along one axis, got spatial shape {size}"
         )
-    if max(size) > MAX_FLOAT32_SIDE and not in_float64:
+    if not in_float64 and any(n > MAX_FLOAT32_SIDE for n in size):
         raise ValueError(
             f"{function}: expected {name} to have at most {MAX_FLOAT32_SIDE} pixels along one "
             f"axis, or float64 positions that can tell them apart, got spatial shape {size}"

@@ -9,13 +9,18 @@ gradients, so the two serve all orders.
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cupyops.autograd.primitive import Primitive, Pullback, Result, Results, Shaped
+from cupyops.autograd.primitive import Primitive, Pullback, Pushforward, Result, Results, Shaped
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import Order, formatted
 from cupyops.core.roles import DATA, REAL_DATA, Role, roles
 from cupyops.core.sampling import Sampling
-from cupyops.functions.terms import replaced, totals
+from cupyops.functions.terms import (
+    replaced,
+    tangent_through_gradients,
+    tangents_of_gradients,
+    totals,
+)
 
 X, POSITIONS, WEIGHTS = SAMPLED = range(3)
 GY = 3
@@ -37,6 +42,7 @@ class Sample(Primitive[Sampling]):
 
     kernel = "sample"
     operands = roles(input=REAL_DATA, positions=WIDE_DATA, weights=_WEIGHTS)
+    per_image = tuple(SAMPLED)
 
     def results(self, x: Shaped, positions: Shaped, weights: Any) -> Results:
         return [(self.options.result_shape(x.shape, positions.shape), x.dtype)]
@@ -52,6 +58,10 @@ class Sample(Primitive[Sampling]):
         gradients = at.apply(node, *at.operands, *at.upstream)
         return [gradients[index] for index in at.wanted]
 
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        grads = SampleGrads(self.options)
+        return [tangent_through_gradients(grads, at, [*at.operands, *at.results])]
+
 
 class SampleGrads(Primitive[Sampling]):
     """The wanted gradients of ``sum(upstream * Sample(...))``, each in its operand's dtype.
@@ -62,7 +72,9 @@ class SampleGrads(Primitive[Sampling]):
 
     kernel = "sample_grads"
     operands = roles(input=DATA, positions=WIDE_DATA, weights=_WEIGHTS, upstream=DATA)
+    result_count = len(SAMPLED)
     adds_terms = True
+    per_image = (*SAMPLED, GY)
 
     def results(self, *operands: Shaped) -> Sequence[Result | None]:
         wanted = self.options.wanted
@@ -76,6 +88,9 @@ class SampleGrads(Primitive[Sampling]):
 
     def derivative(self, at: Pullback) -> Sequence[Any]:
         return totals(self._terms(at), at.wanted)
+
+    def tangent(self, at: Pushforward) -> Sequence[Any]:
+        return tangents_of_gradients(self, at, GY, self.options.wanted)
 
     def _terms(self, at: Pullback) -> Iterator[list[Any]]:
         """Give the gradients of one ``L`` per cotangent, and per coordinate for the positions'."""

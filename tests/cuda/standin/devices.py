@@ -92,6 +92,14 @@ class Allocation:
             self.bytes.fill(POISON)
         _allocations[self.address] = self
 
+    @classmethod
+    def borrowed(cls, memory):
+        """Stand for bytes that another library owns."""
+        self = cls(0, blank=False)
+        self.bytes, self.address = memory, memory.ctypes.data
+        _allocations[self.address] = self
+        return self
+
     def holds(self, view):
         return 0 <= view.ctypes.data - self.address <= self.bytes.size
 
