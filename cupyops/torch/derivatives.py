@@ -18,7 +18,6 @@ from cupyops.torch import engine, tracers
 from cupyops.torch.calls import Call, Kind, Tensors, operator_of, packed, unpack
 from cupyops.torch.readability import check_readable
 
-
 _OneLevelFunction: Any = torch.autograd.function._SingleLevelFunction
 
 
@@ -36,9 +35,10 @@ def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
     """Run an operator, as a step that PyTorch can differentiate."""
     call, operands = unpack(kind, arguments)
     records = torch.is_grad_enabled()
-    is_tracked = records and torch._C._any_requires_grad(*operands)
+    tracked = [records and x is not None and x.requires_grad for x in operands]
+    is_tracked = True in tracked
     if is_tracked:
-        _check_constants(call, [x is not None and x.requires_grad for x in operands])
+        _check_constants(call, tracked)
         if call.primitive.substitutes():
             return _in_steps(call, operands)
     notation = arguments[len(operands) :]

@@ -1,29 +1,18 @@
-"""Lending PyTorch's memory and streams to NumPy or CuPy."""
+"""Lending PyTorch's memory and settings to a kernel."""
 
-import functools
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from types import ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
 
 from cupyops.core.arrays import Array
 from cupyops.core.settings import Settings
+from cupyops.torch import cuda
 from cupyops.torch.calls import Caller, Tensors
 from cupyops.torch.operands import NUMPY_DTYPES
 
 _AS_IT_IS = nullcontext()
-
-
-class _StreamHandle(NamedTuple):
-    """A stream in the form that CuPy takes. Older PyTorch streams do not offer it themselves."""
-
-    pointer: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.pointer
 
 
 class _HostMemory:
@@ -63,16 +52,8 @@ def running(caller: Caller, tensor: torch.Tensor) -> AbstractContextManager[None
     if torch.are_deterministic_algorithms_enabled():
         settings = settings._replace(deterministic=True)
     if tensor.is_cuda:
-        return _on_gpu(caller.function, settings, tensor)
+        return cuda.lending(settings, tensor)
     return _AS_IT_IS if settings == Settings.current() else settings.applied()
-
-
-def is_capturing(tensor: torch.Tensor) -> bool:
-    """Tell whether work on a tensor's device goes into a CUDA graph."""
-    if not tensor.is_cuda:
-        return False
-    with torch.cuda.device(tensor.get_device()):
-        return torch.cuda.is_current_stream_capturing()
 
 
 def to_arrays(tensors: Tensors) -> list[Array]:
@@ -82,41 +63,7 @@ def to_arrays(tensors: Tensors) -> list[Array]:
 
 def _to_array(tensor: torch.Tensor) -> Array:
     if tensor.is_cuda:
-        return _cupy().from_dlpack(tensor.detach())
+        return cuda.to_array(tensor)
     if not tensor.numel():  # NumPy takes no null pointer.
         return np.empty(tensor.shape, NUMPY_DTYPES[tensor.dtype])
     return np.asarray(_HostMemory(tensor))
-
-
-@contextmanager
-def _on_gpu(function: str, settings: Settings, tensor: torch.Tensor) -> Iterator[None]:
-    cuda, index = _cupy().cuda, tensor.get_device()
-    stream = _StreamHandle(torch.cuda.current_stream(index).cuda_stream)
-    if is_capturing(tensor):  # A graph cannot wait for a value.
-        settings = settings._replace(check_values=False)
-    with (
-        settings.applied(),
-        torch.cuda.device(index),
-        cuda.Device(index),
-        cuda.Stream.from_external(stream),
-        cuda.using_allocator(functools.partial(_scratch, tensor.device, index)),
-    ):
-        yield
-
-
-def _scratch(device: torch.device, index: int, size: int) -> Any:
-    """Allocate for CuPy. PyTorch reuses the memory in the stream's order, as it does its own."""
-    cuda, owner = _cupy().cuda, torch.empty(size, dtype=torch.uint8, device=device)
-    return cuda.MemoryPointer(cuda.UnownedMemory(owner.data_ptr(), size, owner, index), 0)
-
-
-def _cupy() -> ModuleType:
-    try:
-        import cupy
-    except ImportError as error:
-        raise ImportError(
-            "cupyops.torch needs CuPy for CUDA tensors: install cupyops[cuda12] or "
-            "cupyops[cuda13], whichever matches torch.version.cuda"
-        ) from error
-    module: ModuleType = cupy
-    return module

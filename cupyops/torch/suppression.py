@@ -9,7 +9,7 @@ import cupyops
 from cupyops.core.arguments import real
 from cupyops.core.settings import Settings
 from cupyops.functions.boxes.overlap import checked_candidates
-from cupyops.torch import sharing
+from cupyops.torch import cuda, sharing
 from cupyops.torch.calls import Caller
 from cupyops.torch.operands import Operand
 from cupyops.torch.readability import check_stored
@@ -41,7 +41,7 @@ def compute(boxes: Any, scores: Any, idxs: Any, threshold: float, check_values: 
         tensors["idxs"] = idxs
     for name, tensor in tensors.items():
         check_stored(function, name, tensor)
-    if sharing.is_capturing(boxes):
+    if cuda.is_capturing(boxes):
         _refuse(idxs, "be captured in a CUDA graph")
     with sharing.running(Caller(function, Settings(check_values, False, True)), boxes):
         rows = getattr(cupyops, function)(*sharing.to_arrays([*tensors.values()]), threshold)

@@ -58,7 +58,7 @@ def test_only_the_check_is_waited_for_and_only_after_the_work_is_queued(call, si
 
 def test_the_check_is_waited_for_even_if_the_work_fails(simulated_gpu):
     boxes = simulated_gpu.put(np.ones((2, 4), np.float32))
-    failing = mock.patch.object(Primitive, "forward", side_effect=MemoryError)
+    failing = mock.patch.object(Primitive, "launch", side_effect=MemoryError)
     with timeline() as steps, failing, pytest.raises(MemoryError):
         cupyops.box_iou(boxes, boxes)
     assert steps == ["check", "copy", "record", "wait"]
@@ -67,7 +67,7 @@ def test_the_check_is_waited_for_even_if_the_work_fails(simulated_gpu):
 @pytest.mark.parametrize("call", CALLS, ids=str)
 def test_the_cpu_does_no_work_on_bad_values(call, cpu):
     spoilt = {key: np.full(x.shape, np.nan) for key, x in call.constants.items()}
-    with mock.patch.object(Primitive, "forward") as work, pytest.raises(ValueError, match="nan"):
+    with mock.patch.object(Primitive, "launch") as work, pytest.raises(ValueError, match="nan"):
         call.having(**spoilt).run(cpu)
     work.assert_not_called()
 
