@@ -14,11 +14,11 @@ from dask.base import tokenize
 from cupyops.core.arrays import Array, check_same_device, is_array, native_dtype, on_device
 from cupyops.core.geometry import Shape
 from cupyops.core.settings import Settings
-from cupyops.cpu.runtime.threads import limit_threads
 from cupyops.dask.blocks import Reader, face_of, slab_depths
 from cupyops.dask.halo import Segment, recut, unchanged
 from cupyops.dask.layers import Index, Key, Task, entries_at, from_tasks, of_objects
 from cupyops.dask.operands import constant, token_of
+from cupyops.dask.workers import within_share
 
 # A module's function, with its options bound. Their reprs name the tasks. It is called with the
 # block's segment on each axis, the block, and any further operands.
@@ -156,11 +156,7 @@ class _Work:
         block = self.reader.block(segments, sources)
         arrays = {name: x for name, x in zip(self.operands, operands, strict=True) if is_array(x)}
         check_same_device(self.reader.function, {self.reader.name: block, **arrays})
-        with (
-            self.settings.applied(),
-            limit_threads(1),  # Dask already runs a task on every core.
-            on_device(block),
-        ):
+        with self.settings.applied(), within_share(), on_device(block):
             return self.kernel(segments, block, *operands)
 
 
