@@ -54,6 +54,9 @@ def constant(operand: Any) -> Any:
 
 def token_of(operand: Array | da.Array | None) -> str:
     """Name an operand's values. Hashing a CuPy array would read it to the host, so that is new."""
-    if operand is None or isinstance(operand, np.ndarray | da.Array):
+    if isinstance(operand, np.ndarray):
+        # Dask hashes the memory as it lies, which a square array shares with its transpose.
+        return str(tokenize(np.ascontiguousarray(operand)))
+    if operand is None or isinstance(operand, da.Array):
         return str(tokenize(operand))
     return uuid.uuid4().hex
