@@ -21,7 +21,7 @@ from cupyops.dask.halo import Segment, edges_of, pieces_of, stretches, unchanged
 from cupyops.dask.operands import check_input
 from cupyops.dask.pooling import averaged
 from cupyops.functions.resizing.interpolation import describe_interpolation
-from cupyops.functions.resizing.primitives import Resample, check_numbers
+from cupyops.functions.resizing.primitives import Pick, Resample, check_numbers
 from cupyops.functions.signatures import Scale
 
 
@@ -108,16 +108,21 @@ def _local(axis: Axis, segment: Segment) -> Axis:
     if axis.pads:
         return resizing.padded(Rule.REPLICATE, segment.size, 0, segment.outputs - segment.size)
     origin = axis.origin + (segment.first * axis.step - segment.start * axis.unit)
-    return axis._replace(input=segment.size, output=segment.outputs, origin=origin)
+    return axis._replace(input=segment.size, output=segment.outputs, origin=origin, coarse=False)
 
 
 def _pick(axes: Sequence[Axis], segments: Sequence[Segment], x: Array) -> Array:
-    """Take the nearest pixels. How a position rounds depends on its size, so it cannot be moved."""
+    """Take the nearest pixels: by a table, if positions within the block would round otherwise."""
+    local = tuple(map(_local, axes, segments[2:]))
+    tables = [
+        _picked(axis, _outputs(segment)) - segment.start
+        for axis, segment in zip(axes, segments[2:], strict=True)
+    ]
+    if all(map(np.array_equal, tables, [_picked(axis, np.arange(axis.output)) for axis in local])):
+        return call(Pick(Resizing(len(axes), local)), x)
 
     def take(x: Array, along: int, axis: int) -> Array:
-        segment = segments[axis]
-        picked = _picked(axes[axis - 2], _outputs(segment)) - segment.start
-        return x.take(namespace(x).asarray(picked), axis=along)
+        return x.take(namespace(x).asarray(tables[axis - 2]), axis=along)
 
     return _by_axis(take, x)
 
@@ -151,6 +156,6 @@ def _by_axis(step: Callable[[Array, int, int], Array], x: Array) -> Array:
     order = formatted(x.shape, x.ndim - 2) or range(x.ndim)
     places = [order.index(axis) for axis in range(x.ndim)]
     x = x.transpose(*order)
-    for axis in range(x.ndim - 1, 1, -1):  # The others then copy whole rows.
+    for axis in range(2, x.ndim):
         x = step(x, places[axis], axis)
     return x.transpose(places)

@@ -43,6 +43,13 @@ def test_far_positions_round_as_in_the_whole_array(cpu, mode, size):
     assert_array_equal(lazy, plain, strict=True)
 
 
+def test_nearest_pixels_where_a_block_would_round_otherwise(device):
+    x = np.arange(2 * 3 * 26, dtype=np.uint8).reshape(1, 2, 3, 26)
+    with cupyops.using_config("memory_format", "channels_last"):
+        (lazy,), (plain,) = both("interpolate", device, x, 7, (5, 28))
+    assert_array_equal(lazy, plain, strict=True)
+
+
 @pytest.mark.parametrize("mode", ["linear", "area"])
 def test_interpolation_of_float16(cpu, mode):
     x = np.random.default_rng(0).uniform(5e4, 6e4, (1, 2, 23, 31)).astype(np.float16)
