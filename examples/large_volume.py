@@ -1,10 +1,12 @@
-"""Smooth and pool a Zarr volume that is several times the Dask workers' total memory.
+"""Run a small U-Net over a Zarr volume that is larger than the Dask workers' total memory.
 
-The volume is an MRI scan, tiled until it is large enough, in a temporary folder.
+The volume is an MRI scan, tiled until it is large enough, in a temporary folder. The weights are
+random, so the result means nothing; it is compared with that of the same function on a NumPy array.
 """
 
 import argparse
 import math
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +18,7 @@ import numpy as np
 import psutil
 import samples
 import zarr
-from dask.distributed import Client, LocalCluster, as_completed, futures_of
+from dask.distributed import Client, LocalCluster, Worker, as_completed, futures_of
 from dask.utils import format_bytes
 from tqdm import tqdm
 
@@ -24,21 +26,52 @@ import cupyops
 import cupyops.dask
 
 WORKERS = 2
-BINOMIAL = np.array([1, 2, 1], np.float32) / 4
-SMOOTHING = np.einsum("i,j,k->ijk", BINOMIAL, BINOMIAL, BINOMIAL)[None, None]
+KERNELS = {
+    "first": (4, 1, 3, 3, 3),
+    "middle": (8, 4, 3, 3, 3),
+    "up": (8, 4, 2, 2, 2),
+    "last": (4, 8, 3, 3, 3),
+    "head": (1, 4, 1, 1, 1),
+}
+REACH = 6  # A voxel of the result depends on no input further away.
 
 
-def shrink(volume: Any, ops: ModuleType) -> Any:
-    """Smooth and halve a (D, H, W) volume, with `cupyops` or `cupyops.dask`."""
-    smooth = ops.conv3d(volume[None], SMOOTHING, padding="same")[0]
-    return ops.max_pool3d(smooth, 3, stride=2, padding=1)
+def unet(ops: ModuleType, volume: Any, weights: dict[str, Any]) -> Any:
+    """Give a probability for each voxel of (D, H, W), with `cupyops` or `cupyops.dask` as `ops`.
+
+    Batch normalisation has its statistics already. Instance or group normalisation would make Dask
+    hold a whole layer while it measured them, which at this size means on disk.
+    """
+    x = ops.conv3d(volume[None, None], weights["first"], padding=1)
+    skip = ops.relu(ops.batch_norm(x, weights["mean"], weights["variance"]))
+    x = ops.conv3d(ops.max_pool3d(skip, 2), weights["middle"], padding=1, activation="relu")
+    x = ops.conv_transpose3d(x, weights["up"], stride=2)
+    x = ops.concatenate([x, skip], axis=1)
+    x = ops.conv3d(x, weights["last"], padding=1, activation="relu")
+    return ops.conv3d(x, weights["head"], activation="sigmoid")[0, 0]
+
+
+def random_weights() -> dict[str, Any]:
+    """Stand in for a trained network's."""
+    rng = np.random.default_rng(0)
+    mean, variance = rng.uniform(0.05, 0.1, (2, KERNELS["first"][0])).astype(np.float32)
+    return {"mean": mean, "variance": variance} | {
+        name: cupyops.PackedWeight(
+            rng.standard_normal(shape, np.float32) / math.prod(shape[1:]) ** 0.5
+        )
+        for name, shape in KERNELS.items()
+    }
 
 
 def tiled_scan(size: int) -> da.Array:
-    """Give a volume of at least `size` bytes, in chunks of 7 MB."""
-    chunk = np.tile(samples.mri_volume()[0, 0], (2, 2, 2))
-    slabs = math.ceil(size / (2 * chunk.nbytes))
-    return da.tile(da.from_array(chunk, chunks=-1), (slabs, 2, 1))
+    """Give a volume of at least `size` bytes, in chunks of 1.8 MB.
+
+    They are small because the widest layer has eight channels, and Dask holds some cross-sections
+    of each layer.
+    """
+    chunk = np.tile(samples.mri_volume()[0, 0], (2, 1, 1))
+    slabs = math.ceil(size / (4 * chunk.nbytes))
+    return da.tile(da.from_array(chunk, chunks=-1), (slabs, 2, 2))
 
 
 def store(volume: da.Array, path: Path, label: str) -> None:
@@ -56,17 +89,24 @@ def store(volume: da.Array, path: Path, label: str) -> None:
         future.result()
 
 
-def error_across_chunks(source: Path, target: Path) -> float:
+def error_across_chunks(source: Path, target: Path, weights: dict[str, Any]) -> float:
     """Compare the first slices, which cross chunks both ways, with the call on a NumPy array."""
-    expected = shrink(zarr.open_array(source)[:64], cupyops)[:-1]
+    expected = unet(cupyops, zarr.open_array(source)[:64], weights)[:-REACH]
     return float(np.abs(zarr.open_array(target)[: len(expected)] - expected).max())
+
+
+def memory_used(dask_worker: Worker) -> tuple[int, int]:
+    """Give the bytes that a worker held at its peak, and those that it has spilled to disk."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    spilled = dask_worker.data.cumulative_metrics["disk-write", "bytes"]
+    return peak * (1 if sys.platform == "darwin" else 1024), int(spilled)
 
 
 def main() -> None:
     """Write the volume, process it, and check the result."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worker-memory", type=int, default=600, help="MiB each (default: 600)")
-    parser.add_argument("--times", type=float, default=4, help="volume over memory (default: 4)")
+    parser.add_argument("--worker-memory", type=int, default=800, help="MiB each (default: 800)")
+    parser.add_argument("--times", type=float, default=2, help="volume over memory (default: 2)")
     arguments = parser.parse_args()
     if not 0 < arguments.times < math.inf:
         parser.error(f"expected a positive --times, got {arguments.times}")
@@ -88,18 +128,19 @@ def main() -> None:
             host="127.0.0.1",
             dashboard_address=None,
         ) as cluster,
-        Client(cluster),
+        Client(cluster) as client,
     ):
-        source, target = Path(folder, "volume.zarr"), Path(folder, "pooled.zarr")
+        source, target = Path(folder, "volume.zarr"), Path(folder, "result.zarr")
         store(tiled_scan(int(arguments.times * WORKERS * limit)), source, "writing the volume")
-        volume = da.from_zarr(source)
-        pooled = shrink(volume, cupyops.dask)
-        store(pooled, target, "smoothing and pooling")
-        error = error_across_chunks(source, target)
+        volume, weights = da.from_zarr(source), random_weights()
+        store(unet(cupyops.dask, volume, weights), target, "running the U-Net")
+        peaks, spilled = zip(*client.run(memory_used).values(), strict=True)
+        error = error_across_chunks(source, target, weights)
 
     print(f"workers  {WORKERS} processes, {format_bytes(WORKERS * limit)} in all")
-    for name, array in ("volume", volume), ("result", pooled):
-        print(f"{name}   {array.shape}, {format_bytes(array.nbytes)}")
+    print(f"volume   {volume.shape}, {format_bytes(volume.nbytes)}")
+    print(f"peak     {format_bytes(max(peaks))} in a worker, of {format_bytes(limit)}")
+    print(f"spilled  {format_bytes(sum(spilled))}")
     print(f"largest difference from the in-memory call: {error:.1e}")
     if not error < 1e-5:
         sys.exit("large_volume.py: the chunked result is wrong")

@@ -84,6 +84,7 @@ def test_equal_calls_share_a_name_and_others_do_not():
             cupyops.dask.pad(ONES, (1, 0), value=1).name,
             *(cupyops.dask.interpolate(ONES, None, scale).name for scale in (2, 2.1)),
             *(cupyops.dask.concatenate([ONES, ONES], axis).name for axis in range(2)),
+            *(cupyops.dask.concatenate([ONES[0], x]).name for x in (np.tri(8), np.tri(8).T)),
             *(cupyops.dask.group_norm(ONES, groups).name for groups in (1, 2)),
             cupyops.dask.group_norm(ONES, 2, weight=EIGHT).name,
             cupyops.dask.group_norm(ONES, 2, bias=EIGHT).name,
@@ -218,8 +219,6 @@ def test_missing_dask_names_the_extra():
     assert "pip install 'cupyops[dask]'" in result.stderr
 
 
-def test_the_benchmark_of_graphs_runs(capsys):
-    dask_graphs.main(["--side", "3", "--runs", "1"])
-    ours, theirs = (row.split() for row in capsys.readouterr().out.splitlines()[2:])
-    assert (ours[0], theirs[0]) == tuple(dask_graphs.CONTENDERS)
-    assert float(ours[-1]) < float(theirs[-1])
+def test_the_benchmark_finds_fewer_tasks_than_map_overlap_has():
+    ours, theirs = (dask_graphs.measure(name, 3)["tasks/chunk"] for name in dask_graphs.CONTENDERS)
+    assert ours < 4 < theirs
