@@ -1,9 +1,12 @@
 """Pooling, convolution, sampling, normalisation and box operators on PyTorch tensors."""
 
 try:
-    import torch  # noqa: F401
+    import torch
 except ImportError as error:
     raise ImportError("cupyops.torch needs PyTorch: install cupyops[torch]") from error
+
+if torch.__version__ < "2.6":  # There, an operator's rule for `vmap` is missing or loses gradients.
+    raise ImportError(f"cupyops.torch needs PyTorch 2.6 or later, got {torch.__version__}")
 
 from cupyops.torch.attention import MultiScaleDeformableAttention
 from cupyops.torch.functions.boxes import (

@@ -1,6 +1,7 @@
 """cupyops.torch inside PyTorch's autograd and modes."""
 
 import gc
+import importlib
 import pickle
 import subprocess
 import sys
@@ -221,6 +222,12 @@ def test_arguments_as_pytorch_users_pass_them():
 def test_bad_arguments(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(torch.ones(1, 1, 4, 4))
+
+
+def test_an_old_pytorch_is_refused(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1+cu124"))
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.6 or later, got 2\.5\.1"):
+        importlib.reload(ops)
 
 
 def test_missing_pytorch_names_the_extra():

@@ -94,7 +94,7 @@ def _sampling(
     if aligned and edge == Edge.MIRROR_AT_SIDES:
         edge = Edge.MIRROR_AT_CENTRES
     if arguments.flag(function, "normalized", normalized):
-        rulers = [Ruler(n, (n - aligned) / 2, (n - 1) / 2) for n in reversed(size)]
+        rulers = [Ruler(n, (n - 1 if aligned else n) / 2, (n - 1) / 2) for n in reversed(size)]
     else:
         rulers = [Ruler(n, 1.0, 0.0) for n in reversed(size)]
     how = Sampling((tuple(rulers),), (0,) * len(size), taps, edge)
