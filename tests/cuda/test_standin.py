@@ -72,6 +72,21 @@ def test_a_view_is_laid_out_as_the_real_one(name):
     )
 
 
+def borrowed_layout(xp, address):
+    memory = xp.cuda.UnownedMemory(address, 96, "owner", 0)
+    array = xp.ndarray((2, 3), np.dtype("f"), xp.cuda.MemoryPointer(memory, 8), (0, 16))[:, 1:]
+    return array.strides, array.data.ptr - address, array.data.device_id, array.data.mem._owner
+
+
+def real_borrowed_layout():
+    return borrowed_layout(real_array()[0], 4096)
+
+
+def test_borrowed_memory_is_viewed_as_the_real_one_and_knows_its_owner():
+    memory = np.zeros(96, np.uint8)
+    assert borrowed_layout(cupy, memory.ctypes.data) == real_cupy.call(real_borrowed_layout)
+
+
 def offered(owner, path):
     """Yield the dotted path of each public name, and its parameters if it is a function."""
     for name in dir(owner):

@@ -11,6 +11,7 @@ from tests.operators.seeded import normal
 
 ADAPTED = OPERATORS.keys() - gathered("cases", "NOT_IN_TORCH")
 CALLS = [call for call in EACH_OPERATOR if call.name in ADAPTED]
+PLANAR = [call for call in CALLS if "1d" not in call.name and "3d" not in str(call)]
 DIFFERENTIABLE = [call for call in CALLS if call.inputs]
 (DEFORM,) = [call for call in CALLS if call.name == "deform_conv2d"]
 
@@ -56,6 +57,10 @@ class Model(torch.nn.Module):
 
     def forward(self, *inputs):
         return self.function(*inputs)
+
+
+def get(tensor):
+    return tensor.detach().cpu().numpy()
 
 
 def random_like(tensor, seed, *leading):

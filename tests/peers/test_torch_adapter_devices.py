@@ -11,13 +11,7 @@ from cupyops.backends import backend_for
 from cupyops.core.settings import config
 from tests.devices import Device
 from tests.operators.checks import assert_close, derivative_values
-from tests.peers.adapted import CALLS
-
-PLANAR = [call for call in CALLS if "1d" not in call.name and "3d" not in str(call)]
-
-
-def get(tensor):
-    return tensor.detach().cpu().numpy()
+from tests.peers.adapted import PLANAR, get
 
 
 @pytest.mark.parametrize("call", PLANAR, ids=str)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
+from cupyops.core.lending import LENT_PRODUCT, Matrices
 from cupyops.cuda.runtime.boundary import clear, copied, empty, store
 from cupyops.cuda.runtime.outlines import Step
 from cupyops.cuda.runtime.plans import queue, queue_step
@@ -104,6 +105,14 @@ def _batch_stride(x: Array) -> int:
     return next((step for step in reversed(_steps(x)[:-2]) if step), 0)
 
 
+def _matrices(x: Array, count: int) -> Matrices:
+    """Describe an operand of `count` products as cuBLAS sees it."""
+    leading, stride = _leading_dimension(x), _batch_stride(x)
+    steps = (1, leading) if leading else (_leading_dimension(x.swapaxes(-1, -2)), 1)
+    shape = (count if stride else 1, *x.shape[-2:])
+    return Matrices(x.dtype, x.address - x.base().address, shape, (stride, *steps))
+
+
 def _bindings() -> Any:
     """Give CuPy's bindings, which are not public, or None if they have gone."""
     try:
@@ -144,11 +153,14 @@ def _gemm(library: Any, a: Array, b: Array, c: Array, add: bool) -> Step:
     problem = (operation(a), operation(b), *c.shape[-2:], a.shape[-1], alpha)
     method = (*([count] if count > 1 else []), sums, library.CUBLAS_GEMM_DEFAULT)
     after_a, after_b, after_c = layout(a), (*layout(b), beta), (*layout(c), *method)
-    a_offset, b_offset, c_offset = (x.address - x.base().address for x in (a, b, c))
+    views = tuple(_matrices(x, count) for x in (a, b, c))
+    a_offset, b_offset, c_offset = (view.offset for view in views)
     gemm = library.gemmStridedBatchedEx if count > 1 else library.gemmEx
     handle = cupy.cuda.get_cublas_handle  # Each thread has its own for each device.
 
     def run(bases: tuple[Array, ...]) -> None:
+        if (lent := LENT_PRODUCT.get()) and lent(bases, views, add):
+            return
         a, b, c = bases
         a, b, c = a.data.ptr + a_offset, b.data.ptr + b_offset, c.data.ptr + c_offset
         gemm(handle(), *problem, a, *after_a, b, *after_b, c, *after_c)

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from tests.cuda.host import runner
-from tests.cuda.standin import cublas, routines, streams
+from tests.cuda.standin import cublas, memory, routines, streams
 from tests.cuda.standin.array import ndarray, resident
 from tests.cuda.standin.devices import DEVICE_COUNT, Device
 
@@ -59,18 +59,21 @@ vars(cupy).update(
     __version__="14.2.0",
     ndarray=ndarray,
     RawKernel=RawKernel,
+    get_default_memory_pool=memory.get_default_memory_pool,
     cuda=SimpleNamespace(
         Device=Device,
         Event=streams.Event,
         Graph=streams.Graph,
-        MemoryPool=streams.MemoryPool,
+        MemoryPointer=memory.MemoryPointer,
+        MemoryPool=memory.MemoryPool,
         Stream=streams.Stream,
+        UnownedMemory=memory.UnownedMemory,
         alloc_pinned_memory=streams.alloc_pinned_memory,
         cublas=cublas.bindings,
         get_cublas_handle=cublas.get_cublas_handle,
         get_elapsed_time=streams.get_elapsed_time,
         get_current_stream=streams.get_current_stream,
-        using_allocator=streams.using_allocator,
+        using_allocator=memory.using_allocator,
         set_allocator=lambda allocator=None: None,  # There is no pool to turn off.
         runtime=SimpleNamespace(
             **cublas.DATA_TYPES,

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.cuda.standin.devices import Allocation, Device, count_read, count_upload
+from tests.cuda.standin.devices import Device, count_read, count_upload
+from tests.cuda.standin.memory import alloc
 from tests.cuda.standin.streams import copy_later, enqueue, evaluate, is_capturing
 
 SCALARS = (bool, int, float, complex, np.generic)
@@ -30,9 +31,15 @@ class ndarray:
     nbytes = property(lambda self: self._host.nbytes)
     device = property(lambda self: Device(self._allocation.device_id))
     data = property(
-        lambda self: SimpleNamespace(ptr=self._host.ctypes.data, device_id=self.device.id)
+        lambda self: SimpleNamespace(
+            ptr=self._host.ctypes.data, device_id=self.device.id, mem=self._allocation
+        )
     )
     T = property(lambda self: self.transpose())
+
+    def __init__(self, shape, dtype, memptr, strides):
+        view = at_address(memptr.mem, memptr.ptr, shape, dtype, strides)
+        self._host, self._allocation, self.base = view._host, memptr.mem, None
 
     @property
     def flags(self):
@@ -132,7 +139,7 @@ def allocate(shape, dtype, order="C", *, blank):
     if dtype.kind not in "biufc" or not dtype.isnative:
         raise ValueError(f"Unsupported dtype {dtype}")
     shape = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
-    allocation = Allocation(math.prod(shape) * dtype.itemsize, blank=blank)
+    allocation = alloc(math.prod(shape) * dtype.itemsize, blank=blank)
     host = allocation.bytes.view(dtype).reshape(shape, order=order)
     return _wrap(host, allocation)
 

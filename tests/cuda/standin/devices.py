@@ -11,7 +11,6 @@ from tests.cuda.standin.streams import refuse_capture
 
 DEVICE_COUNT = 2
 ALIGNMENT = 512
-POISON = 0xFF  # NaN as any float
 
 
 class _Current(threading.local):
@@ -80,25 +79,15 @@ def count_upload():
 class Allocation:
     """Memory on the current device, aligned as CuPy's is, with a gap on both sides."""
 
-    def __init__(self, size, *, blank):
+    def __init__(self, size):
         self.device_id = Device().id
         padded = np.empty(size + 3 * ALIGNMENT, np.uint8)
         start = ALIGNMENT + -padded.ctypes.data % ALIGNMENT
         self.bytes = padded[start : start + size]
         self.address = padded.ctypes.data + start
         # One flag per byte, kept only for memory that starts with no values.
-        self.written = np.zeros(size, np.uint8) if blank else None
-        if blank:
-            self.bytes.fill(POISON)
-        _allocations[self.address] = self
-
-    @classmethod
-    def borrowed(cls, memory):
-        """Stand for bytes that another library owns."""
-        self = cls(0, blank=False)
-        self.bytes, self.address = memory, memory.ctypes.data
-        _allocations[self.address] = self
-        return self
+        self.written = None
+        _allocations[id(self)] = self
 
     def holds(self, view):
         return 0 <= view.ctypes.data - self.address <= self.bytes.size

@@ -5,7 +5,7 @@ A graph keeps its memory alive, so the use of a freed pool goes unnoticed here.
 
 import threading
 import time
-from contextlib import nullcontext
+import weakref
 
 import numpy as np
 
@@ -23,6 +23,14 @@ class Stream:
     def __init__(self, *, non_blocking=False):
         self._captured = None
         self._arrivals = []
+        self.ptr = id(self)
+        _streams[self.ptr] = self
+
+    @classmethod
+    def from_external(cls, obj):
+        version, pointer = obj.__cuda_stream__()
+        assert version == 0
+        return _streams[pointer]
 
     def __enter__(self):
         _current.streams.append(self)
@@ -69,20 +77,12 @@ class Event:
             np.copyto(*self._arrivals.pop(0))
 
 
-class MemoryPool:
-    def malloc(self, size):
-        raise NotImplementedError("the stand-in's arrays own their memory")
-
-
+_streams = weakref.WeakValueDictionary()
 _current = _Current()
 
 
 def get_current_stream():
     return _current.streams[-1]
-
-
-def using_allocator(allocator=None):
-    return nullcontext()
 
 
 def get_elapsed_time(start_event, end_event):
