@@ -84,8 +84,9 @@ def store(volume: da.Array, path: Path, label: str) -> None:
         compressors=zarr.codecs.BloscCodec(cname="lz4"),
         config={"write_empty_chunks": True},
     )
-    futures = futures_of(volume.store(target, lock=False, compute=False).persist())
-    for future in tqdm(as_completed(futures), label, len(futures), unit="chunk"):
+    # No list keeps the futures: while one lives, the workers remember every task that led to it.
+    writes = as_completed(futures_of(volume.store(target, lock=False, compute=False).persist()))
+    for future in tqdm(writes, label, writes.count(), unit="chunk"):
         future.result()
 
 
@@ -132,7 +133,7 @@ def main() -> None:
     ):
         source, target = Path(folder, "volume.zarr"), Path(folder, "result.zarr")
         store(tiled_scan(int(arguments.times * WORKERS * limit)), source, "writing the volume")
-        volume, weights = da.from_zarr(source), random_weights()
+        volume, weights = da.from_zarr(zarr.open_array(source)), random_weights()
         store(unet(cupyops.dask, volume, weights), target, "running the U-Net")
         peaks, spilled = zip(*client.run(memory_used).values(), strict=True)
         error = error_across_chunks(source, target, weights)
