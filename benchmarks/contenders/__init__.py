@@ -55,7 +55,7 @@ def is_worth_timing(name: str, workload: Workload) -> bool:
     """Say whether a variant of a library differs from the library itself on a workload."""
     convolves = workload.is_network or workload.op.startswith("conv")
     if name == ADAPTER:
-        return workload.is_detection and "train" in workload.modes
+        return (workload.is_detection or workload.resamples) and "train" in workload.modes
     if name in TF32_PEERS:
         return convolves and workload.dtype == "float32"
     if name == COLUMNS:  # cuBLAS cannot be captured

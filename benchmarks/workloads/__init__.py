@@ -90,6 +90,11 @@ class Workload:
         return bool(self.offset_groups or self.boxes)
 
     @property
+    def resamples(self) -> bool:
+        """Whether the operator samples or resizes."""
+        return not self.is_network and OPERATORS[self.op].family in ("sampling", "resizing")
+
+    @property
     def is_attention(self) -> bool:
         """Whether it is deformable attention."""
         return self.op == "ms_deform_attn"

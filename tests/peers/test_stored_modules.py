@@ -1,12 +1,12 @@
-"""The modules and state dicts that earlier releases stored still load, and compute the same."""
+"""The modules, state dicts and programs that earlier releases stored load, and compute the same."""
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 import cupyops.torch as ops
-from tests.stored.releases import assert_public_names_load, each_release, load
-from tests.stored.write import layers
+from tests.stored.releases import PROGRAMS, assert_public_names_load, each_release, load
+from tests.stored.write import EachKernel, layers, program_inputs
 
 each_module = pytest.mark.parametrize(
     "name", ["DeformConv2d", "DeformConv3d", "RoIAlign", "RoIPool"]
@@ -39,3 +39,10 @@ def test_a_state_dict(release, name):
     module.load_state_dict(torch.load(release / "state_dicts.pt", weights_only=True)[name])
     _, arguments, expected = load(release, "modules")[name]
     assert_computes(module, arguments, expected)
+
+
+def test_exported_programs():
+    assert PROGRAMS
+    for path in PROGRAMS:
+        program = torch.export.load(path).module()
+        assert_close(program(*program_inputs()), EachKernel()(*program_inputs()))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/variables.pickle"))
+PROGRAMS = sorted(Path(__file__).parent.glob("*/program.pt2"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 

@@ -42,6 +42,43 @@ def layers():
     yield cupyops.torch.RoIPool(2, 0.5), arguments
 
 
+class EachKernel(torch.nn.Module):
+    """Reaches each operator, and each type of option, that a forward pass can."""
+
+    def forward(self, x, w, boxes, theta):
+        ops, corners, offset = cupyops.torch, boxes[:, 1:], x.repeat(1, 9, 1, 1)
+        pooled, indices = ops.max_pool2d(x, 2, return_indices=True)
+        return (
+            ops.max_unpool2d(pooled, indices, 2),
+            ops.adaptive_max_pool2d(x, 3),
+            ops.avg_pool2d(x, 3, divisor_override=2),
+            ops.conv2d(x, w, activation="silu"),
+            ops.conv_transpose2d(x, w, stride=2),
+            ops.deform_conv2d(x, offset, w, padding=1),
+            ops.roi_pool(x, [corners], 2),
+            ops.roi_align(x, boxes, 2),
+            ops.box_iou(corners, corners),
+            ops.nms(corners, corners[:, 0], 0.1),
+            ops.grid_sample(x, ops.affine_grid(theta, x.shape), padding_mode="border"),
+            ops.interpolate(ops.pad(x, (1, 2), value=3), 5, mode="bicubic"),
+            ops.group_norm(x, 1),
+        )
+
+
+def program_inputs():
+    x, w, theta = (torch.arange(n).sin() for n in (32, 36, 6))
+    boxes = torch.tensor([[0, 0.5, 1, 3, 3], [0, 1, 0, 3, 2.5]])
+    return x.reshape(1, 2, 4, 4), w.reshape(2, 2, 3, 3), boxes, theta.reshape(1, 2, 3)
+
+
+def write_program(folder):
+    shapes = (None, None, {0: torch.export.Dim("boxes")}, None)
+    program = torch.export.export(EachKernel(), program_inputs(), dynamic_shapes=shapes)
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # It holds the writer's paths.
+    torch.export.save(program, folder / "program.pt2")
+
+
 def main(folder):
     checks = ("check_backward", "check_double_backward", "numerical_grad")
     names = {"cupyops.gradient_check": public_names(cupyops.gradient_check, checks)}
@@ -56,6 +93,7 @@ def main(folder):
         states[name] = layer.state_dict()
     (folder / "modules.pickle").write_bytes(pickle.dumps(modules))
     torch.save(states, folder / "state_dicts.pt")
+    write_program(folder)
 
 
 if __name__ == "__main__":
