@@ -11,8 +11,8 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cupyops.core.foreign import is_symbolic
 from cupyops.core.geometry import MAX_ELEMENTS, MAX_SIZE, Pairs, Shape
+from cupyops.core.symbolic import as_int, exceeds, is_symbolic
 
 Int: TypeAlias = int | np.integer[Any]
 Real: TypeAlias = float | np.floating[Any] | np.integer[Any]
@@ -84,12 +84,6 @@ def is_int(value: object) -> TypeGuard[Int]:
     return is_symbolic(value)
 
 
-def as_int(value: Any) -> int:
-    """Convert a NumPy integer. A symbolic one stays, since `int` would fix its value."""
-    number: int = value if is_symbolic(value) else int(value)
-    return number
-
-
 def flag(function: str, name: str, value: object) -> bool:
     """Parse a bool."""
     if not isinstance(value, (bool, np.bool_)):
@@ -146,7 +140,7 @@ def bounded(
     values = tuple(map(as_int, items))
     if any(value < minimum for value in values):
         raise ValueError(f"{function}: expected {name} to be at least {minimum}, got {argument!r}")
-    if any(value > MAX_SIZE for value in values):
+    if exceeds(MAX_SIZE, *values):
         raise ValueError(f"{function}: expected {name} to be at most {MAX_SIZE}, got {argument!r}")
     return values
 

@@ -1,6 +1,5 @@
 """Another library's tensors, on their way through a public function."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ class Foreign:
     """A tensor that an adapter has dressed as an array, so that it meets the same checks.
 
     It may have no values, and its sizes may be symbolic. Beside what is declared here, it has
-    ``ndim``, ``strides``, ``flags.c_contiguous``, ``reshape``, ``transpose`` and ``astype``.
+    ``ndim``, ``reshape`` and ``astype``.
     """
 
     __slots__ = ()
@@ -33,8 +32,3 @@ class Foreign:
     def blend(self, share: float, rows: Self, index: int, factor: float) -> None:
         """In place, keep a share of each value, and add a multiple of ``rows[index].sum(0)``."""
         raise NotImplementedError
-
-
-def is_symbolic(value: object) -> bool:
-    """Tell whether a value stands for any size, as under a compiler. Comparing it narrows that."""
-    return isinstance(value, getattr(sys.modules.get("torch"), "SymInt", ()))

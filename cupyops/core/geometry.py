@@ -7,6 +7,7 @@ that each kernel is written once.
 from typing import NamedTuple, TypeVar
 
 from cupyops.core.activations import IDENTITY, Activation
+from cupyops.core.symbolic import is_symbolic, larger, smaller
 
 Shape = tuple[int, ...]
 Triple = tuple[int, int, int]
@@ -46,6 +47,10 @@ class AdaptiveWindow(NamedTuple):
     rank: int
     input: Triple
     output: Triple
+
+    def settled(self) -> "Window | AdaptiveWindow":
+        """Choose again, now that sizes which were symbolic may be known."""
+        return adaptive_window(input_shape(self), output_shape(self))
 
 
 class Average(NamedTuple):
@@ -146,7 +151,7 @@ def padded_shape(input: Shape, padding: Pairs) -> Shape:
 def same_padding(input: Shape, span: Shape, stride: Shape) -> Pairs:
     """Return the padding that leaves ``ceil(n / stride)`` outputs, with any odd cell at the end."""
     totals = (
-        max((n - 1) // step * step + extent - n, 0)
+        larger((n - 1) // step * step + extent - n, 0)
         for n, extent, step in zip(input, span, stride, strict=True)
     )
     return tuple((total // 2, total - total // 2) for total in totals)
@@ -162,7 +167,7 @@ def window_counts(
         last = room // step
         if ceil_mode:
             last_inside = (n + before - 1) // step
-            last = max(min(-(-room // step), last_inside), 0)
+            last = larger(smaller(-(-room // step), last_inside), 0)
         counts.append(last + 1)
     return tuple(counts)
 
@@ -188,7 +193,7 @@ def adaptive_window(input: Shape, output: Shape) -> Window | AdaptiveWindow:
     """Describe adaptive pooling: as a plain window, which is faster, where it divides evenly."""
     rank = len(input)
     axes = list(zip(input, output, strict=True))
-    if any(n % m or n // m > MAX_SIZE for n, m in axes):
+    if is_symbolic(*input, *output) or any(n % m or n // m > MAX_SIZE for n, m in axes):
         return AdaptiveWindow(rank, _lift(input, 1), _lift(output, 1))
     kernel = tuple(n // m for n, m in axes)
     return sliding_window(input, output, kernel, kernel, (1,) * rank, ((0, 0),) * rank)

@@ -8,11 +8,12 @@ import functools
 import math
 from enum import IntEnum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cupyops.core.geometry import Shape
+from cupyops.core.symbolic import is_symbolic
 
 # Up to this size the nearest pixel is found in float32, as in PyTorch. Far beyond, that would miss.
 MAX_COARSE_SIZE = 2**20
@@ -73,13 +74,6 @@ class Axis(NamedTuple):
         """Whether the map is the identity."""
         return self.pads and self.shift == 0 and self.input == self.output
 
-    def rounded(self) -> "Axis":
-        """Round a `coarse` step and origin to float32. Symbolic ones must wait for their values."""
-        if not (self.coarse and isinstance(self.step, float)):
-            return self
-        step, origin = (float(np.float32(value)) for value in (self.step, self.origin))
-        return self._replace(step=step, origin=origin)
-
     def sizes(self, transposed: bool) -> tuple[int, int]:
         """Count the cells that are read, and those that are written."""
         return (self.output, self.input) if transposed else (self.input, self.output)
@@ -92,6 +86,34 @@ class Axis(NamedTuple):
         if transposed:
             width *= self.unit / self.step
         return min(math.ceil(width), self.sizes(transposed)[0])
+
+
+class Scaling(NamedTuple):
+    """What is asked of an axis. While its sizes are symbolic, this stands in for its `Axis`.
+
+    It is `aligned` at the corners or, under the nearest rule, at the centres.
+    """
+
+    rule: Rule
+    input: int
+    output: int
+    scale: float | None = None
+    aligned: bool = False
+    antialias: bool = False
+
+    @property
+    def selects(self) -> bool:
+        """Whether each output is a copy of one input, whatever the sizes."""
+        return self.rule == Rule.NEAREST
+
+    def settled(self) -> Any:
+        """Give the `Axis`, if the sizes are known."""
+        rule, size, output, scale, aligned, antialias = self
+        if is_symbolic(size, output):
+            return self
+        if self.selects:
+            return _nearest(size, output, scale, aligned)
+        return _interpolated(rule, size, output, scale, aligned, antialias)
 
 
 class Resizing(NamedTuple):
@@ -144,20 +166,19 @@ def padded(rule: Rule, size: int, before: int, after: int) -> Axis:
     return Axis(rule, size, output, -before, start, end - start)
 
 
-def nearest(size: int, output: int, scale: float | None, centred: bool) -> Axis:
+def _nearest(size: int, output: int, scale: float | None, centred: bool) -> Axis:
     """Describe the choice of the pixel under each output's first edge, or under its centre."""
     step, unit = _step_and_unit(size, output, scale)
     if size == 1 or (size == output and step == unit):
         return padded(Rule.REPLICATE, size, 0, output - size)
-    coarse = all(n <= MAX_COARSE_SIZE for n in (size, output))
+    coarse = max(size, output) <= MAX_COARSE_SIZE
     if coarse:
-        step, unit = size / output if scale is None else 1 / scale, 1.0
+        step, unit = float(np.float32(size / output if scale is None else 1 / scale)), 1.0
     origin = step / 2 if centred else 0.0
-    axis = Axis(Rule.NEAREST, size, output, step=step, origin=origin, unit=unit, coarse=coarse)
-    return axis.rounded()
+    return Axis(Rule.NEAREST, size, output, step=step, origin=origin, unit=unit, coarse=coarse)
 
 
-def interpolated(
+def _interpolated(
     rule: Rule, size: int, output: int, scale: float | None, align_corners: bool, antialias: bool
 ) -> Axis:
     """Describe a weighted sum round each output's position."""
@@ -176,7 +197,7 @@ def interpolated(
 def _step_and_unit(size: int, output: int, scale: float | None) -> tuple[float, float]:
     """Give the inputs per output as a ratio. A scale of 0.2 or 1 / 3 stands for that fraction."""
     if scale is None:
-        return size / 1, output / 1  # `float` would fix a symbolic size
+        return float(size), float(output)
     fraction = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
     if float(fraction) == scale:
         return float(fraction.denominator), float(fraction.numerator)

@@ -7,6 +7,7 @@ from cupyops.core.arguments import (
     sizes,
 )
 from cupyops.core.geometry import MAX_SIZE, Shape, Window
+from cupyops.core.symbolic import exceeds
 
 AXES = {1: "L", 2: "H, W", 3: "D, H, W"}  # for messages
 
@@ -44,7 +45,7 @@ def parse_window(
     dilated = "" if span == kernel else f", which spans {span} with dilation {gaps}"
     if isinstance(padding, str) and padding == "same" and not round_up:
         pairs = geometry.same_padding(input, span, steps)
-        if any(after > MAX_SIZE for _, after in pairs):
+        if exceeds(MAX_SIZE, *[after for _, after in pairs]):
             raise ValueError(
                 f"{function}: expected padding to be at most {MAX_SIZE}, got 'same', "
                 f"which is {pairs} for {kernel_name} {kernel}{dilated}"

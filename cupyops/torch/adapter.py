@@ -11,26 +11,17 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from cupyops.core.arrays import type_name
-from cupyops.core.roles import Role
 from cupyops.core.settings import Settings, config
 from cupyops.functions.operators import OPERATORS
-from cupyops.torch import library, sharing, suppression, tracers
+from cupyops.torch import library, rehearsal, suppression, tracers
+from cupyops.torch.arguments import prepared
 from cupyops.torch.calls import Caller
-from cupyops.torch.derivatives import refuse_derivative
 from cupyops.torch.operands import Operand
-from cupyops.torch.readability import check_readable, has_values
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_NARROW_DTYPES = frozenset({torch.float16, torch.bfloat16})
-_AUTOCAST_DTYPES = _NARROW_DTYPES | {torch.float32}
-_STAND_INS: dict[str, Callable[..., Any]] = dict.fromkeys(
-    ("nms", "batched_nms"), suppression.suppress
-)
-_PARAMETERS = {
-    name: tuple(inspect.signature(operator.function).parameters)
-    for name, operator in OPERATORS.items()
-}
+_FUNCTIONS = {name: operator.function for name, operator in OPERATORS.items()}
+_PARAMETERS = {name: tuple(inspect.signature(f).parameters) for name, f in _FUNCTIONS.items()}
+_FUNCTIONS.update(nms=suppression.suppress, batched_nms=suppression.suppress)
 # The positions of the arguments that are no operands.
 _OPTIONS = {
     function: tuple(i for i, name in enumerate(names) if name not in OPERATORS[function].operands)
@@ -54,11 +45,11 @@ def call(operator: Callable[..., Any], *arguments: Any) -> Any:
     # Dynamo traces this much, so it compiles again when a setting changes.
     function = operator.__name__
     settings = config.check_values, config.deterministic, config.winograd, config.memory_format
-    if not torch.compiler.is_dynamo_compiling():
-        return _run(function, settings, *arguments)
-    if _holds_array([arguments[index] for index in _OPTIONS[function]]):
-        return _run(function, settings, *arguments)  # Reading a size's values breaks the graph.
-    return _run_in_graph(function, settings, *arguments)
+    if torch.compiler.is_dynamo_compiling():
+        options = [arguments[index] for index in _OPTIONS[function]]
+        if not _holds_array(options):
+            return _run_as_one_node(function, settings, *arguments)
+    return _run_outside_dynamo(function, settings, *arguments)
 
 
 def _holds_array(option: object) -> bool:
@@ -67,104 +58,38 @@ def _holds_array(option: object) -> bool:
     return isinstance(option, (torch.Tensor, np.ndarray, np.generic))
 
 
-def _run_in_graph(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
-    """Be one node to Dynamo. The tracers after it see the operators within."""
-    return _run(function, settings, *arguments)
-
-
-torch.compiler.allow_in_graph(_run_in_graph)
-
-
-@tracers.uncompiled
-def _run(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
+def _run(function: str, settings: Sequence[Any], *given: Any) -> Any:
     tracers.check_untraced(function)
-    roles, caller = OPERATORS[function].operands, Caller(function, Settings(*settings))
-    named = dict(zip(_PARAMETERS[function], arguments, strict=True))
-    tensors: dict[str, torch.Tensor] = {}
-    for name, value in named.items():
-        role = roles.get(name)
-        if role is None or (value is None and role.optional):
-            named[name] = _plain(function, name, value)
-        elif role.listed and isinstance(value, list | tuple):
-            items = {f"{name}[{index}]": item for index, item in enumerate(value)}
-            items = {key: _checked(function, key, role, item) for key, item in items.items()}
-            named[name] = [Operand(item, caller) for item in items.values()]
-            tensors |= items
-        else:
-            tensors[name] = _checked(function, name, role, value)
-    sharing.check_same_device(function, tensors)
-    data = {n: x for n, x in tensors.items() if n in roles and roles[n].gradient == "computed"}
-    for name, tensor in (tensors | _in_one_dtype(function, data)).items():
-        if name in roles:
-            switch = roles[name].updated_if
-            if switch and not named[switch] and torch.is_grad_enabled():
-                tensor = (
-                    tensor.clone()
-                )  # A training step may update it before this call's backward.
-            named[name] = Operand(tensor, caller)
-    results = _STAND_INS.get(function, OPERATORS[function].function)(**named)
+    roles, named = (
+        OPERATORS[function].operands,
+        dict(zip(_PARAMETERS[function], given, strict=True)),
+    )
+    arguments = prepared(function, roles, named)
+    caller = Caller(function, Settings(*settings), rehearsal.sketched(arguments))
+    for name in roles:
+        arguments[name] = _dressed(arguments[name], caller)
+    results = _FUNCTIONS[function](**arguments)
     y, *indices = [x.tensor for x in (results if isinstance(results, tuple) else (results,))]
-    if data and y.dtype != (dtype := next(iter(data.values())).dtype):
-        y = y.to(dtype)
+    first_name, first_role = next(iter(roles.items()))
+    if first_role.gradient == "computed" and y.dtype != named[first_name].dtype:
+        y = y.to(named[first_name].dtype)
     return (y, *indices) if indices else y
 
 
-def _checked(function: str, name: str, role: Role, value: object) -> torch.Tensor:
-    if not isinstance(value, torch.Tensor):
-        tracers.check_not_proxy(function, value)
-        raise TypeError(f"{function}: expected {name} to be a torch.Tensor, got {type_name(value)}")
-    check_readable(function, name, value)
-    if role.gradient == "computed" or not value.requires_grad:
-        return value
-    if role.gradient == "refused" and torch.is_grad_enabled():
-        refuse_derivative(function, name)
-    return value.detach()
+def _dressed(operand: Any, caller: Caller) -> Any:
+    if isinstance(operand, list):
+        return [Operand(item, caller) for item in operand]
+    return None if operand is None else Operand(operand, caller)
 
 
-def _in_one_dtype(function: str, data: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """Convert the mixed dtypes that autocast brings to float32, and refuse any other mix."""
-    if len({x.dtype for x in data.values()}) <= 1:
-        return {}
-    roles, (first_name, first) = OPERATORS[function].operands, next(iter(data.items()))
-    alike = {n: x for n, x in data.items() if not (roles[n].wide and _may_differ(x, first))}
-    others = [name for name, x in alike.items() if x.dtype != first.dtype]
-    if not others:
-        return {}
-    dtypes = {x.dtype for x in alike.values()}
-    if (
-        dtypes <= _AUTOCAST_DTYPES
-        and not first.is_meta
-        and torch.is_autocast_enabled(first.device.type)
-    ):
-        return {name: x.float() for name, x in alike.items()}
-    raise TypeError(
-        f"{function}: expected {others[0]} to have the dtype of {first_name}, {first.dtype}, "
-        f"got {data[others[0]].dtype}"
-    )
+_run_outside_dynamo = tracers.uncompiled(
+    _run, "cupyops.torch must read a size or scale that is a tensor or array: pass Python numbers"
+)
 
 
-def _may_differ(wide: torch.Tensor, first: torch.Tensor) -> bool:
-    """Tell whether a `wide` operand keeps a dtype of its own beside the first."""
-    if not first.is_floating_point():
-        return True
-    return first.dtype in _NARROW_DTYPES and wide.dtype == torch.float32
+def _run_as_one_node(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
+    """Go into Dynamo's graph unopened. The tracers after it see the operators within."""
+    return _run_outside_dynamo(function, settings, *arguments)
 
 
-def _plain(function: str, name: str, option: Any) -> Any:
-    """Turn the tensors in a size or a scale into numbers. Only an int may stay symbolic."""
-    if option is None or isinstance(option, int | float | str):
-        return option
-    if isinstance(option, list | tuple):
-        return tuple([_plain(function, name, item) for item in option])
-    if isinstance(option, torch.SymFloat | torch.SymBool):
-        return float(option) if isinstance(option, torch.SymFloat) else bool(option)
-    if isinstance(option, torch.Tensor):
-        check_readable(function, name, option)
-        if not has_values(option):
-            raise TypeError(
-                f"{function}: expected {name} to have values that cupyops can read now, got a "
-                f"{type_name(option)} that is traced, transformed or meta; pass Python numbers"
-            )
-        return option.detach().clone().tolist()
-    tracers.check_not_proxy(function, option)
-    return option
+torch.compiler.allow_in_graph(_run_as_one_node)

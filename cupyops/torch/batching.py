@@ -38,11 +38,9 @@ def _as_one_batch(call: Call, operands: Tensors, mapped: Set[int], count: int) -
     longer = list(operands)
     for index in joined:
         longer[index] = operands[index].expand(count, *shapes[index]).flatten(0, 1)
+    results = call.caller.for_rules().apply(primitive, *longer)
     batches = count, shapes[joined[0]][0]
-    return [
-        None if y is None else y.unflatten(0, batches)
-        for y in call.caller.apply(primitive, *longer)
-    ]
+    return [None if y is None else y.unflatten(0, batches) for y in results]
 
 
 def _one_by_one(call: Call, operands: Tensors, mapped: Set[int], count: int) -> Tensors:

@@ -25,15 +25,23 @@ _remembered: Callable[[_Function], _Function] = cast(Any, functools.lru_cache(40
 
 
 class Caller(NamedTuple):
-    """The public function that errors should name, and the settings under which it was called."""
+    """The public function that errors should name, and the settings under which it was called.
+
+    If any size was symbolic, `sketches` has the function's arguments for a `rehearsal`.
+    """
 
     function: str
     settings: Settings
+    sketches: Any = None
+
+    def for_rules(self) -> "Caller":
+        """Give the caller of primitives that a rule applies, and that the function never sees."""
+        return Caller(self.function, self.settings)
 
     def apply(self, primitive: Primitive[Any], *operands: Any) -> tuple[Any, ...]:
         """Call a primitive's operator on tensors, and give all its results."""
         kind = type(primitive)
-        fields = (self.function, primitive.options, primitive.check, self.settings)
+        fields = (self.function, primitive.options, primitive.check, self.settings, self.sketches)
         try:
             written = _write(kind, *fields, outlines(operands))
         except TypeError:  # A symbolic number makes no key.
@@ -48,6 +56,14 @@ class Call(NamedTuple):
     caller: Caller
     primitive: Primitive[Any]
     outlines: tuple[Outline, ...]
+
+    def in_steps(self, operands: Tensors) -> Any:
+        """Apply the primitive's substitutes, and round float16 only after the last."""
+        steps = self.primitive.substitutes()
+        values = widened(operands) if len(steps) > 1 else operands
+        for step in steps:
+            values = self.caller.apply(step, *values)[:1]
+        return values[0].to(operands[0].dtype)
 
 
 def unpack(kind: Kind, arguments: Sequence[Any]) -> tuple[Call, Tensors]:
@@ -70,6 +86,11 @@ def outlines(operands: Tensors) -> tuple[Outline, ...]:
     return tuple([None if x is None else (x.dtype, x.shape) for x in operands])
 
 
+def widened(tensors: Tensors) -> Tensors:
+    """Convert float16 to float32, for work of several steps that must be rounded only once."""
+    return [x.float() if x is not None and x.dtype == torch.float16 else x for x in tensors]
+
+
 def name_of(kind: Kind) -> str:
     """Name a primitive's operator."""
     return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
@@ -88,8 +109,8 @@ def _write(kind: Kind, *fields: object) -> notation.Notation:
 
 
 def _read(kind: Kind, text: str, sizes: Sequence[Any], scales: Sequence[Any]) -> Call:
-    function, options, check, settings, operands = notation.read(text, sizes, scales)
-    return Call(Caller(function, settings), kind(options).checked(check), operands)
+    function, options, check, settings, sketches, operands = notation.read(text, sizes, scales)
+    return Call(Caller(function, settings, sketches), kind(options).checked(check), operands)
 
 
 _read_once = _remembered(_read)

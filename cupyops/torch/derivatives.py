@@ -12,11 +12,12 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from cupyops.autograd.primitive import Pullback, Pushforward
+from cupyops.autograd.primitive import Pullback
 from cupyops.core.settings import Settings
 from cupyops.torch import engine, tracers
-from cupyops.torch.calls import Call, Kind, Tensors, operator_of, packed, unpack
+from cupyops.torch.calls import Call, Caller, Kind, Tensors, operator_of, packed, unpack, widened
 from cupyops.torch.readability import check_readable
+from cupyops.torch.tangents import push_forward
 
 _OneLevelFunction: Any = torch.autograd.function._SingleLevelFunction
 
@@ -40,7 +41,7 @@ def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
     if is_tracked:
         _check_constants(call, tracked)
         if call.primitive.substitutes():
-            return _in_steps(call, operands)
+            return call.in_steps(operands)
     notation = arguments[len(operands) :]
     dispatch = _Dispatch(call, keys, notation, records, torch._C._is_fwd_grad_enabled())
     if torch._C._are_functorch_transforms_active():
@@ -55,6 +56,9 @@ def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
 
 class Cupyops(_OneLevelFunction):  # type: ignore[misc]
     """The node of every primitive."""
+
+    # Compiled autograd asks every node for this.
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
     def forward(ctx: Any, dispatch: _Dispatch, *operands: Any) -> tuple[Any, ...]:
@@ -79,7 +83,7 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
     @tracers.uncompiled
     def backward(ctx: Any, *upstream: Any) -> tuple[Any, ...]:
         """Apply the derivative rule."""
-        (function, settings), primitive, _ = ctx.call
+        function, primitive = ctx.call.caller.function, ctx.call.primitive
         count, saved = len(primitive.operands), ctx.saved_tensors
         tracers.check_untraced(function)
         _check_each(function, "each tensor saved for backward", saved)
@@ -90,8 +94,8 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
             operands: Tensors = saved[:count]
             gys: Tensors = upstream
             if primitive.adds_terms:  # Autograd rounds the gradients to their operands' dtypes.
-                operands, gys = _widened(operands), _widened(gys)
-            caller = ctx.call.caller._replace(settings=Settings.current().joined(settings))
+                operands, gys = widened(operands), widened(gys)
+            caller = Caller(function, Settings.current().joined(ctx.call.caller.settings))
             found = primitive.derivative(
                 Pullback(wanted, gys, operands, saved[count:], caller.apply)
             )
@@ -106,15 +110,7 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
         operands, results = ctx.saved_tensors[:count], ctx.saved_tensors[count:]
         _check_each(call.caller.function, "each tangent", moves)
         _check_constants(call, [move is not None for move in moves])
-        # With this off, as PyTorch leaves it, an outer `jvp` would take the tangents for constants.
-        with forward_ad._set_fwd_grad_enabled(True):
-            if call.primitive.substitutes():
-                return (forward_ad.unpack_dual(_in_steps(call, operands), level=0).tangent,)
-            primals = [_primal(x, move) for x, move in zip(operands, moves, strict=True)]
-            tangents = _tangents(call, moves, primals, results)
-            return tuple(
-                _as_tangent_of(y, t, moves) for y, t in zip(results, tangents, strict=True)
-            )
+        return tuple(push_forward(call, moves, operands, results))
 
 
 def _below_autograd(dispatch: _Dispatch, operands: Tensors) -> tuple[Any, ...]:
@@ -124,57 +120,15 @@ def _below_autograd(dispatch: _Dispatch, operands: Tensors) -> tuple[Any, ...]:
     return results if kind.result_count > 1 else (results,)
 
 
-def _in_steps(call: Call, operands: Tensors) -> Any:
-    """Apply a primitive's substitutes, and round float16 only after the last."""
-    steps = call.primitive.substitutes()
-    values = _widened(operands) if len(steps) > 1 else operands
-    for step in steps:
-        values = call.caller.apply(step, *values)[:1]
-    return values[0].to(operands[0].dtype)
-
-
 def _wanted(ctx: Any) -> tuple[int, ...]:
     """List the operands whose gradients this backward pass will use."""
     roles, needs = ctx.call.primitive.operands.values(), ctx.needs_input_grad[1:]
     wanted = [i for i, role in enumerate(roles) if needs[i] and role.gradient == "computed"]
-    if len(wanted) > 1:
+    if len(wanted) > 1 and engine.is_running(ctx):
         given = [index for index, outline in enumerate(ctx.call.outlines) if outline]
         nodes = dict(zip(given, ctx.next_functions, strict=True))
         wanted = [index for index in wanted if engine.will_reach(nodes[index][0])]
     return tuple(wanted)
-
-
-def _tangents(call: Call, moves: Tensors, operands: Tensors, results: Tensors) -> Tensors:
-    roles = call.primitive.operands.values()
-    moves = [
-        m if role.gradient == "computed" else None for m, role in zip(moves, roles, strict=True)
-    ]
-    if all(move is None for move in moves) or not any(map(_is_float, results)):
-        return [None] * len(results)
-    at = Pushforward(_widened(moves), _widened(operands), _widened(results), call.caller.apply)
-    return call.primitive.tangent(at)
-
-
-def _primal(operand: Any, move: Any) -> Any:
-    return operand if move is None else forward_ad.unpack_dual(operand, level=0).primal
-
-
-def _as_tangent_of(result: Any, tangent: Any, moves: Tensors) -> Any:
-    """Round a tangent, and part it from the operands', which a change in place must not reach."""
-    if not _is_float(result):
-        return None
-    if tangent is None:
-        return torch.zeros_like(result)
-    is_shared = tangent._is_view() or any(tangent is move for move in moves)
-    return tangent.to(result.dtype, copy=is_shared)
-
-
-def _is_float(tensor: Any) -> bool:
-    return tensor is not None and tensor.is_floating_point()
-
-
-def _widened(tensors: Tensors) -> Tensors:
-    return [x.float() if x is not None and x.dtype == torch.float16 else x for x in tensors]
 
 
 def _check_each(function: str, name: str, tensors: Tensors) -> None:

@@ -5,6 +5,11 @@ from typing import Any
 import torch
 
 
+def is_running(node: Any) -> bool:
+    """Tell whether it is the engine that has called a node."""
+    return torch._C._current_autograd_node() is node
+
+
 def will_reach(node: Any) -> bool:
     """Tell whether the running backward pass needs a node's gradient.
 
@@ -12,7 +17,7 @@ def will_reach(node: Any) -> bool:
     """
     try:
         return bool(torch._C._will_engine_execute_node(node))
-    except RuntimeError:  # It will not say for a leaf that `grad` asks for, or outside a pass.
+    except RuntimeError:  # It will not say for a leaf that `grad` asks for.
         return True
 
 

@@ -7,7 +7,7 @@ import torch
 
 from cupyops.autograd.primitive import Primitive
 from cupyops.core.arrays import Array
-from cupyops.torch import sharing
+from cupyops.torch import rehearsal, sharing
 from cupyops.torch.calls import Call, Kind, Tensors, outlines, packed, unpack
 from cupyops.torch.operands import TORCH_DTYPES, Operand
 from cupyops.torch.readability import check_stored
@@ -17,7 +17,8 @@ def compute(kind: Kind, *arguments: Any) -> Any:
     """Run a primitive on CPU or CUDA tensors."""
     call, operands = unpack(kind, arguments)
     _check_operands(call, operands)
-    with sharing.running(call.caller, operands[0]):
+    rehearsal.check(call)
+    with sharing.running(call.caller.settings, operands[0]):
         arrays = sharing.to_arrays(operands)
         results = _allocate(call.primitive, arrays, operands[0].device)
         call.primitive.fill(arrays, sharing.to_arrays(results))

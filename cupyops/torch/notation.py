@@ -7,6 +7,7 @@ needs a default, and none may be renamed.
 
 import ast
 import functools
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -34,7 +35,6 @@ _NAMES: dict[str, Any] = {"frozenset": frozenset, "float": float, "torch": torch
     for name, kind in vars(source).items()
     if isinstance(kind, type) and issubclass(kind, tuple | IntEnum)
 }
-_NAMES["Axis"] = lambda **fields: resizing.Axis(**fields).rounded()
 
 
 class Notation(NamedTuple):
@@ -67,7 +67,7 @@ def write(value: object) -> Notation:
             return f"{type(item).__name__}({', '.join(f for f in fields if f not in usual)})"
         if isinstance(item, tuple):
             return f"({', '.join(map(text, item))}{',' * (len(item) == 1)})"
-        if isinstance(item, float) and abs(item) == float("inf"):
+        if isinstance(item, float) and not math.isfinite(item):
             return f"float('{item}')"
         return repr(item)
 
@@ -87,7 +87,9 @@ def read(text: str, sizes: Sequence[Any], scales: Sequence[Any]) -> Any:
                 return vars(_NAMES[owner])[name]
             case ast.Call(ast.Name(kind), items, fields):
                 named = {str(field.arg): value(field.value) for field in fields}
-                return _NAMES[kind](*map(value, items), **named)
+                built = _NAMES[kind](*map(value, items), **named)
+                # Some options leave a choice open for as long as their sizes are symbolic.
+                return built.settled() if hasattr(built, "settled") else built
         return ast.literal_eval(node)
 
     return value(_parsed(text))

@@ -45,10 +45,6 @@ class Operand(Foreign):
         """Give the same elements in another shape."""
         return self._holding(self.tensor.reshape(shape))
 
-    def transpose(self, axes: Shape) -> Self:
-        """Permute the axes."""
-        return self._holding(self.tensor.permute(axes))
-
     def astype(self, dtype: DType, copy: bool) -> Self:
         """Convert to a dtype."""
         if dtype == self.dtype and not copy:

@@ -1,8 +1,11 @@
 """Telling which tensors the operators can take."""
 
+from typing import Any, NoReturn
+
 import torch
 
 from cupyops.core.arrays import type_name
+from cupyops.torch import tracers
 from cupyops.torch.operands import NUMPY_DTYPES
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
@@ -10,29 +13,41 @@ _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 def check_readable(function: str, name: str, tensor: torch.Tensor) -> None:
     """Raise a TypeError for a tensor that can never reach a kernel as a dense one."""
-    _refuse(function, name, _in_format(tensor) or (_holds_values(tensor) and _in_storage(tensor)))
+    if obstacle := _in_format(tensor):
+        _refuse(function, name, obstacle)
+    if _owns_memory(tensor):
+        check_stored(function, name, tensor)
 
 
 def check_stored(function: str, name: str, tensor: torch.Tensor) -> None:
-    """Raise a TypeError unless the storage of a tensor that has reached a kernel is all there."""
-    _refuse(function, name, _in_storage(tensor))
+    """Raise a TypeError unless a tensor's storage is all there."""
+    if obstacle := _in_storage(tensor):
+        _refuse(function, name, obstacle)
 
 
-def has_values(tensor: torch.Tensor) -> bool:
-    """Tell whether a tensor's values can be read here and now, as those of a size must be."""
-    return _holds_values(tensor) or tensor._is_zerotensor()
-
-
-def _refuse(function: str, name: str, obstacle: str | bool | None) -> None:
-    if obstacle:
+def numbers_in(function: str, name: str, tensor: torch.Tensor) -> Any:
+    """Read a size or a scale, unless a tracer would take its present values for constants."""
+    check_readable(function, name, tensor)
+    while torch._C._functorch.is_gradtrackingtensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    if tracers.is_tracing() or not (_owns_memory(tensor) or tensor._is_zerotensor()):
         raise TypeError(
-            f"{function}: expected {name} to be a dense CPU or CUDA tensor that cupyops can read, "
-            f"got {obstacle}"
+            f"{function}: expected {name} to have values that cupyops can read now, got a "
+            f"{type_name(tensor)} that is traced, mapped or meta; pass Python numbers"
         )
+    with torch._C._DisableFuncTorch():
+        return tensor.detach().clone().tolist()
 
 
-def _holds_values(tensor: torch.Tensor) -> bool:
-    """Tell a tensor with memory from a wrapper or a placeholder, which the dispatcher sees to."""
+def _refuse(function: str, name: str, obstacle: str) -> NoReturn:
+    raise TypeError(
+        f"{function}: expected {name} to be a dense CPU or CUDA tensor that cupyops can read, "
+        f"got {obstacle}"
+    )
+
+
+def _owns_memory(tensor: torch.Tensor) -> bool:
+    """Tell a plain tensor from a wrapper or a placeholder, which the dispatcher sees to."""
     return (
         type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
         and torch._C._has_storage(tensor)

@@ -9,7 +9,7 @@ import torch
 from cupyops.core.arrays import Array
 from cupyops.core.settings import Settings
 from cupyops.torch import cuda
-from cupyops.torch.calls import Caller, Tensors
+from cupyops.torch.calls import Tensors
 from cupyops.torch.operands import NUMPY_DTYPES
 
 _AS_IT_IS = nullcontext()
@@ -46,9 +46,8 @@ def check_same_device(function: str, tensors: Mapping[str, torch.Tensor]) -> Non
             )
 
 
-def running(caller: Caller, tensor: torch.Tensor) -> AbstractContextManager[None]:
+def running(settings: Settings, tensor: torch.Tensor) -> AbstractContextManager[None]:
     """Apply a call's settings. On CUDA, also lend CuPy the device, the stream and the allocator."""
-    settings = caller.settings
     if torch.are_deterministic_algorithms_enabled():
         settings = settings._replace(deterministic=True)
     if tensor.is_cuda:

@@ -10,7 +10,6 @@ from cupyops.core.arguments import real
 from cupyops.core.settings import Settings
 from cupyops.functions.boxes.overlap import checked_candidates
 from cupyops.torch import cuda, sharing
-from cupyops.torch.calls import Caller
 from cupyops.torch.operands import Operand
 from cupyops.torch.readability import check_stored
 
@@ -26,8 +25,8 @@ TAGS = tuple(
 
 def suppress(boxes: Operand, scores: Operand, iou_threshold: object, idxs: Any = None) -> Operand:
     """Stand in for `cupyops.nms` or `cupyops.batched_nms`."""
-    function, settings = boxes.caller
-    checked_candidates(function, boxes, scores, *[] if idxs is None else [idxs])
+    function, settings, _ = boxes.caller
+    checked_candidates(function, *[x for x in (boxes, scores, idxs) if x is not None])
     tensors = [None if x is None else x.computable() for x in (boxes, scores, idxs)]
     threshold = real(function, "iou_threshold", iou_threshold)
     kept = torch.ops.cupyops.kept_boxes.default(*tensors, threshold, settings.check_values)
@@ -43,7 +42,8 @@ def compute(boxes: Any, scores: Any, idxs: Any, threshold: float, check_values: 
         check_stored(function, name, tensor)
     if cuda.is_capturing(boxes):
         _refuse(idxs, "be captured in a CUDA graph")
-    with sharing.running(Caller(function, Settings(check_values, False, True)), boxes):
+    settings = Settings.current()._replace(check_values=check_values)
+    with sharing.running(settings, boxes):
         rows = getattr(cupyops, function)(*sharing.to_arrays([*tensors.values()]), threshold)
         kept = boxes.new_empty(len(rows), dtype=torch.int64)
         sharing.to_arrays([kept])[0][...] = rows

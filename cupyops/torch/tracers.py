@@ -1,15 +1,27 @@
 """Keeping Dynamo out of our NumPy code, and refusing the tracers that go round the dispatcher."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
+_MODES = torch._C._TorchDispatchModeKey
+_TAKES_REASON = "reason" in inspect.signature(torch.compiler.disable).parameters
 
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def uncompiled(function: Callable[..., Any], reason: str | None = None) -> Callable[..., Any]:
     """Hide a function from `torch.compile`, which would trace its NumPy calls and rewrite them."""
-    hidden: Callable[..., Any] = torch.compiler.disable(function)
+    options: dict[str, Any] = {"reason": reason} if _TAKES_REASON else {}
+    hidden: Callable[..., Any] = torch.compiler.disable(function, **options)
     return hidden
+
+
+def is_tracing() -> bool:
+    """Tell whether ``make_fx``, export or a fake mode is following this thread's operations."""
+    # Export traces ahead of the dispatcher, with a mode that is not on the usual stack.
+    ahead = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+    return ahead or any(map(torch._C._get_dispatch_mode, (_MODES.PROXY, _MODES.FAKE)))
 
 
 def check_untraced(function: str) -> None:

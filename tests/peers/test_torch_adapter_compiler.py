@@ -113,6 +113,19 @@ def test_one_exported_program_serves_images_of_any_size():
         assert_same(loaded, resample, *images(size))
 
 
+def test_export_takes_named_image_sizes():
+    def function(x):
+        doubled = ops.interpolate(x, scale_factor=2, mode="bilinear")
+        return ops.interpolate(x, (13, 19)), ops.adaptive_max_pool2d(doubled, 3)
+
+    shapes = {"inputs": ({2: Dim("height"), 3: Dim("width")},)}
+    program = torch.export.export(
+        Model(function), images(IMAGE_SIZES[0])[:1], dynamic_shapes=shapes
+    )
+    for size in IMAGE_SIZES:
+        assert_same(program.module(), function, images(size)[0])
+
+
 def detect(x, boxes, scores, w):
     """Only values tell how many boxes reach the head."""
     kept = boxes[ops.nms(boxes, scores, 0.3)]
@@ -219,3 +232,17 @@ def test_compiled_training_updates_running_statistics_under_autocast():
         outcomes.append((with_gradients(function(x, w, *statistics), w), statistics))
     assert_close(*outcomes)
     assert statistics[0].all()
+
+
+def test_a_compiled_padding_follows_its_value():
+    compiled = torch.compile(lambda x, n: ops.pad(x, (1, 0), value=n), backend="aot_eager")
+    assert [compiled(torch.ones(1), n).tolist() for n in (2, 3, 4)] == [[2, 1], [3, 1], [4, 1]]
+
+
+def test_compiled_autograd():
+    inputs = detections(6)
+    expected = torch.autograd.grad(detect(*inputs)[0].sum(), inputs[::3])
+    loss = detect(*inputs)[0].sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        loss.backward()
+    assert_close([x.grad for x in inputs[::3]], expected)

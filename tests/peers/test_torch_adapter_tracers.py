@@ -154,3 +154,49 @@ def test_selective_checkpointing(policy):
     inputs = leaves(DEFORM)
     selective = checkpoint.checkpoint(loss, *inputs, use_reentrant=False, context_fn=contexts)
     assert_close(*(torch.autograd.grad(total, inputs) for total in (selective, loss(*inputs))))
+
+
+SIZED = {
+    "adaptive mean": lambda x: ops.adaptive_avg_pool2d(x, 3),
+    "adaptive maximum": lambda x: ops.adaptive_max_pool2d(x, 3),
+    "area": lambda x: ops.interpolate(x, (3, 5), mode="area"),
+    "nearest": lambda x: ops.interpolate(x, (12, 15)),
+    "antialias": lambda x: ops.interpolate(x, (12, 15), mode="bicubic", antialias=True),
+    "doubled": lambda x: ops.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True),
+    "ceil mode": lambda x: ops.avg_pool2d(x, 3, 2, ceil_mode=True),
+    "same": lambda x: ops.max_pool2d(x, 3, 2, "same"),
+}
+
+
+@pytest.mark.parametrize("name", SIZED)
+def test_a_symbolic_trace_assumes_nothing_of_the_examples_size(name):
+    def function(x):
+        y = SIZED[name](x)
+        return y, torch.autograd.grad(y.square().sum(), x)
+
+    example = torch.randn(2, 4, 12, 15, requires_grad=True)
+    traced = make_fx(function, tracing_mode="symbolic")(example)
+    for size in (12, 15), (14, 17), (5, 30):
+        x = torch.randn(2, 4, *size, requires_grad=True)
+        assert_close(traced(x), function(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "message"),
+    [
+        (lambda x: ops.conv2d(x, x.new_ones(1, 4, 3, 3)), (2, 5, 6, 7), "conv2d: expected input"),
+        (lambda x: ops.group_norm(x, 2), (2, 5, 6, 7), "num_groups to divide"),
+        (lambda x: ops.pad(x, (1, 1), "reflect"), (2, 4, 6, 1), "which need other kernels"),
+    ],
+)
+def test_a_symbolic_trace_checks_its_arguments_again(function, size, message):
+    traced = make_fx(function, tracing_mode="symbolic")(torch.ones(2, 4, 6, 7))
+    with pytest.raises(ValueError, match=message):
+        traced(torch.ones(size))
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_scale_that_is_a_tensor_is_never_taken_for_a_constant(tracer):
+    x, scale = torch.ones(1, 1, 4), torch.tensor(2.0)
+    with pytest.raises(TypeError, match=r"scale_factor .* cupyops .* pass Python numbers"):
+        TRACERS[tracer](lambda x: ops.interpolate(x, scale_factor=scale), x)(x)

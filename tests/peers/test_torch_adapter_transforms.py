@@ -197,3 +197,11 @@ def test_running_statistics_under_vmap():
     assert_close((means, variances), (0.1 * xs.mean(1), 0.9 + 0.1 * xs.var(1)))
     with pytest.raises(RuntimeError, match=r"batch_norm: cupyops\.torch cannot update"):
         func.vmap(train, (0, None, None))(xs, means[0], variances[0])
+
+
+def test_a_size_may_be_a_tensor_that_is_made_inside_a_derivative():
+    def total(x):
+        return ops.adaptive_avg_pool1d(x, torch.tensor([2])).sum()
+
+    for transform in func.grad, func.jacfwd:
+        assert_close(transform(total)(torch.ones(1, 4)), torch.full((1, 4), 0.5))

@@ -11,10 +11,11 @@ from cupyops.autograd import unwrap
 from cupyops.backends import backend_for
 from cupyops.core.arrays import Array, converted, namespace, on_device
 from cupyops.core.dtypes import check_dtype, geometry_dtype
-from cupyops.core.foreign import Foreign, is_symbolic
+from cupyops.core.foreign import Foreign
 from cupyops.core.geometry import BoxGrid, Shape
 from cupyops.core.packing import declare_private
 from cupyops.core.roles import BOXES
+from cupyops.core.symbolic import exceeds
 from cupyops.functions.boxes.findings import unless_found
 
 CORNERS = {2: "x1, y1, x2, y2", 3: "x1, y1, z1, x2, y2, z2"}  # for messages
@@ -31,7 +32,7 @@ def box_rows(function: str, x: Array, boxes: Any, grid: BoxGrid, private: bool) 
         rows = converted(boxes, geometry_dtype(boxes.dtype), private)
     if private and not isinstance(rows, np.ndarray):
         declare_private(rows)  # A GPU keeps its tables with them, for the backward pass.
-    if not is_symbolic(batch) and batch > _EXACT_IN_FLOAT32 and rows.dtype == np.float32:
+    if exceeds(_EXACT_IN_FLOAT32, batch) and rows.dtype == np.float32:
         raise ValueError(
             f"{function}: expected float64 boxes for more than {_EXACT_IN_FLOAT32} images, since "
             f"float32 cannot number them, got a batch of {batch}"

@@ -3,6 +3,7 @@
 from cupyops.core import geometry
 from cupyops.core.arguments import cached, check_result_size, integer, padding_pairs, sizes
 from cupyops.core.geometry import MAX_SIZE, Convolution, Shape
+from cupyops.core.symbolic import exceeds
 from cupyops.core.window_arguments import AXES, parse_window, spatial_shape
 
 
@@ -14,7 +15,7 @@ def check_ranks(function: str, rank: int, input: Shape, weight: Shape, channels:
             f"{function}: expected input of shape (N, C, {axes}) or (C, {axes}), got shape {input}"
         )
     spatial_shape(function, input, rank)
-    if len(weight) != rank + 2 or 0 in weight or any(k > MAX_SIZE for k in weight[2:]):
+    if len(weight) != rank + 2 or 0 in weight or exceeds(MAX_SIZE, *weight[2:]):
         kernel = "k" + axes.replace(" ", " k")
         raise ValueError(
             f"{function}: expected weight of shape ({channels}, {kernel}), with each size from 1 "

@@ -6,6 +6,7 @@ from cupyops.autograd import call
 from cupyops.core import geometry
 from cupyops.core.arguments import Padding, Size, cached
 from cupyops.core.geometry import MAX_DEFORMABLE_SIZE, Deformation, Shape, Window
+from cupyops.core.symbolic import exceeds
 from cupyops.functions.convolution.checks import (
     channel_mismatch,
     check_ranks,
@@ -162,7 +163,7 @@ def _check_extent(function: str, window: Window) -> None:
     padded = geometry.padded_shape(
         window.input, tuple(zip(window.before, window.after, strict=True))
     )[-window.rank :]
-    if any(n > MAX_DEFORMABLE_SIZE for n in (math.prod(input), math.prod(output), *padded)):
+    if exceeds(MAX_DEFORMABLE_SIZE, math.prod(input), math.prod(output), *padded):
         raise ValueError(
             f"{function}: expected at most {MAX_DEFORMABLE_SIZE} pixels in one channel or along "
             f"one padded axis, got input of spatial shape {input}, which padding makes {padded}"

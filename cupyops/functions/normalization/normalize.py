@@ -7,6 +7,7 @@ from cupyops.autograd.shapes import widened
 from cupyops.core.arguments import Int, Real, Size
 from cupyops.core.arrays import Array, converted
 from cupyops.core.dtypes import FLOAT32, FLOAT64, NARROW
+from cupyops.core.foreign import Foreign
 from cupyops.core.layouts import is_channels_last
 from cupyops.core.normalization import Normalization
 from cupyops.core.roles import DATA, Role, Roles, roles
@@ -182,7 +183,8 @@ def layer_norm(
     """
     arrays = checks.checked_operands("layer_norm", input=input, weight=weight, bias=bias)
     x = arrays["input"]
-    interleaved = not x.flags.c_contiguous and is_channels_last(x)
+    # That geometry serves any layout, and a traced tensor's may change.
+    interleaved = isinstance(x, Foreign) or (not x.flags.c_contiguous and is_channels_last(x))
     how = checks.by_row("layer_norm", x.shape, interleaved, normalized_shape, eps)
     checks.check_shapes("layer_norm", arrays, how)
     y: V = _normalized(how, arrays, input, weight, bias)[0]

@@ -16,7 +16,8 @@ from cupyops.core.arguments import (
 )
 from cupyops.core.dtypes import check_floats
 from cupyops.core.geometry import MAX_SIZE, Average, Shape, adaptive_window
-from cupyops.core.resizing import Resizing, Rule
+from cupyops.core.resizing import Resizing, Rule, Scaling
+from cupyops.core.symbolic import exceeds
 from cupyops.core.window_arguments import AXES, spatial_shape
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
@@ -117,15 +118,13 @@ def describe_interpolation(
     _check_mode(function, name, shape, None if align_corners is None else corners, smooth)
     output, scales = _output_and_scales(function, input, size, scale_factor, recompute_scale_factor)
     check_result_size(function, shape[:2] + output)
-    if name == "area" and output != input:
-        return Average(adaptive_window(input, output))
-    per_axis = zip(input, output, scales, strict=True)
     if name == "area":
-        axes = [resizing.copied(n) for n in input]
-    elif name in _NEAREST:
-        axes = [resizing.nearest(*axis, name == "nearest-exact") for axis in per_axis]
-    else:
-        axes = [resizing.interpolated(_RULES[name], *axis, corners, smooth) for axis in per_axis]
+        if output != input:
+            return Average(adaptive_window(input, output))
+        return Resizing(rank, tuple(map(resizing.copied, input)))
+    rule, aligned = _RULES.get(name, Rule.NEAREST), corners or name == "nearest-exact"
+    per_axis = zip(input, output, scales, strict=True)
+    axes = [Scaling(rule, *axis, aligned, smooth).settled() for axis in per_axis]
     return Resizing(rank, tuple(axes))
 
 
@@ -170,10 +169,18 @@ def _output_and_scales(
         return sizes(function, "size", size, rank), [None] * rank
     given = per_axis(function, "scale_factor", scale_factor, rank)
     scales = [real(function, "scale_factor", scale) for scale in given]
-    extents = [n * scale for n, scale in zip(input, scales, strict=True)]
-    if not all(1 <= extent < MAX_SIZE + 1 for extent in extents):
+    output = tuple(map(_scaled, input, scales))
+    if any(n < 1 for n in output) or exceeds(MAX_SIZE, *output):
         raise ValueError(
             f"{function}: expected scale_factor to give sizes from 1 to {MAX_SIZE} for spatial "
             f"shape {input}, got {scale_factor!r}"
         )
-    return tuple(map(math.trunc, extents)), [None] * rank if recompute else scales
+    return output, [None] * rank if recompute else scales
+
+
+def _scaled(size: int, scale: float) -> int:
+    """Round a scaled size down, or give 0 for a scale that no size could have."""
+    if not 0 < scale <= MAX_SIZE + 1:
+        return 0
+    # A compiler reasons better in whole numbers, and an exported program cannot hold a `floor`.
+    return size * int(scale) if scale.is_integer() else math.trunc(size * scale)

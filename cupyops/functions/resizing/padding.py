@@ -21,6 +21,7 @@ from cupyops.core.arrays import native_dtype
 from cupyops.core.dtypes import DType
 from cupyops.core.geometry import MAX_SIZE, Pairs, Shape
 from cupyops.core.resizing import Axis, Resizing, Rule
+from cupyops.core.symbolic import is_symbolic
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.resizing.primitives import Pick, check_numbers
@@ -130,6 +131,7 @@ def describe_padding(function: str, shape: Shape, pad: object, mode: object) -> 
 
 def _fill(function: str, value: Any, mode: str, dtype: DType) -> bytes:
     """Give the constant's bytes. A float may be rounded, but nothing may overflow or be cut off."""
+    value = int(value) if is_symbolic(value) else value
     if isinstance(value, np.timedelta64) or not isinstance(
         value, (int, float, complex, np.number, np.bool_)
     ):

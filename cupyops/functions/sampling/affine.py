@@ -13,6 +13,7 @@ from cupyops.core.arguments import Int
 from cupyops.core.geometry import Shape
 from cupyops.core.roles import DATA, roles
 from cupyops.core.sampling import Lattice
+from cupyops.core.symbolic import as_int
 from cupyops.functions.operands import checked_arrays
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
@@ -100,7 +101,7 @@ def _lattice(theta: Shape, size: object, align_corners: object) -> Lattice:
         )
     if not (arguments.is_sequence(size) and all(map(arguments.is_int, size))):
         raise TypeError(f"{_NAME}: expected size to be a sequence of ints, got {size!r}")
-    (batch, rank, _), shape = theta, tuple(map(arguments.as_int, size))
+    (batch, rank, _), shape = theta, tuple(map(as_int, size))
     if len(shape) != rank + 2 or shape[0] != batch or shape[1] < 0:
         raise ValueError(
             f"{_NAME}: expected size to be ({batch}, C, {'D, ' * (rank == 3)}H, W) for theta of "

@@ -14,6 +14,7 @@ from cupyops.core.arrays import type_name
 from cupyops.core.geometry import Shape
 from cupyops.core.roles import DATA, roles
 from cupyops.core.sampling import MAX_PIXELS, Ruler, Sampling
+from cupyops.core.symbolic import exceeds
 from cupyops.functions.operators import operator
 from cupyops.functions.sampling.checks import check_image_size, checked_operands
 from cupyops.functions.sampling.primitives import WIDE_DATA, Sample
@@ -99,7 +100,7 @@ def _level_sizes(shapes: object) -> list[Shape]:
 
 def _check_shapes(value: Shape, locations: Shape, weights: Shape, sizes: list[Shape]) -> None:
     pixels, levels, rank = sum(map(math.prod, sizes)), len(sizes), len(sizes[0])
-    if pixels > MAX_PIXELS:
+    if exceeds(MAX_PIXELS, pixels):
         raise ValueError(
             f"{_NAME}: expected spatial_shapes to have at most {MAX_PIXELS} pixels in all, "
             f"got {sizes}"

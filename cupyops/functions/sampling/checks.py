@@ -9,6 +9,7 @@ from cupyops.core.dtypes import check_dtype, check_floats, working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.roles import Roles
 from cupyops.core.sampling import MAX_FLOAT32_SIDE, MAX_PIXELS, MAX_SIDE
+from cupyops.core.symbolic import exceeds
 
 
 def checked_operands(function: str, operands: Roles, *values: Any) -> list[Array]:
@@ -32,12 +33,12 @@ def check_image_size(function: str, name: str, size: Shape, in_float64: bool) ->
     """Raise unless an image has pixels, and its positions can name each of them."""
     if any(n < 1 for n in size):
         raise ValueError(f"{function}: expected {name} to have no empty spatial axis, got {size}")
-    if math.prod(size) > MAX_PIXELS or any(n > MAX_SIDE for n in size):
+    if exceeds(MAX_PIXELS, math.prod(size)) or exceeds(MAX_SIDE, *size):
         raise ValueError(
             f"{function}: expected {name} to have at most {MAX_PIXELS} pixels in one channel and "
             f"{MAX_SIDE} along one axis, got spatial shape {size}"
         )
-    if not in_float64 and any(n > MAX_FLOAT32_SIDE for n in size):
+    if exceeds(MAX_FLOAT32_SIDE, *size) and not in_float64:
         raise ValueError(
             f"{function}: expected {name} to have at most {MAX_FLOAT32_SIDE} pixels along one "
             f"axis, or float64 positions that can tell them apart, got spatial shape {size}"
