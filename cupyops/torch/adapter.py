@@ -16,6 +16,7 @@ from cupyops.functions.operators import OPERATORS
 from cupyops.torch import library, rehearsal, suppression, tracers
 from cupyops.torch.arguments import prepared
 from cupyops.torch.calls import Caller
+from cupyops.torch.derivatives import DirectCaller
 from cupyops.torch.operands import Operand
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -59,13 +60,17 @@ def _holds_array(option: object) -> bool:
 
 
 def _run(function: str, settings: Sequence[Any], *given: Any) -> Any:
-    tracers.check_untraced(function)
+    if not (is_unwatched := tracers.is_unwatched()):
+        tracers.check_untraced(function)
     roles, named = (
         OPERATORS[function].operands,
         dict(zip(_PARAMETERS[function], given, strict=True)),
     )
-    arguments = prepared(function, roles, named)
-    caller = Caller(function, Settings(*settings), rehearsal.sketched(arguments))
+    arguments, are_plain = prepared(function, roles, named)
+    if is_unwatched and are_plain:
+        caller: Caller = DirectCaller(function, Settings(*settings))
+    else:
+        caller = Caller(function, Settings(*settings), rehearsal.sketched(arguments))
     for name in roles:
         arguments[name] = _dressed(arguments[name], caller)
     results = _FUNCTIONS[function](**arguments)

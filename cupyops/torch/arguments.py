@@ -9,26 +9,34 @@ from cupyops.core.arrays import type_name
 from cupyops.core.roles import Role, Roles
 from cupyops.torch import sharing, tracers
 from cupyops.torch.derivatives import refuse_derivative
-from cupyops.torch.readability import check_readable, numbers_in
+from cupyops.torch.readability import check_readable, is_plain, numbers_in
 
+_SCALARS = frozenset({int, float, bool, str, type(None)})
 _NARROW_DTYPES = frozenset({torch.float16, torch.bfloat16})
 _AUTOCAST_DTYPES = _NARROW_DTYPES | {torch.float32}
 
 
-def prepared(function: str, roles: Roles, given: dict[str, Any]) -> dict[str, Any]:
-    """Give each operand as a tensor or a list of tensors, and each option as plain values."""
+def prepared(function: str, roles: Roles, given: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """Give each operand as a tensor or a list of tensors, and each option as plain values.
+
+    Also tell whether every tensor `is_plain`.
+    """
     arguments: dict[str, Any] = {}
     tensors: dict[str, torch.Tensor] = {}
     for name, value in given.items():
         role = roles.get(name)
         if role is None or (value is None and role.optional):
-            arguments[name] = _plain(function, name, value)
+            arguments[name] = value if type(value) in _SCALARS else _plain(function, name, value)
         elif role.listed and isinstance(value, list | tuple):
             items = {f"{name}[{index}]": item for index, item in enumerate(value)}
             arguments[name] = [_operand(function, key, role, item) for key, item in items.items()]
             tensors |= items
         else:
             arguments[name] = tensors[name] = _operand(function, name, role, value)
+    are_plain = all(map(is_plain, tensors.values()))
+    if not are_plain:
+        for name, tensor in tensors.items():
+            check_readable(function, name, tensor)
     sharing.check_same_device(function, tensors)
     if len({tensor.dtype for tensor in tensors.values()}) > 1:
         arguments |= _in_one_dtype(function, roles, tensors)
@@ -37,16 +45,16 @@ def prepared(function: str, roles: Roles, given: dict[str, Any]) -> dict[str, An
         if is_frozen and torch.is_grad_enabled():
             # A training step may update this statistic before the call's backward runs.
             arguments[name] = arguments[name].clone()
-    return arguments
+    return arguments, are_plain
 
 
 def _operand(function: str, name: str, role: Role, value: object) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         tracers.check_not_proxy(function, value)
         raise TypeError(f"{function}: expected {name} to be a torch.Tensor, got {type_name(value)}")
-    check_readable(function, name, value)
     if role.gradient == "computed" or not value.requires_grad:
         return value
+    check_readable(function, name, value)  # One that has no values cannot even be detached.
     if role.gradient == "refused" and torch.is_grad_enabled():
         refuse_derivative(function, name)
     return value.detach()
@@ -80,7 +88,7 @@ def _may_differ(wide: torch.Tensor, first: torch.Tensor) -> bool:
 
 def _plain(function: str, name: str, option: Any) -> Any:
     """Turn an option into Python's own values and tuples. Only an int may stay symbolic."""
-    if type(option) in (int, float, bool, str) or option is None:
+    if type(option) in _SCALARS:
         return option
     if isinstance(option, list | tuple):
         return tuple([_plain(function, name, item) for item in option])

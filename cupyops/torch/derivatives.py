@@ -5,53 +5,68 @@ dispatcher. So do these, which keeps them right in traced graphs too. With the p
 ``register_autograd`` they would refuse ``func.grad``, and give zeros under ``func.jvp``.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from cupyops.autograd.primitive import Pullback
+from cupyops.autograd.primitive import Primitive, Pullback
 from cupyops.core.settings import Settings
-from cupyops.torch import engine, tracers
+from cupyops.torch import engine, kernels, tracers
 from cupyops.torch.calls import Call, Caller, Kind, Tensors, operator_of, packed, unpack, widened
-from cupyops.torch.readability import check_readable
+from cupyops.torch.readability import check_readable, is_plain
 from cupyops.torch.tangents import push_forward
 
 _OneLevelFunction: Any = torch.autograd.function._SingleLevelFunction
 
 
-class _Dispatch(NamedTuple):
-    """A call on its way down, and the modes that it arrived in."""
+# What runs a call once autograd has seen it.
+Below: TypeAlias = Callable[[Call, Tensors], Tensors]
 
-    call: Call
-    keys: Any
-    notation: Sequence[Any]
-    records: bool
-    has_tangents: bool
+
+class DirectCaller(Caller):
+    """A caller that goes round the dispatcher, which costs as much as a small kernel does.
+
+    It serves plain tensors, when no mode, transform or profiler would see the operator.
+    """
+
+    def apply(self, primitive: Primitive[Any], *operands: Any) -> tuple[Any, ...]:
+        """Record and run a primitive, and give all its results."""
+        return tuple(_record(Call(self, primitive, ()), operands, kernels.run))
 
 
 def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
     """Run an operator, as a step that PyTorch can differentiate."""
     call, operands = unpack(kind, arguments)
-    records = torch.is_grad_enabled()
-    tracked = [records and x is not None and x.requires_grad for x in operands]
-    is_tracked = True in tracked
-    if is_tracked:
-        _check_constants(call, tracked)
-        if call.primitive.substitutes():
-            return call.in_steps(operands)
-    notation = arguments[len(operands) :]
-    dispatch = _Dispatch(call, keys, notation, records, torch._C._is_fwd_grad_enabled())
-    if torch._C._are_functorch_transforms_active():
-        with enable_single_level_autograd_function():
-            results = Cupyops.apply(dispatch, *operands)
-    else:
-        results = Cupyops.apply(dispatch, *operands)
-    if is_tracked and 0 in call.primitive.kept_results:
-        return packed([results[0].clone(), *results[1:]])  # The user may change it in place.
-    return packed(results)
+    records, has_tangents = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def redispatch(call: Call, given: Tensors) -> Tensors:
+        # A Function turns both modes off, but the outer transforms have yet to see the call.
+        with (
+            torch.set_grad_enabled(records),
+            forward_ad._set_fwd_grad_enabled(has_tangents),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            rest = keys & torch._C._after_autograd_keyset
+            results = operator_of(kind).redispatch(rest, *given, *arguments[len(given) :])
+        return cast(Tensors, results) if kind.result_count > 1 else (results,)
+
+    with enable_single_level_autograd_function():
+        return packed(_record(call, operands, redispatch))
+
+
+def _record(call: Call, operands: Tensors, below: Below) -> Tensors:
+    tracked = [x is not None and x.requires_grad for x in operands]
+    if not (True in tracked and torch.is_grad_enabled()):
+        return cast(Tensors, Cupyops.apply(call, below, *operands))  # There may be tangents.
+    _check_constants(call, tracked)
+    if call.primitive.substitutes():
+        return (call.in_steps(operands),)
+    y, *others = Cupyops.apply(call, below, *operands)
+    # The user may change a result in place, though backward reads it.
+    return y.clone() if 0 in call.primitive.kept_results else y, *others
 
 
 class Cupyops(_OneLevelFunction):  # type: ignore[misc]
@@ -61,19 +76,9 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
-    def forward(ctx: Any, dispatch: _Dispatch, *operands: Any) -> tuple[Any, ...]:
+    def forward(ctx: Any, call: Call, below: Below, *operands: Any) -> tuple[Any, ...]:
         """Pass the call on. Save every operand, so that PyTorch sees any change to one."""
-        primitive = dispatch.call.primitive
-        if torch._C._are_functorch_transforms_active():
-            # A Function turns both modes off, but the outer transforms have yet to see the call.
-            with (
-                torch.set_grad_enabled(dispatch.records),
-                forward_ad._set_fwd_grad_enabled(dispatch.has_tangents),
-            ):
-                results = _below_autograd(dispatch, operands)
-        else:
-            results = _below_autograd(dispatch, operands)
-        ctx.call = dispatch.call
+        ctx.call, primitive, results = call, call.primitive, tuple(below(call, operands))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*operands, *[results[index] for index in primitive.kept_results])
         ctx.save_for_forward(*operands, *results)
@@ -85,26 +90,29 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
         """Apply the derivative rule."""
         function, primitive = ctx.call.caller.function, ctx.call.primitive
         count, saved = len(primitive.operands), ctx.saved_tensors
-        tracers.check_untraced(function)
-        _check_each(function, "each tensor saved for backward", saved)
-        _check_each(function, "the upstream gradient", upstream)
+        is_direct = tracers.is_unwatched() and all(map(is_plain, (*saved, *upstream)))
+        if not is_direct:
+            tracers.check_untraced(function)
+            _check_each(function, "each tensor saved for backward", saved)
+            _check_each(function, "the upstream gradient", upstream)
         gradients: dict[int, Any] = {}
-        wanted = _wanted(ctx)
+        wanted = _wanted(ctx, saved[:count])
         if wanted and any(gy is not None for gy in upstream):
             operands: Tensors = saved[:count]
             gys: Tensors = upstream
             if primitive.adds_terms:  # Autograd rounds the gradients to their operands' dtypes.
                 operands, gys = widened(operands), widened(gys)
-            caller = Caller(function, Settings.current().joined(ctx.call.caller.settings))
+            settings = Settings.current().joined(ctx.call.caller.settings)
+            caller = (DirectCaller if is_direct else Caller)(function, settings)
             found = primitive.derivative(
                 Pullback(wanted, gys, operands, saved[count:], caller.apply)
             )
             for index, gradient in zip(wanted, found, strict=True):
                 gradients[index] = engine.in_graph(gradient, saved[index])
-        return None, *map(gradients.get, range(count))
+        return None, None, *map(gradients.get, range(count))
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *moves: Any) -> tuple[Any, ...]:
+    def jvp(ctx: Any, _call: None, _below: None, *moves: Any) -> tuple[Any, ...]:
         """Apply the rule for tangents."""
         call, count = ctx.call, len(moves)
         operands, results = ctx.saved_tensors[:count], ctx.saved_tensors[count:]
@@ -113,19 +121,12 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
         return tuple(push_forward(call, moves, operands, results))
 
 
-def _below_autograd(dispatch: _Dispatch, operands: Tensors) -> tuple[Any, ...]:
-    kind, keys = type(dispatch.call.primitive), dispatch.keys & torch._C._after_autograd_keyset
-    with torch._C._AutoDispatchBelowAutograd():
-        results = operator_of(kind).redispatch(keys, *operands, *dispatch.notation)
-    return results if kind.result_count > 1 else (results,)
-
-
-def _wanted(ctx: Any) -> tuple[int, ...]:
+def _wanted(ctx: Any, operands: Tensors) -> tuple[int, ...]:
     """List the operands whose gradients this backward pass will use."""
-    roles, needs = ctx.call.primitive.operands.values(), ctx.needs_input_grad[1:]
+    roles, needs = ctx.call.primitive.operands.values(), ctx.needs_input_grad[2:]
     wanted = [i for i, role in enumerate(roles) if needs[i] and role.gradient == "computed"]
     if len(wanted) > 1 and engine.is_running(ctx):
-        given = [index for index, outline in enumerate(ctx.call.outlines) if outline]
+        given = [index for index, x in enumerate(operands) if x is not None]
         nodes = dict(zip(given, ctx.next_functions, strict=True))
         wanted = [index for index in wanted if engine.will_reach(nodes[index][0])]
     return tuple(wanted)

@@ -18,11 +18,16 @@ def compute(kind: Kind, *arguments: Any) -> Any:
     call, operands = unpack(kind, arguments)
     _check_operands(call, operands)
     rehearsal.check(call)
+    return packed(run(call, operands))
+
+
+def run(call: Call, operands: Tensors) -> Tensors:
+    """Give the results of a call on tensors that are known to suit it."""
     with sharing.running(call.caller.settings, operands[0]):
         arrays = sharing.to_arrays(operands)
         results = _allocate(call.primitive, arrays, operands[0].device)
         call.primitive.fill(arrays, sharing.to_arrays(results))
-    return packed(results)
+    return results
 
 
 def outline(kind: Kind, *arguments: Any) -> Any:

@@ -9,6 +9,20 @@ from cupyops.torch import tracers
 from cupyops.torch.operands import NUMPY_DTYPES
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+_PLAIN_KINDS: dict[tuple[int, torch.dtype], bool] = {}
+
+
+def is_plain(tensor: Any) -> bool:
+    """Tell, quickly, whether a value is None or a tensor that a kernel can read as it is."""
+    if type(tensor) not in _PLAIN_TYPES:
+        return tensor is None
+    # These hold the device, the layout, and every flag or wrapper that the dispatcher acts on.
+    kind = torch._C._dispatch_keys(tensor).raw_repr(), tensor.dtype
+    if (verdict := _PLAIN_KINDS.get(kind)) is None:
+        verdict = not _in_format(tensor) and _owns_memory(tensor) and not tensor.is_neg()
+        _PLAIN_KINDS[kind] = verdict
+    return verdict and not _in_storage(tensor)
 
 
 def check_readable(function: str, name: str, tensor: torch.Tensor) -> None:

@@ -11,6 +11,7 @@ from cupyops.torch.calls import Call, Tensors, widened
 
 def push_forward(call: Call, moves: Tensors, operands: Tensors, results: Tensors) -> Tensors:
     """Give the tangent of each result, from the dual operands and their tangents, the `moves`."""
+    call = call._replace(caller=call.caller.for_rules())
     # With this off, as PyTorch leaves it, an outer `jvp` would take the tangents for constants.
     with forward_ad._set_fwd_grad_enabled(True):
         if call.primitive.substitutes():
@@ -25,9 +26,8 @@ def _by_the_rule(call: Call, moves: Tensors, operands: Tensors, results: Tensors
     moves = [move if role.gradient == "computed" else None for move, role in with_roles]
     if all(move is None for move in moves) or not any(map(_is_float, results)):
         return [None] * len(results)
-    apply = call.caller.for_rules().apply
     return call.primitive.tangent(
-        Pushforward(widened(moves), widened(operands), widened(results), apply)
+        Pushforward(widened(moves), widened(operands), widened(results), call.caller.apply)
     )
 
 

@@ -1,4 +1,4 @@
-"""Keeping Dynamo out of our NumPy code, and refusing the tracers that go round the dispatcher."""
+"""Keeping Dynamo out of our NumPy code, and telling who follows the operators."""
 
 import inspect
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 import torch
 
 _MODES = torch._C._TorchDispatchModeKey
+_KEYS = torch._C.DispatchKey
+_USUAL_KEYS = torch._C.DispatchKeySet(_KEYS.BackendSelect).add(_KEYS.ADInplaceOrView).raw_repr()
 _TAKES_REASON = "reason" in inspect.signature(torch.compiler.disable).parameters
 
 
@@ -20,8 +22,17 @@ def uncompiled(function: Callable[..., Any], reason: str | None = None) -> Calla
 def is_tracing() -> bool:
     """Tell whether ``make_fx``, export or a fake mode is following this thread's operations."""
     # Export traces ahead of the dispatcher, with a mode that is not on the usual stack.
-    ahead = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+    ahead = torch._C._dispatch_tls_is_dispatch_key_included(_KEYS.PreDispatch)
     return ahead or any(map(torch._C._get_dispatch_mode, (_MODES.PROXY, _MODES.FAKE)))
+
+
+def is_unwatched() -> bool:
+    """Tell whether no mode, transform, tracer or profiler is following this thread's operators."""
+    return not (
+        torch._C._dispatch_tls_local_include_set().raw_repr() & ~_USUAL_KEYS
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._autograd._profiler_enabled()
+    )
 
 
 def check_untraced(function: str) -> None:

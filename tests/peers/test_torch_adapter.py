@@ -47,7 +47,7 @@ def test_operands_are_shared_and_stay_resizable():
 def test_a_node_called_by_hand_inside_another_pass_gives_every_gradient():
     x, w, other = (torch.ones(1, 1, 1, requires_grad=True) for _ in range(3))
     y, found = ops.conv1d(x, w), []
-    other.register_hook(lambda gy: found.extend(y.grad_fn.apply(gy)[1:3]))
+    other.register_hook(lambda gy: found.extend(y.grad_fn.apply(gy)[2:4]))
     other.sum().backward()
     assert [gradient.item() for gradient in found] == [1, 1]
 
