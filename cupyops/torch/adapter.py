@@ -50,7 +50,7 @@ def call(operator: Callable[..., Any], *arguments: Any) -> Any:
         options = [arguments[index] for index in _OPTIONS[function]]
         if not _holds_array(options):
             return _run_as_one_node(function, settings, *arguments)
-    return _run_outside_dynamo(function, settings, *arguments)
+    return _run_outside_dynamo(function, settings, arguments)
 
 
 def _holds_array(option: object) -> bool:
@@ -59,7 +59,9 @@ def _holds_array(option: object) -> bool:
     return isinstance(option, (torch.Tensor, np.ndarray, np.generic))
 
 
-def _run(function: str, settings: Sequence[Any], *given: Any) -> Any:
+def _run(
+    function: str, settings: Sequence[Any], given: Sequence[Any], in_graph: bool = False
+) -> Any:
     if not (is_unwatched := tracers.is_unwatched()):
         tracers.check_untraced(function)
     roles, named = (
@@ -67,7 +69,8 @@ def _run(function: str, settings: Sequence[Any], *given: Any) -> Any:
         dict(zip(_PARAMETERS[function], given, strict=True)),
     )
     arguments, are_plain = prepared(function, roles, named)
-    if is_unwatched and are_plain:
+    # A compiled graph enters forward mode with no sign that a direct caller would see.
+    if is_unwatched and are_plain and not in_graph:
         caller: Caller = DirectCaller(function, Settings(*settings))
     else:
         caller = Caller(function, Settings(*settings), rehearsal.sketched(arguments))
@@ -94,7 +97,7 @@ _run_outside_dynamo = tracers.uncompiled(
 
 def _run_as_one_node(function: str, settings: Sequence[Any], *arguments: Any) -> Any:
     """Go into Dynamo's graph unopened. The tracers after it see the operators within."""
-    return _run_outside_dynamo(function, settings, *arguments)
+    return _run_outside_dynamo(function, settings, arguments, in_graph=True)
 
 
 torch.compiler.allow_in_graph(_run_as_one_node)

@@ -34,7 +34,10 @@ class DirectCaller(Caller):
 
     def apply(self, primitive: Primitive[Any], *operands: Any) -> tuple[Any, ...]:
         """Record and run a primitive, and give all its results."""
-        return tuple(_record(Call(self, primitive, ()), operands, kernels.run))
+        call = Call(self, primitive, ())
+        if forward_ad._current_level < 0 and not _is_tracked(operands):
+            return tuple(kernels.run(call, operands))
+        return tuple(_record(call, operands, kernels.run))
 
 
 def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
@@ -58,15 +61,18 @@ def record(kind: Kind, keys: Any, *arguments: Any) -> Any:
 
 
 def _record(call: Call, operands: Tensors, below: Below) -> Tensors:
-    tracked = [x is not None and x.requires_grad for x in operands]
-    if not (True in tracked and torch.is_grad_enabled()):
+    if not _is_tracked(operands):
         return cast(Tensors, Cupyops.apply(call, below, *operands))  # There may be tangents.
-    _check_constants(call, tracked)
+    _check_constants(call, [x is not None and x.requires_grad for x in operands])
     if call.primitive.substitutes():
         return (call.in_steps(operands),)
     y, *others = Cupyops.apply(call, below, *operands)
     # The user may change a result in place, though backward reads it.
     return y.clone() if 0 in call.primitive.kept_results else y, *others
+
+
+def _is_tracked(operands: Tensors) -> bool:
+    return True in [x is not None and x.requires_grad for x in operands] and torch.is_grad_enabled()
 
 
 class Cupyops(_OneLevelFunction):  # type: ignore[misc]

@@ -1,16 +1,24 @@
 """What an operator does below autograd: PyTorch allocates its results, and a kernel fills them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from cupyops.autograd.primitive import Primitive
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import DType
+from cupyops.core.geometry import Shape
+from cupyops.core.layouts import Order
+from cupyops.cpu.runtime import buffers
 from cupyops.torch import rehearsal, sharing
 from cupyops.torch.calls import Call, Kind, Tensors, outlines, packed, unpack
 from cupyops.torch.operands import TORCH_DTYPES, Operand
 from cupyops.torch.readability import check_stored
+
+# On the CPU, PyTorch often gets fresh pages for so many bytes. Their faults can cost ten kernels.
+CACHED_FROM = 4 << 20
 
 
 def compute(kind: Kind, *arguments: Any) -> Any:
@@ -25,7 +33,7 @@ def run(call: Call, operands: Tensors) -> Tensors:
     """Give the results of a call on tensors that are known to suit it."""
     with sharing.running(call.caller.settings, operands[0]):
         arrays = sharing.to_arrays(operands)
-        results = _allocate(call.primitive, arrays, operands[0].device)
+        results = _allocate(call.primitive, arrays, operands[0], _empty_or_cached)
         call.primitive.fill(arrays, sharing.to_arrays(results))
     return results
 
@@ -35,23 +43,28 @@ def outline(kind: Kind, *arguments: Any) -> Any:
     call, operands = unpack(kind, arguments)
     dressed = [None if x is None else Operand(x, call.caller) for x in operands]
     with call.caller.settings.applied():
-        return packed(_allocate(call.primitive, dressed, operands[0].device))
+        return packed(_allocate(call.primitive, dressed, operands[0], _empty))
 
 
 def _allocate(
-    primitive: Primitive[Any], operands: Sequence[Array], device: torch.device
+    primitive: Primitive[Any], operands: Sequence[Array], beside: Any, empty: Callable[..., Any]
 ) -> Tensors:
-    results: list[torch.Tensor | None] = []
-    for index, result in enumerate(primitive.results(*operands)):
-        if result is None:
-            results.append(None)
-            continue
-        shape, dtype = result[0], TORCH_DTYPES[result[1]]
-        if order := primitive.order(index, shape, operands):
-            results.append(torch.empty_permuted(shape, order, dtype=dtype, device=device))
-        else:
-            results.append(torch.empty(shape, dtype=dtype, device=device))
-    return results
+    return [
+        result and empty(*result, primitive.order(index, result[0], operands), beside)
+        for index, result in enumerate(primitive.results(*operands))
+    ]
+
+
+def _empty(shape: Shape, dtype: DType, order: Order, beside: torch.Tensor) -> torch.Tensor:
+    if order is None:
+        return beside.new_empty(shape, dtype=TORCH_DTYPES[dtype])
+    return torch.empty_permuted(shape, order, dtype=TORCH_DTYPES[dtype], device=beside.device)
+
+
+def _empty_or_cached(shape: Shape, dtype: DType, order: Order, beside: torch.Tensor) -> Any:
+    if math.prod(shape) * dtype.itemsize >= CACHED_FROM and beside.is_cpu:
+        return torch.from_numpy(buffers.empty(shape, dtype, order))
+    return _empty(shape, dtype, order, beside)
 
 
 def _check_operands(call: Call, operands: Tensors) -> None:

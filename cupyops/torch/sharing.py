@@ -8,31 +8,12 @@ import torch
 
 from cupyops.core.arrays import Array
 from cupyops.core.settings import Settings
+from cupyops.cpu.runtime import buffers
 from cupyops.torch import cuda
 from cupyops.torch.calls import Tensors
 from cupyops.torch.operands import NUMPY_DTYPES
 
 _AS_IT_IS = nullcontext()
-
-
-class _HostMemory:
-    """A CPU tensor in the form that NumPy takes. `Tensor.numpy` would forbid resizing it."""
-
-    __slots__ = ("__array_interface__", "owner")
-
-    def __init__(self, tensor: torch.Tensor) -> None:
-        dtype = NUMPY_DTYPES[tensor.dtype]
-        strides = (
-            None if tensor.is_contiguous() else tuple([n * dtype.itemsize for n in tensor.stride()])
-        )
-        self.owner = tensor
-        self.__array_interface__ = {
-            "data": (tensor.data_ptr(), False),
-            "shape": tensor.shape,
-            "strides": strides,
-            "typestr": dtype.str,
-            "version": 3,
-        }
 
 
 def check_same_device(function: str, tensors: Mapping[str, torch.Tensor]) -> None:
@@ -63,6 +44,8 @@ def to_arrays(tensors: Tensors) -> list[Array]:
 def _to_array(tensor: torch.Tensor) -> Array:
     if tensor.is_cuda:
         return cuda.to_array(tensor)
-    if not tensor.numel():  # NumPy takes no null pointer.
-        return np.empty(tensor.shape, NUMPY_DTYPES[tensor.dtype])
-    return np.asarray(_HostMemory(tensor))
+    dtype, address = NUMPY_DTYPES[tensor.dtype], tensor.data_ptr()
+    if not address:  # It is empty, and NumPy takes no null pointer.
+        return np.empty(tensor.shape, dtype)
+    # `Tensor.numpy` would forbid resizing the tensor ever after.
+    return buffers.borrowed(tensor, address, tensor.shape, tensor.stride(), dtype)

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import cupyops
 import cupyops.torch as ops
-from cupyops.torch import sharing
+from cupyops.torch import kernels, sharing
 from tests.peers.adapted import (
     ADAPTED,
     DEFORM,
@@ -42,6 +42,26 @@ def test_operands_are_shared_and_stay_resizable():
     (array,) = sharing.to_arrays([tensor])
     assert (array.ctypes.data, array.strides) == (tensor.data_ptr(), (8, 24))
     assert tensor.untyped_storage().resizable()
+
+
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("extra", [-1, 0, 1])
+def test_only_a_large_result_is_not_pytorchs_own(extra, memory_format):
+    x, length = torch.tensor([[[1.0], [2.0]]]), kernels.CACHED_FROM // 8 + extra
+    with cupyops.using_config("memory_format", memory_format):
+        y, outline = ops.interpolate(x, length), ops.interpolate(x.to("meta"), length)
+    assert y.stride() == outline.stride()
+    assert torch.equal(y, x.expand_as(y))
+    assert y.untyped_storage().resizable() == (extra < 0)
+
+
+def test_the_profiler_sees_each_kernel():
+    x = torch.ones(1, 4, requires_grad=True)
+    with torch.profiler.profile() as profile:
+        ops.avg_pool1d(x, 2).sum().backward()
+    assert {"cupyops::avg_pool", "cupyops::avg_pool_transpose"} <= {
+        e.name for e in profile.events()
+    }
 
 
 def test_a_node_called_by_hand_inside_another_pass_gives_every_gradient():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 from torch.export import Dim
 from torch.testing import assert_close
 
@@ -182,7 +183,9 @@ def test_transforms_inside_a_compiled_function(backend):
 
     def function(x, w):
         per_item = torch.vmap(torch.func.grad(loss, 1), (0, None))(x, w)
-        return per_item, torch.func.jvp(loss, (x, w), (x, w))
+        with forward_ad.dual_level():
+            tangent = forward_ad.unpack_dual(loss(forward_ad.make_dual(x, x), w)).tangent
+        return per_item, torch.func.jvp(loss, (x, w), (x, w)), tangent
 
     inputs = torch.randn(3, 2, 6, 6), torch.randn(2, 2, 3, 3)
     compiled = torch.compile(function, backend=backend, fullgraph=True)

@@ -41,6 +41,7 @@ cdef extern from *:
 
 cdef enum:
     MAX_AXES = 64
+    WRITEABLE = cnp.NPY_ARRAY_WRITEABLE
 
 cdef object handler = PyCapsule_New(&caching_handler, "mem_handler", NULL)
 
@@ -50,12 +51,31 @@ def empty(shape, dtype, order=None, /):
     return _empty(tuple(shape), dtype, order)
 
 
+def borrowed(owner, size_t address, shape, steps, cnp.dtype dtype, /):
+    """View another library's memory, with `steps` in elements, and keep its `owner` alive."""
+    cdef npy_intp sizes[MAX_AXES]
+    cdef npy_intp strides[MAX_AXES]
+    cdef int axis, ndim = _count_axes(shape)
+    for axis in range(ndim):
+        sizes[axis], strides[axis] = shape[axis], <npy_intp>steps[axis] * dtype.itemsize
+    Py_INCREF(dtype)  # NumPy steals it
+    cdef ndarray array = PyArray_NewFromDescr(
+        <PyTypeObject*>ndarray, dtype, ndim, sizes, strides, <void*>address, WRITEABLE, NULL
+    )
+    cnp.set_array_base(array, owner)
+    return array
+
+
+cdef int _count_axes(shape) except -1:
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"expected an array of at most {MAX_AXES} axes, got {len(shape)}")
+    return len(shape)
+
+
 cdef ndarray _empty(tuple shape, dtype, tuple order):
     cdef npy_intp sizes[MAX_AXES]
     cdef int axes[MAX_AXES]
-    cdef int axis, ndim = len(shape)
-    if ndim > MAX_AXES:
-        raise ValueError(f"expected a result of at most {MAX_AXES} axes, got {ndim}")
+    cdef int axis, ndim = _count_axes(shape)
     for axis in range(ndim):
         sizes[axis] = shape[axis]
         axes[axis] = axis if order is None else order[axis]
