@@ -15,7 +15,17 @@ from torch.autograd import forward_ad
 from cupyops.autograd.primitive import Primitive, Pullback
 from cupyops.core.settings import Settings
 from cupyops.torch import engine, kernels, tracers
-from cupyops.torch.calls import Call, Caller, Kind, Tensors, operator_of, packed, unpack, widened
+from cupyops.torch.calls import (
+    Call,
+    Caller,
+    Kind,
+    Tensors,
+    operator_of,
+    outlines,
+    packed,
+    unpack,
+    widened,
+)
 from cupyops.torch.readability import check_readable, is_plain
 from cupyops.torch.tangents import push_forward
 
@@ -86,7 +96,9 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
         """Pass the call on. Save every operand, so that PyTorch sees any change to one."""
         ctx.call, primitive, results = call, call.primitive, tuple(below(call, operands))
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*operands, *[results[index] for index in primitive.kept_results])
+        saved = *operands, *[results[index] for index in primitive.kept_results]
+        ctx.save_for_backward(*saved)
+        ctx.outlines = outlines(saved)
         ctx.save_for_forward(*operands, *results)
         return results
 
@@ -101,6 +113,11 @@ class Cupyops(_OneLevelFunction):  # type: ignore[misc]
             tracers.check_untraced(function)
             _check_each(function, "each tensor saved for backward", saved)
             _check_each(function, "the upstream gradient", upstream)
+        if outlines(saved) != ctx.outlines:  # Assigning to `.data` leaves no other trace.
+            raise RuntimeError(
+                f"{function}: expected the tensors that cupyops.torch saved for backward to be "
+                f"{ctx.outlines} still, got {outlines(saved)}"
+            )
         gradients: dict[int, Any] = {}
         wanted = _wanted(ctx, saved[:count])
         if wanted and any(gy is not None for gy in upstream):

@@ -107,6 +107,15 @@ def test_an_input_changed_in_place_is_noticed(changed):
         y.sum().backward()
 
 
+@pytest.mark.parametrize("other", [torch.ones(1, 1, 1), torch.ones(2, 1, 2).double()])
+def test_an_input_whose_data_was_replaced_is_noticed(other):
+    x, w = torch.ones(1, 1, 4, requires_grad=True), torch.ones(2, 1, 2, requires_grad=True)
+    loss = ops.conv1d(x, w).sum()
+    w.data = other
+    with pytest.raises(RuntimeError, match=r"conv1d: expected the tensors that cupyops\.torch"):
+        loss.backward()
+
+
 def test_boxes_and_indices_changed_in_place_are_noticed():
     x, boxes = torch.randn(2, 1, 6, 6, requires_grad=True), BOXES.clone()
     for y, changed in (ops.roi_align(x, boxes, 2), boxes), ops.adaptive_max_pool2d(x, 2, True):
