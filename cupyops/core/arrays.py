@@ -39,6 +39,8 @@ def check_array(function: str, name: str, value: object) -> Array:
         return value
     elif isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
         came = "a torch.Tensor; the operators in cupyops.torch take tensors"
+    elif isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ())):
+        came = "a Dask array; the operators in cupyops.dask take those"
     else:
         came = type_name(value)
     raise TypeError(f"{function}: expected {name} to be a NumPy or CuPy array, got {came}")

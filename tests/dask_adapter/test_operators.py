@@ -161,3 +161,8 @@ def test_weights_may_be_dask_arrays():
     x, w, bias = (rng.standard_normal(shape) for shape in [(2, 9), (3, 2, 3), (3,)])
     lazy = cupyops.dask.conv1d(*(da.from_array(array, chunks=2) for array in (x, w, bias)))
     assert_close(lazy.compute(), cupyops.conv1d(x, w, bias))
+
+
+def test_a_plain_operator_points_to_the_adapter():
+    with pytest.raises(TypeError, match=r"got a Dask array; the operators in cupyops\.dask"):
+        cupyops.max_pool1d(da.ones(4), 2)
