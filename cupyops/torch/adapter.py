@@ -64,10 +64,8 @@ def _run(
 ) -> Any:
     if not (is_unwatched := tracers.is_unwatched()):
         tracers.check_untraced(function)
-    roles, named = (
-        OPERATORS[function].operands,
-        dict(zip(_PARAMETERS[function], given, strict=True)),
-    )
+    roles = OPERATORS[function].operands
+    named = dict(zip(_PARAMETERS[function], given, strict=True))
     arguments, are_plain = prepared(function, roles, named)
     # A compiled graph enters forward mode with no sign that a direct caller would see.
     if is_unwatched and are_plain and not in_graph:
