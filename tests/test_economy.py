@@ -30,12 +30,12 @@ def kernels(monkeypatch):
 @pytest.mark.parametrize(
     ("operator", "plain", "recording"),
     [
-        (lambda x: cupyops.max_pool2d(x, 2), ["max_pool"], ["max_pool_argmax"]),
-        (lambda x: cupyops.roi_pool(x, BOXES, 2), ["roi_pool"], ["roi_pool_argmax"]),
+        (lambda x: cupyops.max_pool2d(x, 2), ["max_pool"], ["max_pool_argmax", "scatter_add"]),
+        (lambda x: cupyops.roi_pool(x, BOXES, 2), ["roi_pool"], ["roi_pool_argmax", "scatter_add"]),
         (
             lambda x: cupyops.max_unpool2d(x, np.zeros(X.shape, int), 2),
             ["unpool"],
-            ["last_writers", "unpool"],
+            ["unpool", "last_writers", "gather"],
         ),
     ],
 )
@@ -44,7 +44,7 @@ def test_indices_are_found_only_for_a_gradient(kernels, operator, plain, recordi
     operator(Variable(X, requires_grad=False))
     with cupyops.no_backprop_mode():
         operator(Variable(X))
-    operator(Variable(X))
+    operator(Variable(X)).sum().backward()
     assert kernels == plain * 3 + recording
 
 

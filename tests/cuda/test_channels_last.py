@@ -73,16 +73,15 @@ def blank(gpu, like, last):
 
 def steps_of(call, gpu):
     """Give a step for each kernel of the call's family that it and two derivatives need."""
-    steps, forward = {}, Primitive.forward
+    steps, launch = {}, Primitive.launch
 
-    def record(primitive, operands):
-        results = forward(primitive, operands)
+    def record(primitive, operands, results):
+        launch(primitive, operands, results)
         if type(primitive).__module__.split(".")[2] in (call.family, "selection"):
             arrays = ([a if a is None else a.get() for a in part] for part in (operands, results))
             steps.setdefault(primitive.kernel, Step(primitive, *arrays))
-        return results
 
-    with mock.patch.object(Primitive, "forward", record):
+    with mock.patch.object(Primitive, "launch", record):
         Rehearsal(call, gpu, order=2 if call.family != "deformable" else 1)
     assert steps
     return steps.values()

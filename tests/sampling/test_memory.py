@@ -58,7 +58,7 @@ def test_grid_sample_never_stores_its_taps(set_threads, shape, order, bound):
 def test_the_gpu_allocates_nothing_per_tap(simulated_gpu, call, deterministic):
     call = call.astype(np.float32)
     with (
-        mock.patch.object(standin, "Allocation", wraps=standin.Allocation) as allocations,
+        mock.patch.object(standin, "alloc", wraps=standin.alloc) as allocations,
         cupyops.using_config("deterministic", deterministic),
     ):
         derivative_values(call, simulated_gpu, order=2)
