@@ -44,7 +44,8 @@ def test_indices_are_found_only_for_a_gradient(kernels, operator, plain, recordi
     operator(Variable(X, requires_grad=False))
     with cupyops.no_backprop_mode():
         operator(Variable(X))
-    operator(Variable(X)).sum().backward()
+    x = Variable(X)
+    operator(x).sum().backward()
     assert kernels == plain * 3 + recording
 
 
