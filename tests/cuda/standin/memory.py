@@ -20,7 +20,9 @@ class UnownedMemory(Allocation):
         self._owner = owner
         if size:
             self.address = ptr
-            self.bytes = np.frombuffer((ctypes.c_uint8 * size).from_address(ptr), np.uint8)
+            buffer = (ctypes.c_uint8 * size).from_address(ptr)
+            buffer.owner = owner  # A view on the host may outlive the array that it came from.
+            self.bytes = np.frombuffer(buffer, np.uint8)
 
 
 class MemoryPointer:
