@@ -27,7 +27,8 @@ from benchmarks.devices import device_name
 from benchmarks.options import count, pattern
 from benchmarks.report import Table, figure, fill_regions
 from benchmarks.run import Run
-from benchmarks.sections import SECTIONS, gpu
+from benchmarks.sections import DEFAULT_SECTIONS, SECTIONS, gpu
+from benchmarks.sections.tables import problems
 from benchmarks.workloads import MEMORY_FORMATS, MODES
 
 ROOT = Path(__file__).parent.parent
@@ -49,7 +50,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             flag, nargs="+", choices=choices, default=default, metavar="NAME", help=text
         )
 
-    defaults = f"default: the first two, or with --gpu {', '.join(gpu.DEFAULT_SECTIONS)}"
+    defaults = f"default: the first three, or with --gpu {', '.join(gpu.DEFAULT_SECTIONS)}"
     add_choices("--sections", (*SECTIONS | gpu.SECTIONS, "all"), (), defaults)
     add_choices("--modes", MODES, MODES, "default: all")
     add_choices("--contenders", CONTENDERS, CONTENDERS, "default: all; cupyops always runs")
@@ -73,7 +74,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     possible = gpu.SECTIONS if args.gpu else SECTIONS
     if not args.sections:
-        args.sections = list(gpu.DEFAULT_SECTIONS) if args.gpu else ["networks", "layers"]
+        args.sections = list(gpu.DEFAULT_SECTIONS if args.gpu else DEFAULT_SECTIONS)
     if "all" in args.sections:
         args.sections = list(possible)
     if not set(args.sections) <= set(possible):
@@ -131,8 +132,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     for name, reason in arena.missing.items():
         print(f"Left out {name}: {reason}", end="\n\n")
-    header = ["Contender", "Row", "Mode", "Reason"]
-    show(Table("problems", "Not timed", header, [*map(list, arena.problems)], labels=4))
+    show(problems(arena.problems))
     if any(problem.contender in (OURS, COLUMNS, ADAPTER) for problem in arena.problems):
         sys.exit("cupyops failed or gave a wrong result")
     if args.write:

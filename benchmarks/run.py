@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from benchmarks.arena import Arena, Entry
-from benchmarks.contenders import OURS, PEERS, is_worth_timing
+from benchmarks.contenders import NETWORK_PEERS, OURS, PEERS, is_worth_timing
 from benchmarks.floor import Work, measure_rate
 from benchmarks.report import quotient
 from benchmarks.workloads import MODES, Workload
@@ -82,7 +82,7 @@ class Run:
         title: str,
         workloads: Iterable[Workload],
         modes: Sequence[str] = MODES,
-        rivals: Sequence[str] = PEERS,
+        rivals: Sequence[str] = NETWORK_PEERS,
     ) -> list[Row]:
         """Race cupyops against those of `rivals` that were chosen, on each workload."""
         rows = []

@@ -41,6 +41,8 @@ WORST_ROW_OF = {"networks": 0.9} | dict.fromkeys(
     ),
     0.85,
 )
+SCIENTIFIC_MEAN, SCIENTIFIC_WORST_ROW = 1.5, 0.5  # against each row's fastest peer
+WORST_AGAINST_SCIPY = 1
 TWO_THREADS = 1.7
 # Against PyTorch and torchvision without TF32, in the faster memory format.
 ON_A_GPU = dict.fromkeys(("dense_conv", "conv_transpose"), 0.7) | dict.fromkeys(
@@ -53,6 +55,7 @@ ON_A_GPU = dict.fromkeys(("dense_conv", "conv_transpose"), 0.7) | dict.fromkeys(
 
 # These are ceilings.
 PENALTY_OVER_TRAIN = 3
+CLIFF_OVER_PEER, CLIFF_OVER_FLOOR = 3, 50
 ADAPTER_OVER_ARRAYS = 1.15
 DEFORMABLE_OVER_PLAIN_3D = 4
 TINY_CALL_MICROSECONDS = 20

@@ -6,6 +6,8 @@ from benchmarks.workloads import Workload
 
 _ON_CPU = 1e-4
 _ON_GPU = 1e-3  # cuDNN may pick an FFT or a large Winograd tile
+# float32 holds a position thousands of pixels out to 1e-4, and the data changes wholly in a pixel.
+_FAR_POSITIONS = 1e-3
 _OUR_FLOAT16_LAYER = 2e-3  # the documented bound
 _OUR_FLOAT16_NETWORK = 5e-3  # which rounds after every layer
 # float16 and TF32 have 11 bits, and a peer may also add in float16.
@@ -33,4 +35,6 @@ def _tolerance(contender: str, workload: Workload, gpu: bool) -> float:
         return _ELEVEN_BITS
     if is_half:
         return _OUR_FLOAT16_NETWORK if workload.is_network else _OUR_FLOAT16_LAYER
+    if workload.family in ("zoom", "warp"):
+        return _FAR_POSITIONS
     return _ON_GPU if gpu else _ON_CPU

@@ -13,7 +13,7 @@ import pytest
 
 import cupyops
 from benchmarks import __main__ as command
-from benchmarks import chart, profile, worker
+from benchmarks import chart, profile, sweep, worker
 from benchmarks.arena import Arena, Entry
 from benchmarks.contenders import OURS, PYTORCH
 from benchmarks.contenders.ours import Cupyops
@@ -21,8 +21,9 @@ from benchmarks.digest import digest, disagreement, network_disagreement
 from benchmarks.floor import Work, count_work
 from benchmarks.report import Table, fill_regions
 from benchmarks.run import Row
-from benchmarks.sections import tables
-from benchmarks.workloads import load
+from benchmarks.sections import scientific, tables
+from benchmarks.workloads import LAYOUTS, load
+from benchmarks.workloads.drawing import FAMILIES, draw
 from benchmarks.workloads.network import Network
 from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
@@ -54,14 +55,15 @@ def test_a_run_prints_its_tables_and_fills_a_page(tmp_path):
         "Before.\n<!-- begin layers-train -->\nstale\n<!-- end layers-train -->\nAfter."
     )
     done = benchmark(
-        *("--sections", "networks", "layers", "channels-last", "scaling", "--contenders", OURS),
-        *("--rows", "dcn-edvr|^critic2d|gconv-csn"),
+        *("--sections", "networks", "layers", "channels-last", "scaling", "scientific"),
+        *("--contenders", OURS, "--rows", "dcn-edvr|^critic2d|gconv-csn|warp-affine-3d"),
         *("--shrink", "--rounds", 1, "--seconds", 0, "--threads", 1, "--write", page),
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("| dcn-edvr ") == 5
     assert done.stdout.count("| gconv-csn ") == 4
     assert done.stdout.count("| critic2d-penalty ") == 1
+    assert done.stdout.count("| warp-affine-3d ") == 1
     before, region, after = page.read_text(encoding="utf-8").split(" layers-train -->")
     assert before.startswith("Before.")
     assert "| dcn-edvr " in region
@@ -213,6 +215,17 @@ def test_summary_takes_geometric_means_and_lists_losses():
     assert tables.times("", "", rows).header[:3] == ["Row", OURS, PYTORCH]
 
 
+def test_the_scientific_summary_holds_all_rows_to_the_targets():
+    rows = [
+        row("pool-vgg", cupyops=1, scipy=18, opencv=8),
+        row("conv-3x3", cupyops=2, scipy=1),
+        row("conv-1x1", cupyops=1, opencv=2),
+    ]
+    everything, pooling, _ = scientific.summary(rows).rows
+    assert everything == ["all", "2.00× (1.5)", "0.50× (0.5)", "3.00×", "0.50× (1, missed)"]
+    assert pooling == ["max_pool", "8.00×", "8.00×", "18.0×", "18.0×"]
+
+
 @pytest.mark.parametrize(
     ("name", "target"), [("resnet18", 0.9), ("convt-3d", 0.85), ("conv-1x1", 0.85)]
 )
@@ -241,6 +254,36 @@ def test_a_page_without_the_region_can_be_left_alone(tmp_path):
     page.write_text("Prose.\n")
     fill_regions(page, [Table("headline", "Title", ["a"], [["b"]])], append=False)
     assert page.read_text() == "Prose.\n"
+
+
+def test_a_sweep_runs_every_family(monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(sweep, "draw", lambda *name: replace(draw(*name), only=("forward",)))
+    monkeypatch.setattr(sweep.Run, "rate", Work(1, 1))
+    monkeypatch.setattr(sweep, "is_slow", lambda *_: True)
+    sweep.main(["--count=1", "--threads=1", "--peers"])
+    printed = capsys.readouterr().out
+    assert f"Of {len(FAMILIES)} calls" in printed
+    assert sweep.describe(draw("sampling", 1)) in printed
+
+
+def test_a_sweep_lists_what_is_far_behind_a_peer_or_the_floor():
+    rows = [
+        row("pool-vgg", cupyops=3.1, pytorch=1),
+        row("pool-c3d", cupyops=2.9, pytorch=9, scipy=1),
+        row("conv-1x1", cupyops=51),
+        row("conv-3x3", cupyops=9, pytorch=9, scipy=1),
+        row("tiny-conv", cupyops=1e-5, pytorch=1e-6),
+    ]
+    listed = [cells[0] for cells in sweep.tabulate(rows, Work(1, 1)).rows]
+    assert listed == ["conv-3x3", "pool-vgg", "conv-1x1"]
+
+
+def test_each_layout_has_the_same_values_in_other_memory():
+    layer = WORKLOADS["tiny-conv"]
+    inputs = [operands(replace(layer, layout=layout))["input"] for layout in LAYOUTS]
+    assert all(np.array_equal(x, inputs[0]) for x in inputs)
+    assert len({(x.strides, x.dtype.isnative) for x in inputs}) == len(LAYOUTS)
 
 
 def test_the_script_that_fits_the_costs_names_every_one():

@@ -18,7 +18,10 @@ PYTORCH = "pytorch"
 CHANNELS_LAST = "channels-last"
 RUNTIMES = ("onnxruntime", "openvino")
 PYTORCH_PEERS = (PYTORCH, CHANNELS_LAST)
-PEERS = (*PYTORCH_PEERS, *RUNTIMES)
+NETWORK_PEERS = (*PYTORCH_PEERS, *RUNTIMES)
+SCIPY = "scipy"
+IMAGE_LIBRARIES = (SCIPY, "opencv")
+PEERS = (*NETWORK_PEERS, *IMAGE_LIBRARIES)
 # These round their operands, so they judge no result and stay out of the other peers' ratios.
 TF32_PEERS = ("tf32", "tf32-channels-last")
 
@@ -36,6 +39,8 @@ _CLASSES = {
     "tf32-channels-last": "pytorch:Tf32ChannelsLast",
     "onnxruntime": "runtimes:OnnxRuntime",
     "openvino": "runtimes:OpenVino",
+    SCIPY: "images:SciPy",
+    "opencv": "images:OpenCv",
 }
 
 
@@ -52,7 +57,9 @@ class Contender(Protocol):
 
 
 def is_worth_timing(name: str, workload: Workload) -> bool:
-    """Say whether a variant of a library differs from the library itself on a workload."""
+    """Say whether a row admits a library, and a variant of one differs there from its original."""
+    if name in workload.without:
+        return False
     convolves = workload.is_network or workload.op.startswith("conv")
     if name == ADAPTER:
         return (workload.is_detection or workload.resamples) and "train" in workload.modes

@@ -1,6 +1,7 @@
 """What each mode times, written once for every library that has derivatives."""
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,6 +31,16 @@ class Autograd(Protocol):
 
     def bind(self, layer: Layer, parameters: dict[str, Any]) -> Callable[..., Any]:
         """Give the function that computes one layer of a network from the values that it reads."""
+
+
+def function_for(functions: ModuleType, workload: Workload) -> Callable[..., Any]:
+    """Find a workload's operator among a library's functions."""
+
+    def affine_warp(input: Any, theta: Any, align_corners: bool, **options: Any) -> Any:
+        grid = functions.affine_grid(theta, input.shape, align_corners=align_corners)
+        return functions.grid_sample(input, grid, align_corners=align_corners, **options)
+
+    return affine_warp if workload.affine else getattr(functions, workload.op)
 
 
 def make_step(library: Autograd, op: Callable[..., Any], workload: Workload, mode: str) -> Step:

@@ -162,9 +162,14 @@ def _nms(graph: Graph, op: str, workload: Workload) -> None:
 
 def _grid_sample(graph: Graph, op: str, workload: Workload) -> None:
     params = workload.params
+    x, grid = map(graph.input, operands(workload).values())
+    if workload.affine:
+        size, aligned = graph.integers(*workload.input), int(params["align_corners"])
+        grid = graph.node("AffineGrid", grid, size, align_corners=aligned)
     graph.node(
         op,
-        *map(graph.input, operands(workload).values()),
+        x,
+        grid,
         mode=params.get("mode", "bilinear").removeprefix("bi"),
         padding_mode=params.get("padding_mode", "zeros"),
         align_corners=int(params["align_corners"]),
@@ -208,6 +213,8 @@ def _resize(graph: Graph, op: str, workload: Workload) -> None:
     mode = re.sub("^(bi|tri)", "", params["mode"])
     if mode == "nearest":
         attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    elif mode == "nearest-exact":
+        mode, attributes = "nearest", {"nearest_mode": "round_prefer_ceil"}
     elif params.get("align_corners"):
         attributes = {"coordinate_transformation_mode": "align_corners"}
     elif params.get("antialias"):

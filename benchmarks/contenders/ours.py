@@ -11,7 +11,7 @@ import numpy as np
 import cupyops
 from benchmarks.contenders import Step
 from benchmarks.contenders.graphs import capture_cupy
-from benchmarks.contenders.modes import make_network_step, make_step
+from benchmarks.contenders.modes import function_for, make_network_step, make_step
 from benchmarks.devices import array_module
 from benchmarks.workloads import Workload
 from benchmarks.workloads.network import Layer
@@ -44,7 +44,7 @@ class Cupyops:
         if workload.is_network:
             step = make_network_step(self, workload, mode)
         else:
-            step = make_step(self, getattr(cupyops, workload.op), workload, mode)
+            step = make_step(self, function_for(cupyops, workload), workload, mode)
         if workload.memory_format != "contiguous":
             step = _configured(step, "memory_format", workload.memory_format)
         return capture_cupy(_configured(step, "check_values", False)) if workload.graph else step

@@ -11,9 +11,10 @@ import torchvision
 
 from benchmarks.contenders import Step
 from benchmarks.contenders.graphs import capture_pytorch
-from benchmarks.contenders.modes import make_network_step, make_step
+from benchmarks.contenders.modes import function_for, make_network_step, make_step
 from benchmarks.workloads import Workload
 from benchmarks.workloads.network import Layer
+from benchmarks.workloads.operands import operands
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _JOINTS = {
@@ -52,13 +53,21 @@ class PyTorch:
             return make_step(self, _attention, workload, mode)
         if workload.is_detection and (len(workload.size) == 3 or mode == "penalty"):
             return None
-        op = getattr(torchvision.ops if workload.is_detection else torch.nn.functional, workload.op)
+        op = function_for(
+            torchvision.ops if workload.is_detection else torch.nn.functional, workload
+        )
         if (workload.boxes or workload.op == "grid_sample") and workload.dtype == "float16":
             op = _as_under_autocast(op)
-        return make_step(self, op, workload, mode)
+        if "axis" in workload.params:
+            op = partial(_with_dim, op)
+        step = make_step(self, op, workload, mode)
+        return _after_swapping(step, workload) if workload.layout == "swapped" else step
 
     def put(self, array: np.ndarray, name: str) -> torch.Tensor:
-        """Copy an array into memory of PyTorch's own alignment."""
+        """Copy an array into memory of PyTorch's own alignment. Only a view with gaps is shared."""
+        array = _native(array)
+        if array.strides[-1:] == (2 * array.itemsize,) and self.device == "cpu":
+            return torch.from_numpy(array)
         return torch.tensor(array, device=self.device)
 
     def constant(self, weight: torch.Tensor) -> torch.Tensor:
@@ -134,6 +143,25 @@ class Adapter(PyTorch):
     def prepare(self, workload: Workload, mode: str) -> Step:
         """Give the call to time."""
         return make_step(self, getattr(self.ops, workload.op), workload, mode)
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _after_swapping(step: Step, workload: Workload) -> Step:
+    """Make a step pay for converting its input, as a user of PyTorch would."""
+    swapped = next(iter(operands(workload).values()))
+
+    def converting_step() -> Sequence[Any]:
+        _native(swapped)
+        return step()
+
+    return converting_step
+
+
+def _with_dim(op: Callable[..., torch.Tensor], input: torch.Tensor, axis: int) -> torch.Tensor:
+    return op(input, dim=axis)
 
 
 def _as_under_autocast(op: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:

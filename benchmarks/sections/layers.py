@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks import targets
-from benchmarks.contenders import ADAPTER, OURS, PEERS
+from benchmarks.contenders import ADAPTER, NETWORK_PEERS, OURS
 from benchmarks.report import Table, milliseconds, quotient
 from benchmarks.run import Row, Run
 from benchmarks.sections import tables
@@ -14,7 +14,7 @@ from benchmarks.workloads import Workload, load
 def layers(run: Run) -> Iterator[Table]:
     """Time the layers that the targets are set on, and some for every other operator."""
     core = load("core")
-    rows = run.compare("layers", core + load("families"), rivals=(*PEERS, ADAPTER))
+    rows = run.compare("layers", core + load("families"), rivals=(*NETWORK_PEERS, ADAPTER))
     if not rows:
         return
     yield from tables.times_by_mode("layers", "Layers", rows, run.rate)

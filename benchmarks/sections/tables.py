@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from statistics import geometric_mean
 
 from benchmarks import targets
-from benchmarks.contenders import OURS, PEERS, PYTORCH
+from benchmarks.arena import Problem
+from benchmarks.contenders import OURS, PEERS, PYTORCH, SCIPY
 from benchmarks.floor import Work
 from benchmarks.report import MISSING, Table, factor, figure, quotient
 from benchmarks.run import Row
@@ -15,19 +16,25 @@ Means = dict[tuple[str, str], float]  # by family and mode
 
 
 def times(
-    region: str, title: str, rows: list[Row], rate: Work | None = None, unit: str = "ms"
+    region: str,
+    title: str,
+    rows: list[Row],
+    rate: Work | None = None,
+    unit: str = "ms",
+    baseline: str = PYTORCH,
 ) -> Table:
     """Tabulate every contender's time, and the floor if the machine's `rate` is given."""
     scale = {"ms": 1e3, "µs": 1e6}[unit]
     peers = [name for name in PEERS if any(name in row.seconds for row in rows)]
     header = ["Row", OURS, *peers]
-    header += ["vs PyTorch"] * (PYTORCH in peers) + ["vs fastest"] * (peers not in ([], [PYTORCH]))
+    versus = {PYTORCH: "vs PyTorch", SCIPY: "vs SciPy"}[baseline]
+    header += [versus] * (baseline in peers) + ["vs fastest"] * (peers not in ([], [baseline]))
     header += ["Floor", "Set by", "Floor / ours"] * (rate is not None)
 
     def cells(row: Row) -> dict[str, str]:
         found = {name: figure(row.seconds.get(name), scale) for name in (OURS, *peers)}
         found["Row"] = row.workload.name
-        found["vs PyTorch"] = factor(row.speedup(PYTORCH))
+        found[versus] = factor(row.speedup(baseline))
         found["vs fastest"] = factor(row.speedup(row.fastest_peer))
         return found | floor_cells(row, rate, scale)
 
@@ -123,6 +130,12 @@ def summaries(prefix: str, rows: list[Row], *, with_targets: bool) -> list[Table
         families(f"{prefix}families", rows, with_targets=with_targets),
         losses(f"{prefix}losses", rows),
     ]
+
+
+def problems(found: list[Problem]) -> Table:
+    """List the entries that failed, or gave a wrong result."""
+    header = ["Contender", "Row", "Mode", "Reason"]
+    return Table("problems", "Not timed", header, [*map(list, found)], labels=4)
 
 
 def beside(ratio: float | None, target: float | None, *, ceiling: bool = False) -> str:

@@ -13,6 +13,7 @@ from cupyops.functions.operators import OPERATORS
 
 MODES = ("forward", "train", "penalty")
 MEMORY_FORMATS = ("contiguous", "channels_last")
+LAYOUTS = (*MEMORY_FORMATS, "fortran", "strided", "swapped")
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,14 @@ class Workload:
     `input` is the first operand's shape; for IoU and NMS, that of the image holding the boxes.
     `only` narrows the modes. `memory_format` is the setting under which cupyops runs. A layer's
     input then comes in that format too, and a channels-last layer's forward has a packed weight.
+    `layout`, one of `LAYOUTS`, is how the first operand comes to every contender.
     With `graph`, a network is captured in a CUDA graph, and only its launch is timed.
 
     A grid is the identity plus random offsets, unless it is a `rotation` by so many degrees, or
-    holds `points` random places. Attention has `queries`, with `points` per head and level.
+    holds `points` random places. With `affine`, the call makes its rotation's grid from a matrix.
+    Attention has `queries`, with `points` per head and level.
+
+    A row goes `without` the peers that lack its dtype, or would take seconds.
     """
 
     name: str
@@ -40,12 +45,15 @@ class Workload:
     boxes: int = 0
     classes: int = 0
     rotation: float = 0
+    affine: bool = False
     queries: int = 0
     points: int = 0
     dtype: str = "float32"
     only: tuple[str, ...] = MODES
     memory_format: str = "contiguous"
+    layout: str = "contiguous"
     graph: bool = False
+    without: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

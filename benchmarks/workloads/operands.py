@@ -9,7 +9,7 @@ from benchmarks.workloads import Workload
 
 OFFSET_DEVIATION = 2
 BOX_SIDES = (32, 512)
-# These stay float32 beside float16 data, as in mixed precision: float16 would move the positions.
+# These stay float32 beside integers, and beside float16, which would move the positions.
 _WIDE = ("boxes", "grid", "sampling_locations", "attention_weights")
 
 
@@ -24,9 +24,21 @@ def operands(workload: Workload, seed: int = 0) -> dict[str, np.ndarray]:
     else:
         arrays = _overlap_operands(workload, rng)
     floats = {name: workload.dtype for name, array in arrays.items() if array.dtype.kind == "f"}
-    if workload.dtype == "float16":
+    if workload.dtype not in ("float32", "float64"):
         floats |= {name: "float32" for name in _WIDE if name in floats}
-    return arrays | {name: arrays[name].astype(dtype, copy=False) for name, dtype in floats.items()}
+    arrays |= {name: arrays[name].astype(dtype, copy=False) for name, dtype in floats.items()}
+    first = next(iter(arrays))
+    return arrays | {first: _laid_out(arrays[first], workload.layout)}
+
+
+def _laid_out(array: np.ndarray, layout: str) -> np.ndarray:
+    if layout == "channels_last":
+        return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
+    if layout == "fortran":
+        return np.asfortranarray(array)
+    if layout == "strided":
+        return array.repeat(2, -1)[..., ::2]
+    return array.astype(array.dtype.newbyteorder()) if layout == "swapped" else array
 
 
 def upstream(workload: Workload, shape: tuple[int, ...]) -> np.ndarray:
@@ -36,7 +48,7 @@ def upstream(workload: Workload, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    arrays = {workload.differentiable[0]: rng.standard_normal(workload.input, np.float32)}
+    arrays = {workload.differentiable[0]: _pixels(workload, rng)}
     if workload.weight:
         arrays["weight"] = rng.standard_normal(workload.weight, np.float32)
     if workload.family == "normalization":
@@ -46,11 +58,19 @@ def _layer_operands(workload: Workload, rng: np.random.Generator) -> dict[str, n
         arrays |= _deformation(workload, rng)
     if workload.boxes:
         arrays["boxes"] = _regions(workload, rng)
-    if "grid" in workload.roles:
+    if workload.affine:
+        arrays["theta"] = _theta(workload)
+    elif "grid" in workload.roles:
         arrays["grid"] = _grid(workload, rng)
     if "indices" in workload.roles:
         arrays["indices"] = _one_index_per_window(workload, rng)
     return arrays
+
+
+def _pixels(workload: Workload, rng: np.random.Generator) -> np.ndarray:
+    if np.dtype(workload.dtype).kind == "f":
+        return rng.standard_normal(workload.input, np.float32)
+    return rng.integers(np.iinfo(workload.dtype).max, size=workload.input, dtype=workload.dtype)
 
 
 def _overlap_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -86,13 +106,22 @@ def _grid(workload: Workload, rng: np.random.Generator) -> np.ndarray:
     if workload.points:
         pixels = rng.random((batch, *[1] * (rank - 1), workload.points, rank)) * (extent - 1)
     elif workload.rotation:
-        angle, turn = math.radians(workload.rotation), np.eye(rank)
-        turn[:2, :2] = [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
-        pixels = np.stack([(_identity(workload.size) - middle) @ turn + middle] * batch)
+        turned = (_identity(workload.size) - middle) @ _turn(workload).T
+        pixels = np.stack([turned + middle] * batch)
     else:
         offsets = rng.standard_normal((batch, *workload.size, rank), np.float32)
         pixels = _identity(workload.size) + OFFSET_DEVIATION * offsets
     return (_never_whole(pixels) - middle) / ((extent - workload.params["align_corners"]) / 2)
+
+
+def _turn(workload: Workload) -> np.ndarray:
+    angle, turn = math.radians(workload.rotation), np.eye(len(workload.size))
+    turn[:2, :2] = [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
+    return turn
+
+
+def _theta(workload: Workload) -> np.ndarray:
+    return np.stack([np.pad(_turn(workload), ((0, 0), (0, 1)))] * workload.input[0])
 
 
 def _attention_operands(workload: Workload, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -11,9 +11,12 @@ from cupyops.autograd.reductions import sum_to
 from cupyops.autograd.shapes import cast, is_narrow, quietly, widened
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.core.arrays import Array, namespace, on_device, unstrided
+from cupyops.core.dtypes import CHARS
 from cupyops.core.geometry import Shape
 
 SCALARS = (int, float, np.integer, np.floating, np.bool_)
+# Each multiplication rounds, so up to here a float32 power is right to 4e-6.
+LARGEST_MULTIPLIED_POWER = 32
 
 
 class Binary(FunctionNode):
@@ -129,11 +132,14 @@ class ScalarPower(FunctionNode):
 
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Square without the general power function, which is slow."""
+        """Multiply where that will do: the general power function is slow on a CPU."""
         self.retain_inputs((0,))
         (x,) = inputs
         if self.exponent == 2 and x.dtype.kind == "f":
             return (routines.combine(operator.mul, x, x),)
+        whole = 0 < abs(self.exponent) <= LARGEST_MULTIPLIED_POWER and self.exponent % 1 == 0
+        if whole and isinstance(x, np.ndarray) and x.dtype.char in CHARS["f"]:
+            return (routines.whole_power(x, int(self.exponent)),)
         wide = widened(x)  # or float16 would round the exponent
         y = routines.in_order(lambda base: unstrided(base) ** self.exponent, wide)
         return (y.astype(x.dtype.type) if is_narrow(x) else y,)

@@ -1,10 +1,12 @@
 """The backward pass."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from operator import attrgetter
 
 import numpy as np
 
+from cupyops.autograd.indexing import Index, IndexTranspose
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.node import FunctionNode
 from cupyops.autograd.routines import is_dense
@@ -128,6 +130,7 @@ def _propagate(
             useful.update([record for record in node._output_records() if record is not None])
 
     gradients: dict[Record, Variable] = {}
+    parts: dict[Record, list[tuple[Index, Variable]]] = {}
 
     def add(contributions: Iterable[tuple[Record, Variable | None]]) -> None:
         for record, gradient in contributions:
@@ -135,7 +138,12 @@ def _propagate(
                 earlier = gradients.get(record)
                 gradients[record] = gradient if earlier is None else widened(earlier) + gradient
 
+    def add_parts(record: Record) -> None:
+        add([(record, _joined_parts(record, parts.pop(record)))])
+
     def take(record: Record | None) -> Variable | None:
+        if record in parts:
+            add_parts(record)
         if record is None or record not in gradients:
             return None
         total = cast(gradients.pop(record), record.dtype)  # A sum of float16 is rounded only now.
@@ -145,8 +153,24 @@ def _propagate(
 
     add(seeds)
     for node, targets in reversed(steps):
-        add(_differentiate(node, targets, tuple([take(y) for y in node._output_records()])))
+        upstream = tuple([take(y) for y in node._output_records()])
+        if not isinstance(node, Index):
+            add(_differentiate(node, targets, upstream))
+        elif upstream[0] is not None:
+            parts.setdefault(node.inputs[0], []).append((node, upstream[0]))
+    for record in list(parts):
+        add_parts(record)
     return {record: cast(gx, record.dtype) for record, gx in gradients.items() if record in wanted}
+
+
+def _joined_parts(record: Record, parts: list[tuple[Index, Variable]]) -> Variable:
+    """Add up the gradients of all the parts that were read from a variable, in one array."""
+    settings = around = Settings.current()
+    for node, _ in parts:
+        settings = settings.joined(node._settings)
+    transpose = IndexTranspose([node.key for node, _ in parts], record.shape)
+    with nullcontext() if settings == around else settings.applied():
+        return transpose.apply([gy for _, gy in parts])[0]
 
 
 def _differentiate(

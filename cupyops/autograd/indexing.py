@@ -1,27 +1,26 @@
 """Indexing, and its transpose."""
 
-import math
 import operator
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from cupyops.autograd import routines
 from cupyops.autograd.node import FunctionNode, Gradients, call
-from cupyops.autograd.routines import leading_order
-from cupyops.autograd.selection import ScatterAdd
-from cupyops.autograd.shapes import quietly
+from cupyops.autograd.scattering import Key, add_at
+from cupyops.autograd.shapes import cast, is_narrow, quietly
 from cupyops.autograd.variable import Variable, unwrap
 from cupyops.core.arrays import Array, is_array, namespace, native_dtype, on_device
-from cupyops.core.geometry import Selection, Shape
-from cupyops.core.layouts import empty_in
+from cupyops.core.dtypes import FLOAT32
+from cupyops.core.geometry import Shape
 
-Key = tuple[Any, ...]
 _BASIC = (int, np.integer, slice, type(None), type(Ellipsis))
 
 
 class Index(FunctionNode):
-    """``x[key]``."""
+    """``x[key]``. The backward pass sends many such gradients through one `IndexTranspose`."""
 
     def __init__(self, key: Key) -> None:
         self.key = key
@@ -30,37 +29,28 @@ class Index(FunctionNode):
         """Give a view for slices and a copy for arrays, as NumPy does."""
         return (inputs[0][self.key],)
 
-    def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
-        """Send each gradient to the element that was read."""
-        return (call(IndexTranspose(self.key, self.inputs[0].shape), gys[0]),)
-
 
 class IndexTranspose(FunctionNode):
-    """Zeros of a given shape, with the input added at ``[key]``."""
+    """Zeros of a given shape, with each input added at its key."""
 
-    def __init__(self, key: Key, shape: Shape) -> None:
-        self.key, self.shape = key, shape
+    def __init__(self, keys: Sequence[Key], shape: Shape) -> None:
+        self.keys, self.shape = keys, shape
 
     @quietly
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Add up the elements that an index array names more than once."""
-        (gy,) = inputs
-        xp, dtype = namespace(gy), native_dtype(gy)
-        if all(isinstance(item, _BASIC) for item in self.key):
-            order = leading_order([gy]) if gy.ndim == len(self.shape) else None
-            gx = empty_in(order, xp.zeros, self.shape, dtype)
-            gx[self.key] = gy
-            return (gx,)
-        # Unlike `cupy.add.at`, the back end's scatter honours the `deterministic` setting.
-        size = math.prod(self.shape)
-        positions = xp.arange(size, dtype=np.int64).reshape(self.shape)[self.key]
-        terms, positions = gy.astype(np.float64).reshape(gy.size), positions.reshape(gy.size)
-        gx = call(ScatterAdd(Selection((size,), rank=1)), terms, positions, None)
-        return (gx.reshape(self.shape).astype(dtype, copy=False),)
+        """Leave a sum of several float16 inputs unrounded, since more may join it."""
+        first = inputs[0]
+        dtype = FLOAT32 if len(inputs) > 1 and is_narrow(first) else native_dtype(first)
+        is_slice = first.ndim == len(self.shape) and not any(map(is_array, self.keys[0]))
+        order = routines.leading_order([first]) if is_slice else None
+        gx = routines.zeros(first, self.shape, dtype, order)
+        for number, (key, gy) in enumerate(zip(self.keys, inputs, strict=True)):
+            add_at(gx, key, gy, is_zero=number == 0)
+        return (gx,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Index again."""
-        return (call(Index(self.key), gys[0]),)
+        return [cast(call(Index(self.keys[i]), gys[0]), self.inputs[i].dtype) for i in targets]
 
 
 def index(x: Variable, key: Any) -> Variable:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
-from cupyops.autograd.routines import is_large
+from cupyops.autograd.routines import is_large, quotient
 from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
 from cupyops.autograd.variable import Operand, Record, Variable
 from cupyops.backends import gpu_sum
@@ -32,9 +32,9 @@ class Sum(FunctionNode):
         if x.dtype.kind == "f" and not isinstance(x, np.ndarray):
             return (gpu_sum()(x, axes, self.divisor).reshape(self.shape),)
         y = _precise_sum(x, axes).reshape(self.shape)
-        if self.divisor is not None:
-            y = y / self.divisor
-        return (y.astype(native_dtype(x), copy=False) if x.dtype.kind in "fc" else y,)
+        if x.dtype.kind in "fc":
+            return (quotient(y, self.divisor, native_dtype(x)),)
+        return (y if self.divisor is None else y / self.divisor,)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Spread the gradient."""
@@ -53,8 +53,7 @@ class Broadcast(FunctionNode):
         (x,) = inputs
         xp = namespace(x)
         if self.divisor is not None:
-            # A count can be too large for float16.
-            x = (x.astype(np.float64) / self.divisor).astype(native_dtype(x))
+            x = quotient(x, self.divisor, native_dtype(x))
         return (xp.broadcast_to(x, self.shape),)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:

@@ -5,15 +5,23 @@ Large NumPy arrays of floats go to the CPU's own loops, and all others to NumPy 
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from cupyops.core.arrays import Array, namespace
+from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.dtypes import CHARS, DType
 from cupyops.core.geometry import Shape
-from cupyops.core.layouts import Order, channels_last_order, is_channels_last, memory_order
+from cupyops.core.layouts import (
+    Order,
+    channels_last_order,
+    empty_in,
+    is_channels_last,
+    memory_order,
+)
 from cupyops.cpu import arrays as loops
 from cupyops.cpu.runtime.buffers import empty
 from cupyops.cpu.runtime.copying import copy
@@ -22,6 +30,7 @@ from cupyops.cpu.runtime.copying import copy
 LARGE = 8192
 
 _FLOATS = CHARS["f"]
+_EXACT_IN_FLOAT32 = 2**24
 _broadcast_shapes = functools.lru_cache(1024)(np.broadcast_shapes)
 
 
@@ -52,6 +61,52 @@ def scaled_product(scale: float, a: Array, b: Array) -> Array:
 def negative(x: Array) -> Array:
     """Give ``-x``."""
     return _combined(operator.neg, x, x, 1) if is_large(x) else in_order(operator.neg, x)
+
+
+def quotient(x: Array, count: int | None, dtype: DType) -> Array:
+    """Give a new array of `x` over any count, which may be too large for the result's dtype."""
+    if not is_large(x):
+        wide = x if count is None else x.astype(np.promote_types(x.dtype, float)) / count
+        return wide.astype(dtype)
+    if count is not None and count != 1:
+        exact = np.float32 if count <= _EXACT_IN_FLOAT32 else np.float64
+        x = combine(operator.truediv, x, np.array(count, exact))
+        if x.dtype == dtype:
+            return x
+    return converted(x, dtype)
+
+
+def whole_power(x: Array, exponent: int) -> Array:
+    """Raise a NumPy array of floats to a power other than zero, by multiplying."""
+    return _combined(operator.pow, x, x, exponent)
+
+
+def zeros(like: Array, shape: Shape, dtype: Any, order: Order = None) -> Array:
+    """Allocate zeros on the device of `like`."""
+    if math.prod(shape) < LARGE or not isinstance(like, np.ndarray):
+        return empty_in(order, namespace(like).zeros, shape, dtype)
+    y = empty(shape, dtype, order)
+    copy(np.broadcast_to(np.zeros((), dtype), shape), y)
+    return y
+
+
+def reshaped(x: Array, shape: Shape) -> Array:
+    """Give ``x.reshape(shape)``, which is a view where the layout allows one."""
+    may_copy = not x.flags.c_contiguous and is_large(x) and x.dtype.isnative
+    if may_copy and not _can_view(x.shape, x.strides, shape):
+        x = c_ordered(x)
+    return x.reshape(shape)
+
+
+def c_ordered(x: Array) -> Array:
+    """Copy an array to C order, unless it has that."""
+    if x.flags.c_contiguous:
+        return x
+    if not is_large(x):
+        return x.copy("C")
+    y = empty(x.shape, native_dtype(x))
+    copy(x, y)
+    return y
 
 
 def converted(x: Array, dtype: DType) -> Array:
@@ -126,6 +181,20 @@ def leading_order(operands: Iterable[Array]) -> Order:
 def is_dense(x: Array) -> bool:
     """Tell whether an array fills its memory, with its axes in any order."""
     return bool(x.flags.c_contiguous or _stored(x, memory_order(x)).flags.c_contiguous)
+
+
+@functools.lru_cache(1024)
+def _can_view(shape: Shape, strides: Shape, new_shape: Shape) -> bool:
+    """Tell whether a new axis ends wherever the old strides do not run on."""
+    new_shape = np.broadcast_to(0, shape).reshape(new_shape).shape  # It may have held -1.
+    ends = set(itertools.accumulate(new_shape, operator.mul))
+    axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
+    count = 1
+    for (size, stride), (next_size, next_stride) in itertools.pairwise(axes):
+        count *= size
+        if stride != next_size * next_stride and count not in ends:
+            return False
+    return True
 
 
 def _suit_loops(a: Array, b: Array) -> bool:

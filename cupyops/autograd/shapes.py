@@ -26,7 +26,7 @@ class Reshape(FunctionNode):
         """Give a view where the layout allows one."""
         (x,) = inputs
         try:
-            return (x.reshape(self.shape),)
+            return (routines.reshaped(x, self.shape),)
         except ValueError:
             raise ValueError(
                 f"reshape: expected shape to hold the {x.size} elements of {x.shape}, "

@@ -79,6 +79,29 @@ def test_a_polynomial_has_finite_derivatives_at_zero(device, exponent):
     assert float(grad([x ** (exponent(device) - 3)], [x])[0]) == 0
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("exponent", [1, 3, 3.0, 4, 7, 31, 32, 33, -1, -2, -3.0, -32, -33])
+def test_whole_powers_and_their_slopes(device, dtype, exponent):
+    host = (np.linspace(0.9, 1.1, 37) * (-1) ** np.arange(37)).astype(dtype)
+    x, exact = Variable(device.put(host)), host.astype(float)
+    y = x**exponent
+    tolerance = np.finfo(dtype).eps * (1 if dtype == "float16" else abs(exponent) + 1)
+    assert_allclose(device.get(y), exact**exponent, tolerance)
+    assert_allclose(device.get(grad([y], [x])[0]), exponent * exact ** (exponent - 1), tolerance)
+
+
+@pytest.mark.parametrize("count", [1, 1000])
+@pytest.mark.parametrize("exponent", [3, 4, 5, -1, -2, -3])
+def test_whole_powers_leave_the_range_only_when_the_result_does(exponent, count):
+    magnitudes = [0, 2.0**-149, 2.0**-70, 2.0**-45, 2.0**-42, 2.0**42, 2.0**45, 2.0**70, np.inf]
+    x = np.float32([np.nan, *magnitudes, *[-float(m) for m in magnitudes]] * count)
+    with np.errstate(all="ignore"):
+        expected = (x.astype(float) ** exponent).astype("f")
+    y = (Variable(x) ** exponent).array
+    assert_array_equal(y, expected, strict=True)
+    assert_array_equal(np.signbit(y[~np.isnan(x)]), np.signbit(expected[~np.isnan(x)]))
+
+
 def test_zero_to_a_variable_power_has_zero_slope(device):
     x = Variable(device.put(2.0))
     assert float(grad([0.0**x], [x])[0]) == 0

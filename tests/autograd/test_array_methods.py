@@ -64,6 +64,15 @@ def test_long_sums_hold_the_error_bound(device, dtype, axis, order):
     assert_close(device.get(x.mean(axis)), host.astype(float).mean(axis))
 
 
+@pytest.mark.parametrize("shape", [(-1,), (40, -1), (30, 40, 20), (40, 30, 4, 5), (1, 8, 5, 600)])
+@pytest.mark.parametrize("key", [np.s_[:, ::2], np.s_[:, :30], np.s_[:, :30, ::-1]], ids=str)
+def test_a_large_reshape_is_a_view_just_when_numpys_is(shape, key):
+    x = normal(40, 60, 20)[key]
+    y, expected = Variable(x).reshape(shape).array, x.reshape(shape)
+    assert_array_equal(y, expected, strict=True)
+    assert np.may_share_memory(y, x) == np.may_share_memory(expected, x)
+
+
 def test_a_mean_may_count_past_float16(device):
     x = Variable(device.put(np.ones(1 << 17, "float16")))
     assert float(x.mean()) == 1

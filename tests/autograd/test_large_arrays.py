@@ -16,6 +16,7 @@ from cupyops import Variable, grad
 from cupyops.autograd import routines
 from cupyops.core.layouts import is_channels_last
 from cupyops.gradient_check import check_backward
+from tests.operators.checks import assert_close
 from tests.operators.layouts import channels_last, contiguous, fortran, layouts
 from tests.operators.seeded import normal
 
@@ -213,3 +214,20 @@ def test_a_dense_gradient_is_not_copied_again(cpu):
 
     x = Variable(channels_last(cpu, normal(2, 3, 4, 5)))
     assert grad(Double().apply((x,)), [x])[0].array is made[0].array
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 1), (31, 1), (32, 1), (3, 10), (2, 16), (11, 3)])
+def test_means_of_many_small_matrices(shape, dtype):
+    x = Variable(normal(9001, *shape).astype(dtype))
+    y = x.mean(1)
+    assert y.dtype == dtype
+    assert not np.may_share_memory(y.array, x.array)
+    assert_close(y.array, x.array.mean(1, dtype=float))
+    expected = np.broadcast_to(y.array[:, None].astype(float) / shape[0], x.shape)
+    assert_array_equal(grad([y], [x], [y.array])[0].array, expected.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("columns", [2, 15, 16])
+def test_short_rows_of_float16(columns):
+    a, b = normal(9001, columns).astype("float16"), normal(9001, 1).astype("float16")
+    assert_array_equal((Variable(a) * b).array, a * b, strict=True)

@@ -11,6 +11,7 @@ def other_kernels():
     for name in ("roi_pool", "roi_align"):
         yield roi(name, (2, 72, 5, 6), 9, output_size=2)
         yield roi(name, (2, 3, 5, 6), 9, np.float64, output_size=2)
+        yield roi(name, (1, 2, 30, 80), 2, output_size=(1, 2))
 
 
 def other_dtypes():

@@ -9,7 +9,7 @@ from cupyops import autograd
 from cupyops.core.geometry import box_grid
 from cupyops.functions.boxes.primitives import BoxIou, RoiPool, RoiPoolArgmax, Suppress
 from tests.boxes import reference as references
-from tests.cuda.spying import cuda_module
+from tests.cuda.spying import cuda_module, launched_entries, replanned
 from tests.operators.checks import ERROR_BOUND, FLOATS, assert_close
 from tests.operators.seeded import normal
 
@@ -140,6 +140,44 @@ def test_a_channels_last_map_whether_aligned_or_not(gpu, skipped):
 def test_a_grid_smaller_than_the_work(gpu, launch, monkeypatch, channels):
     monkeypatch.setattr(launch, "MAX_GRID", (1, 1, 1))
     check_both(gpu, (2, channels, 6, 6), 15, (3, 3))
+
+
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    ("sizes", "shared"),
+    [((31, 66), False), ((32, 64), True), ((3, 1500), True), ((700, 6), True), ((40, 9, 12), True)],
+)
+def test_threads_share_bins_that_are_few_and_large(gpu, sizes, shared, memory_format):
+    output = (1,) * (len(sizes) - 1) + (2,)
+    with launched_entries() as entries, cupyops.using_config("memory_format", memory_format):
+        check_both(gpu, (2, 2, *sizes), 3, output)
+    assert ("merge_bin_maxima" in entries) == ("merge_bin_averages" in entries) == shared
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_ties_and_nan_among_threads_that_share_a_bin(gpu, dtype):
+    x = np.zeros((1, 3, 64, 64), dtype)
+    x[0, 0, 0, 0], x[0, 1, [3, 4, 60], [50, 1, 2]], x[0, 2, [3, 4], [50, 1]] = -0.0, 1, np.nan
+    check_maxima(gpu, x, np.array([[0, 0, 0, 63, 63], [0, 1, 4, 2, 4]], "f"), (1, 1))
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("name", ["roi_pool", "roi_align"])
+def test_the_gradient_of_a_few_boxes_in_slabs(gpu, name, memory_format, deterministic):
+    x = cupyops.Variable(gpu.put(normal(2, 3, 20, 21).astype("f")))
+    boxes = gpu.put(random_boxes(3, x.shape))
+    with (
+        cupyops.using_config("memory_format", memory_format),
+        cupyops.using_config("deterministic", deterministic),
+    ):
+        y = getattr(cupyops, name)(x, boxes, 2)
+        whole = gpu.get(cupyops.grad([y], [x])[0])
+        indexing = cuda_module("runtime.indexing")
+        with replanned(indexing, LEAST_SCRATCH_BYTES=1000), launched_entries() as entries:
+            in_slabs = gpu.get(cupyops.grad([y], [x])[0])
+    assert len(entries) > 20
+    assert_close(in_slabs, whole)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

@@ -43,6 +43,9 @@ def tile_edges():
         yield conv((n, 16, 4, 4), 32, (2, 3), padding=1, dilation=(1, 2), groups=2)
         yield conv((1, 20, n, 3, 4), 32, (3, 1, 2), stride=(2, 1, 2), padding=(3, 0, 1))
         yield conv((1, 32, 9, 2 * n), 32, (3, 3), stride=(1, 2), padding=9, dilation=(8, 3))
+    for n in around(3840):  # the longer tiles of few planes
+        yield conv((1, 1, n), 1, (5,), padding=2)
+        yield conv((2, 2, 3, n // 2), 2, (1, 4), stride=(1, 2), padding=(0, 3))
     for n in around(7, 14, 16, 64):  # a stencil's bands and tiles
         yield conv((2, 6, n + 1, 64), 9, (2, 3), padding=(0, 1), groups=3)
         yield conv((1, 70, 2 * n, 62), 2, (3, 3), stride=2, padding=1)

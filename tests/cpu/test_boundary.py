@@ -38,7 +38,7 @@ SHAPES = [
 
 @pytest.mark.parametrize(
     ("given", "wanted"),
-    [*itertools.product(["f2", "f4"], repeat=2), *[(t, t) for t in ("f8", "i4", "i8", "u1")]],
+    [*itertools.product(["f2", "f4", "f8"], repeat=2), *[(t, t) for t in ("i4", "i8", "u1")]],
 )
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_copies_between_any_two_layouts(cpu, set_threads, shape, given, wanted):

@@ -67,7 +67,14 @@ def test_one_unset_lane_is_noticed(computes_on_poison, dtype):
 
 
 def other_calls():
-    for rows, depth, outputs in (5, 300, 1), (1, 7, 49), (200, 3, 20), (1, 1, 1):
+    for rows, depth, outputs in (
+        (5, 300, 1),
+        (1, 7, 49),
+        (200, 3, 20),
+        (1, 1, 1),
+        (2, 515, 37),
+        (99, 3, 3),
+    ):
         yield Call.of("linear", input=normal(rows, depth), weight=normal(outputs, depth))
     yield deform_conv((2, 64, 9, 9), 24, (3, 3), padding=1)
     yield conv_transpose((2, 40, 17, 18), 18, (3, 3), padding=1)

@@ -33,7 +33,7 @@ def test_second_derivative_builds_no_column_matrix(call, set_threads):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its own size from /proc")
 def test_failed_allocation_inside_a_kernel_raises():
-    """The results are tiny, but the channels-last copies do not fit."""
+    """The results are tiny, but the channels-last copy does not fit."""
     script = """
         import resource, numpy as np, pytest, cupyops
         x = np.zeros((1, 32, 2048, 2048), np.float32)
@@ -42,9 +42,7 @@ def test_failed_allocation_inside_a_kernel_raises():
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + x.nbytes // 2, resource.RLIM_INFINITY))
         with pytest.raises(MemoryError):
-            cupyops.roi_pool(x, box, 1)
-        with pytest.raises(MemoryError):
-            cupyops.deform_conv2d(x, small[:, :2], small, stride=2048)
-        assert cupyops.roi_pool(small, box, 1).sum() == 32
+            cupyops.deform_conv2d(x, x[:, :2], small)
+        assert not cupyops.roi_pool(x, box, 1).any()
     """
     run_script(script, OMP_NUM_THREADS="1")

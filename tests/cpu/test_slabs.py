@@ -1,11 +1,13 @@
 """A kernel that runs slab by slab gives what it gives on the whole arrays."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import cupyops
 from cupyops import cpu
 from cupyops.core.geometry import (
     Average,
@@ -122,3 +124,16 @@ def test_slabs_are_about_as_large_as_intended(cut, batch, size):
     sizes = [x[inputs].size + x[outputs].size for _, inputs, outputs in cut(window, batch, 32, 32)]
     assert slabs.SLAB_ELEMENTS / 2 < np.median(sizes) <= max(sizes) < 1.2 * slabs.SLAB_ELEMENTS
     assert sum(sizes) < 1.1 * 2 * x.size
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_convolution_never_converts_a_large_view_whole(dtype):
+    x = np.broadcast_to(np.arange(3000).astype(dtype), (1, 1, 3000, 3000))
+    tracemalloc.start()
+    try:
+        y = cupyops.conv2d(x, np.ones((1, 1, 3, 3), np.float32), stride=3)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (y == 9 * np.arange(1, 3000, 3)).all()
+    assert peak < x.nbytes / 3

@@ -6,6 +6,7 @@ from tests.deformable.builders import deform_conv
 def other_kernels():
     for rank in (2, 3):
         yield deform_conv((2, 8, *(4,) * rank), 3, (2,) * rank)
+        yield deform_conv((2, 3, *(6,) * rank), 3, (1,) * rank, stride=6)
 
 
 def crowded():

@@ -10,12 +10,14 @@ import torch
 import torchvision
 from onnx.reference import ReferenceEvaluator
 
+from benchmarks import fourier
 from benchmarks.contenders import OURS, PYTORCH, onnx_models
+from benchmarks.contenders.images import OpenCv, SciPy
 from benchmarks.contenders.ours import Cupyops, Float64Reference
 from benchmarks.contenders.pytorch import ChannelsLast, PyTorch, Tf32, Tf32ChannelsLast
 from benchmarks.digest import digest, disagreement, network_disagreement
 from benchmarks.tolerances import fault
-from benchmarks.workloads import load
+from benchmarks.workloads import LAYOUTS, load
 from benchmarks.workloads.operands import operands
 from cupyops import get_num_threads
 
@@ -28,6 +30,7 @@ RESAMPLING = {
     for workload in load("families", "cliffs", "tiny")
     if workload.family in ("grid_sample", "affine_grid", "deform_attention", "interpolate", "pad")
 }
+SCIENTIFIC = {workload.name: workload for workload in load("scientific")}
 # These have every kind of layer in every mode, and few weights.
 SMALL_NETWORKS = [
     *("resnet18", "mobilenet", "efficientnet", "odd-unet2d", "odd-unet3d"),
@@ -160,6 +163,39 @@ def test_the_onnx_model_has_our_result(name):
     (y,) = ReferenceEvaluator(graph.serialize()).run(None, graph.feeds)
     expected = digests(Cupyops(False, get_num_threads()), workload, "forward")
     assert fault("onnxruntime", workload, [digest(y)], expected, gpu=False) is None
+
+
+@pytest.mark.parametrize("name", SCIENTIFIC)
+def test_the_peers_of_a_scientific_row_have_our_result(ours, name):
+    small = SCIENTIFIC[name].shrunk()
+    peers = {SciPy: "cubic" not in name, OpenCv: len(small.size) < 3}
+    if PYTORCH not in small.without:
+        peers[PyTorch] = True
+    expected = digests(ours, small, "forward")
+    for library, has_it in peers.items():
+        peer = library(False, torch.get_num_threads())
+        if has_it:
+            assert disagreement(digests(peer, small, "forward"), expected, 1e-5) is None, library
+        else:
+            assert peer.prepare(small, "forward") is None
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_pytorch_gets_the_strides_that_we_get(ours, layout):
+    workload = replace(RESAMPLING["tiny-interpolate"], layout=layout)
+    peer, x = PyTorch(False, torch.get_num_threads()), operands(workload)["input"]
+    assert peer.put(x, "input").numpy().strides[1:] == x.strides[1:]
+    expected = digests(peer, workload, "forward")
+    assert disagreement(digests(ours, workload, "forward"), expected, 1e-5) is None
+
+
+def test_the_break_even_is_the_first_kernel_that_loses(monkeypatch):
+    def seconds(convolve, x, kernel):
+        assert np.squeeze(convolve(x, kernel)).shape == x.shape
+        return kernel.size if convolve is fourier.ours else 200
+
+    monkeypatch.setattr(fourier, "_seconds", seconds)
+    assert [row[2] for row in fourier.break_evens((20, 30), 1)] == ["15×15"] * 3
 
 
 def test_a_channels_last_peer_keeps_its_grid_c_ordered():

@@ -44,10 +44,32 @@ def tile_edges():
         for width in around(16, 32):
             yield pool("adaptive_avg_pool3d", (2, 3, height, width), output_size=(2, 3, 5))
     yield pool("avg_pool2d", (2, 23, 19), kernel_size=(7, 3), stride=(6, 5), padding=(3, 1))
+    yield from long_window_edges()
     yield from map(ChannelsLast.like, pixel_edges())
     mixed = pool("max_pool2d", (2, 19, 7, 8), **STEM), pool("avg_pool2d", (2, 19, 7, 8), **STEM)
     for call in (*mixed, unpool(2, (2, 19, 3, 4), kernel_size=2)):
         yield from (Formatted.like(call), ChannelsLast.like(call, "contiguous"))
+
+
+def long_window_edges():
+    for name in ("max_pool", "avg_pool"):
+        for n in around(14):  # the first to be folded or swept
+            yield pool(name + "2d", (1, 2, 17, 18), kernel_size=n, stride=1, padding=(6, 7))
+        for n in around(36, 144, 576):  # each further fold, and then the sweep of a line
+            yield pool(name + "1d", (2, n + 20), kernel_size=n, stride=1, padding=2)
+        for n in around(16384):  # pieces
+            yield pool(name + "1d", (2, 2 * n), kernel_size=n, stride=n - 3)
+        for n in around(32, 128, 512):
+            yield pool(name + "2d", (1, 2 * n, 3), kernel_size=(n, 2), stride=(n // 4, 1))
+            yield pool(name + "2d", (1, 2 * n, 3), kernel_size=(n, 2), stride=(n - 1, 1))
+        for n in around(2048):
+            yield pool(name + "2d", (1, 2, n + 1), kernel_size=2, stride=1)
+        yield pool(name + "2d", (1, 2, 40, 41), kernel_size=29, stride=2, padding=9)
+        yield pool(name + "2d", (1, 2, 20, 400), kernel_size=2, stride=(9, 150))  # gaps
+        for n in (1, *around(64)):  # short rows that no window joins, which become pixels
+            yield pool(
+                name + "3d", (1, 1, 9, n), kernel_size=(1, 4, 1), stride=1, padding=(0, 2, 0)
+            )
 
 
 def pixel_edges():
@@ -83,6 +105,10 @@ def shared_out():
     yield pool("avg_pool2d", (2, 5, 90, 90), kernel_size=3, stride=2, padding=1)
     yield pool("avg_pool2d", (3, 61, 14, 14), kernel_size=2)
     yield pool("adaptive_avg_pool2d", (1, 9, 65, 65), output_size=6)
+    yield pool("avg_pool2d", (1, 1, 700, 600), kernel_size=33, stride=1, padding=16)
+    yield pool("avg_pool2d", (1, 1, 400, 700), kernel_size=(3, 601), stride=1)
+    yield pool("avg_pool3d", (1, 1, 90, 70, 60), kernel_size=(15, 2, 17), stride=1)
+    yield pool("adaptive_avg_pool2d", (1, 1, 300, 310), output_size=(1, 2))
     pixels = [
         pool("max_pool3d", (1, 35, 6, 14, 14), kernel_size=3, **SAME),
         pool("max_pool2d", (1, 35, 40, 40), **STEM),

@@ -95,7 +95,7 @@ def test_a_view_of_pixels(cpu, part):
         ("adaptive_avg_pool2d", {"output_size": 37}),
     ],
 )
-def test_slabs_of_float16_round_as_the_whole_does(cpu, name, options, shape):
+def test_tiles_of_float16_round_as_float32_does(cpu, name, options, shape):
     half = pool(name, shape, **options).astype("float16")
     (y,) = half.run(cpu)
     gy = normal(*y.shape).astype("float16")

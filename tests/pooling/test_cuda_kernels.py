@@ -1,7 +1,6 @@
 """Each way in which the GPU pools and selects, at the edges of its tiles and teams."""
 
 import itertools
-import math
 
 import numpy as np
 import pytest
@@ -14,11 +13,12 @@ from cupyops.core.geometry import Selection
 from cupyops.functions.pooling.primitives import LastWriters, Unpool
 from tests.cuda.spying import cuda_module, launched_entries
 from tests.operators.calls import Call
-from tests.operators.checks import FLOATS, assert_close, assert_matches_reference, gradients
+from tests.operators.checks import FLOATS, assert_close, assert_matches_reference
 from tests.operators.layouts import channels_last
 from tests.operators.seeded import normal
 from tests.pooling import builders
 from tests.pooling import reference as references
+from tests.pooling.cuda_checks import assert_average_is_right, assert_maximum_is_right, awkward
 
 teams, tiles = cuda_module("pooling.teams"), cuda_module("pooling.maximum_tiles")
 backend = cuda_module("pooling.selection")
@@ -27,42 +27,6 @@ TILE_KERNELS = {"max_pool_tiles", "scatter_tiles"}
 STRIP_KERNELS = {"max_pool_strips", "scatter_strips"}
 SMALL_PLANES = cuda_module("pooling.average").SMALL_PLANES
 WARP = cuda_module("runtime.indexing").WARP
-
-
-def awkward(shape, dtype, nans=0.03):
-    """Values that tie often, and that a GPU's own comparison would get wrong."""
-    rng, tiny = np.random.default_rng(shape), np.finfo(dtype).smallest_subnormal
-    choices = np.array([-np.inf, -2 * tiny, -tiny, -0.0, 0.0, tiny, 2 * tiny], dtype)
-    x = rng.choice(choices, shape, p=[0.4, 0.2, 0.15, 0.1, 0.1, 0.03, 0.02])
-    for value in (np.nan, -np.nan, np.inf):
-        x[rng.random(shape) < nans / 3] = value
-    return x
-
-
-def assert_maximum_is_right(call, gpu):
-    """Check the values with and without indices, the indices, and the gradient."""
-    y, indices = assert_matches_reference(call.having(return_indices=True), gpu)
-    assert_array_equal(call.run(gpu)[0], y)
-    x = call.inputs["input"]
-    planes = math.prod(x.shape[: -call.rank])
-    starts = np.arange(planes).reshape(x.shape[: -call.rank] + (1,) * call.rank) * (
-        x.size // planes
-    )
-    chosen, upstream = indices >= 0, (4 * normal(*y.shape)).round()
-    sources = (starts + indices)[chosen]
-    assert x.ravel()[sources].tobytes() == y[chosen].tobytes()
-    expected = np.bincount(sources, upstream[chosen], x.size).reshape(x.shape)
-    assert_array_equal(gradients(call, gpu, upstream)[1]["input"], expected)
-
-
-def assert_average_is_right(call, gpu):
-    (y,) = assert_matches_reference(call, gpu)
-    upstream = normal(*y.shape).astype(y.dtype)
-    gx = gradients(call, gpu, upstream)[1]["input"]
-    # The adjoint identity, which leaves the reference's own transpose out of it.
-    probe = normal(*gx.shape, seed=1)
-    expected = np.vdot(call.having(input=probe).expected()[0], upstream)
-    assert_close(np.vdot(gx, probe).astype(gx.dtype), expected, floor=np.linalg.norm(gx))
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2])
@@ -235,6 +199,28 @@ def test_integers_at_the_ends_of_their_range(dtype, gpu):
         actual = cupyops.max_pool1d(gpu.put(x), 2, return_indices=True, **window)
         for result, expected in zip(actual, references.max_pool(1, x, 2, **window), strict=True):
             assert_array_equal(gpu.get(result), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32"])
+@pytest.mark.parametrize(
+    ("width", "window", "entry"),
+    [
+        (10, {"kernel_size": 3, "stride": 2, "padding": 1}, "max_pool_strips"),
+        (11, {"kernel_size": 3, "stride": 2, "padding": 1}, "max_pool_tiles"),
+        (11, {"kernel_size": 7, "stride": 1, "padding": 3}, "scan_maxima"),
+    ],
+)
+def test_integers_take_the_kernels_of_floats(width, window, entry, dtype, gpu):
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    # As floats, some of these would be NaN, and the two in the middle of an unsigned range zeros.
+    values = np.array([low, low + 1, 0, high // 2, high // 2 + 1, high - 1, high], dtype)
+    most = np.arange(len(values)).reshape(-1, 1, 1)
+    x = values[np.random.default_rng(0).integers(0, most + 1, (len(values), 9, width))]
+    with launched_entries() as entries:
+        actual = cupyops.max_pool2d(gpu.put(x), return_indices=True, **window)
+    assert set(entries) == {entry}
+    for result, expected in zip(actual, references.max_pool(2, x, **window), strict=True):
+        assert_array_equal(gpu.get(result), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -1,6 +1,7 @@
 """Calls that the CPU cuts into pieces, because of their layout, dtype or length."""
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import cupyops
 from cupyops.cpu.resizing import pieces
 from tests.operators.checks import assert_close, assert_matches_reference, gradients
 from tests.operators.formats import ChannelsLast, Formatted
+from tests.operators.layouts import byte_swapped, fortran, reversed_axes, strided, unaligned
 from tests.operators.seeded import normal
 from tests.resizing.builders import PAD_MODES, interpolate, pad
 
@@ -60,6 +62,52 @@ def test_memory_is_the_result_and_a_few_pieces(
     finally:
         tracemalloc.stop()
     assert peak < y.nbytes + 3 * pieces.PIECE_BYTES
+
+
+@pytest.mark.parametrize("limit", [{}, {"PIECE_BYTES": 2000}, {"MOST_TAPS": 5}], ids=str)
+@pytest.mark.parametrize("mode", ["nearest-exact", "linear", "cubic"])
+@pytest.mark.parametrize(
+    "size", [(2, 3, 5), (9, 3, 4), (1, 40, 3), (12, 2, 7), (9, 1, 70)], ids=str
+)
+def test_a_thinned_view_gives_the_result_of_a_clean_array(size, mode, limit, cpu, monkeypatch):
+    x = normal(2, 2, 9, 40, 70).astype(np.float32)
+    expected = cupyops.interpolate(x, size, mode=mode)
+    for name, value in limit.items():
+        monkeypatch.setattr(pieces, name, value)
+    spy = mock.Mock(wraps=pieces.thinned)
+    monkeypatch.setattr(pieces, "thinned", spy)
+    for lay in byte_swapped, fortran, reversed_axes, strided, unaligned:
+        spy.reset_mock()
+        y = cupyops.interpolate(lay(cpu, x), size, mode=mode)
+        assert spy.called
+        (assert_close if limit else np.testing.assert_array_equal)(y, expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mode"),
+    [("u1", "nearest"), (">u2", "nearest"), ("c16", "nearest"), ("f2", "cubic"), (">f8", "linear")],
+)
+def test_a_thumbnail_reads_only_its_taps(dtype, mode):
+    """Reading all would take hours."""
+    row = (np.arange(2**20) // 2**15).astype(dtype)
+    x = np.broadcast_to(row, (1, 1, 2**24, 2**20))
+    assert (cupyops.interpolate(x, 32, mode=mode) == np.arange(32)).all()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("memory_format", ["contiguous", "channels_last"])
+def test_narrow_elements_are_picked_as_floats_are(dtype, channels, memory_format):
+    pixels = np.random.default_rng(0).integers(-999, 999, (1, 5, 300, channels)).astype(dtype)
+    x = np.moveaxis(pixels, -1, 1)
+    x = x.copy() if memory_format == "contiguous" else x
+    with cupyops.using_config("memory_format", memory_format):
+        for width in 1, 15, 16, 17, 33, 36, 40, 72, 80, 150, 299, 600, 17000:
+            y = cupyops.interpolate(x, (11, width))
+            assert np.array_equal(y, cupyops.interpolate(x.astype(float), (11, width))), width
+        small = x[..., :9].copy("K")
+        expected = np.pad(small, ((0, 0), (0, 0), (0, 3), (2, 1)), constant_values=7)
+        assert np.array_equal(cupyops.pad(small, (2, 1, 0, 3), value=7), expected)
 
 
 def test_one_pixel_of_a_huge_view_copies_none_of_the_rest():

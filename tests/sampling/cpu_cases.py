@@ -28,6 +28,8 @@ def tile_edges():
             call = grid_sample((2, channels, 6, 7), (5, 9), mode=mode)
             yield from (ChannelsLast.like(call), ChannelsLast.like(call, "contiguous"))
             yield Formatted.like(call)
+    for width in around(12, 24, 48):  # images that are wide enough to have an interior
+        yield grid_sample((2, 3, 12, width), (12, 5 * width), smooth=True)
     yield from (affine_grid(2, (3, 515)), affine_grid(2, (2, 3, 7)))  # with lanes left over
 
 

@@ -1,11 +1,11 @@
-// Elementwise arithmetic. Each operation is rounded as NumPy rounds it.
+// Elementwise arithmetic. Each operation but the power is rounded as NumPy rounds it.
 #pragma once
 
 #include "elements.hpp"
 
 namespace cupyops {
 
-enum Operation { kAdd, kSubtract, kMultiply, kDivide, kNegate };
+enum Operation { kAdd, kSubtract, kMultiply, kDivide, kNegate, kPower };
 
 // Element (i, j) is at first[i * pitch + j * step], where `step` is 0 or 1.
 struct Strip {
@@ -48,7 +48,22 @@ void map_rows(Index rows, Index columns, Strip left, Strip right, Strip result, 
   }
 }
 
-// y = a + b, a - b, (scale * a) * b, a / b or -a. The result shares no memory with the operands.
+// By squaring, for an exponent other than zero. A reciprocal comes first, so that no step overflows
+// or underflows unless the result does.
+template <class V>
+INLINE V whole_power(V base, int exponent) {
+  if (exponent < 0) base = 1 / base, exponent = -exponent;
+  for (; !(exponent & 1); exponent >>= 1) base *= base;
+  V power = base;
+  while (exponent >>= 1) {
+    base *= base;
+    if (exponent & 1) power *= base;
+  }
+  return power;
+}
+
+// y = a + b, a - b, (scale * a) * b, a / b, -a or a to the whole power `scale`. The result shares
+// no memory with the operands.
 inline void combine(Operation operation, double scale, Index itemsize, Index rows, Index columns,
                     Strip a, Strip b, Strip y) {
   with_float_of_size(itemsize, [&](auto element) INLINED {
@@ -66,6 +81,8 @@ inline void combine(Operation operation, double scale, Index itemsize, Index row
         return map([](auto u, auto v) INLINED { return u / v; });
       case kNegate:
         return map([](auto u, auto) INLINED { return -u; });
+      case kPower:
+        return map([n = int(scale)](auto u, auto) INLINED { return whole_power(u, n); });
     }
   });
 }

@@ -16,6 +16,7 @@ from cupyops.cpu.arrays.loops cimport (
     kDivide,
     kMultiply,
     kNegate,
+    kPower,
     kSubtract,
     simd,
 )
@@ -26,19 +27,24 @@ from cupyops.cpu.simd.loops cimport Index
 
 cnp.import_array()
 
+cdef enum:
+    SHORT_ROW = 16  # Shorter rows of float16 are better converted all together.
+
 cdef dict operations = {
     operator.add: kAdd,
     operator.sub: kSubtract,
     operator.mul: kMultiply,
     operator.truediv: kDivide,
     operator.neg: kNegate,
+    operator.pow: kPower,
 }
 
 
 def combine(operation, ndarray a, ndarray b, double scale, ndarray y):
     """Fill a new, dense `y` with ``operation(a, b)``, where the operands broadcast to its shape.
 
-    A product is ``(scale * a) * b``, and a negation ignores `b`.
+    A product is ``(scale * a) * b``. A negation ignores `b`, and so does a power, whose exponent
+    is `scale`: a whole number other than zero.
     """
     if cnp.PyArray_SIZE(y) == 0:
         return
@@ -47,6 +53,11 @@ def combine(operation, ndarray a, ndarray b, double scale, ndarray y):
     cdef int threads = team_for(cnp.PyArray_SIZE(y), y).threads
     cdef Nest nest
     describe(&nest, y, a, b)
+    if cnp.PyArray_TYPE(y) == cnp.NPY_FLOAT16 and nest.size[0] < SHORT_ROW < nest.size[1]:
+        wide = empty((<object>y).shape, "float32", memory_order(y))
+        combine(operation, a, b, scale, wide)
+        copy(wide, y)
+        return
     cdef ndarray left = _readable(a, nest.stride[1][0], y)
     cdef ndarray right = left if b is a else _readable(b, nest.stride[2][0], y)
     if left is not a or right is not b:

@@ -5,7 +5,7 @@ from cupyops.cpu.simd.loops cimport Index, Loops
 
 cdef extern from "arrays/loops.hpp" namespace "cupyops" nogil:
     enum Operation:
-        kAdd, kSubtract, kMultiply, kDivide, kNegate
+        kAdd, kSubtract, kMultiply, kDivide, kNegate, kPower
 
     struct Strip:
         void* first

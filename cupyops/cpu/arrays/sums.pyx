@@ -15,11 +15,11 @@ from libc.string cimport memset
 from numpy cimport ndarray
 
 from cupyops.cpu.arrays.loops cimport simd
-from cupyops.cpu.runtime.boundary cimport empty, load_as
+from cupyops.cpu.runtime.boundary cimport empty, load, load_as
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, take_block
 from cupyops.cpu.runtime.nests cimport ROW_TILE, whole_vectors
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
-from cupyops.cpu.simd.loops cimport Index, Span
+from cupyops.cpu.simd.loops cimport Index, Span, real
 
 cnp.import_array()
 
@@ -30,7 +30,7 @@ cdef enum:
     NARROW = 64
     FOLD = 16
     WIDEST_VECTOR = 16
-    SMALLEST_MATRIX = 16  # below this, finding a task costs more than NumPy's whole sum of it
+    SMALLEST_MATRIX = 32  # below this, vectors cost more to set up than they save
 
 
 cdef struct Job:
@@ -40,18 +40,21 @@ cdef struct Job:
     double* partials
     Index itemsize, outer, length, columns
     Index outer_block, chunk, column_block, chunks, fold
+    bint is_small
     Scratch totals
 
 
 def sum_in_double(ndarray x, tuple axes):
-    """Sum a float array that is not empty, and keep the axes."""
+    """Sum a float array that is not empty, and keep the axes. With nothing to add, give `x`."""
     order = memory_order(x) or tuple(range(x.ndim))
     plan = _plan((<object>x).shape, order, axes)
     if plan is None:
-        return x.sum(axis=axes, dtype=float, keepdims=True)
+        return x
     cdef Job job
     (job.outer, job.length, job.columns), shape, rest, inverse = plan
-    x = load_as(x.transpose(order), cnp.PyArray_TYPE(x))
+    job.is_small = job.length * job.columns < SMALLEST_MATRIX
+    x = x.transpose(order)
+    x = load(x) if job.is_small else load_as(x, cnp.PyArray_TYPE(x))
     job.x, job.itemsize = x.data, cnp.PyArray_ITEMSIZE(x)
     _cut_into_tasks(&job)
     cdef ndarray partials = empty((job.outer * job.columns, job.chunks), cnp.NPY_DOUBLE)
@@ -63,7 +66,7 @@ def sum_in_double(ndarray x, tuple axes):
 
 @functools.lru_cache(1024)
 def _plan(shape, order, axes):
-    """Find the innermost run of summed axes, or give None if the loops would not pay.
+    """Find the innermost run of summed axes, or give None if each is of one element.
 
     Positions here count the axes in their order in memory.
     """
@@ -75,8 +78,6 @@ def _plan(shape, order, axes):
     while start - 1 in summed or (start > 0 and sizes[start - 1] == 1):
         start -= 1
     matrices = [math.prod(part) for part in (sizes[:start], sizes[start:stop], sizes[stop:])]
-    if matrices[2] > 1 and matrices[1] * matrices[2] < SMALLEST_MATRIX:
-        return None
     sizes[start:stop] = [1] * (stop - start)
     rest = tuple([i for i in summed if i < start])
     return matrices, sizes, rest, tuple(map(order.index, range(len(order))))
@@ -85,7 +86,9 @@ def _plan(shape, order, axes):
 cdef void _cut_into_tasks(Job* job) noexcept:
     job.column_block = whole_vectors(job.columns, MOST_COLUMNS)
     job.fold = FOLD if job.columns < NARROW and job.length >= 4 * FOLD else 1
-    if job.columns == 1:
+    if job.is_small:
+        job.chunk, job.outer_block = job.length, ROW_TILE // (job.length * job.columns)
+    elif job.columns == 1:
         job.chunk = whole_vectors(job.length, ROW_TILE)
         job.outer_block = even_block(job.outer, ROW_TILE // job.chunk)
     else:
@@ -114,10 +117,24 @@ cdef void _sum_task(const Job* job, Index task) noexcept nogil:
     cdef double* sums = job.partials + (
         (outer.start * job.columns + columns.start) * job.chunks + terms.start // job.chunk
     )
-    if job.columns == 1:
+    if job.is_small and job.itemsize == sizeof(double):
+        _sum_small_matrices(job, outer.count, <double*>x, sums)
+    elif job.is_small:
+        _sum_small_matrices(job, outer.count, <float*>x, sums)
+    elif job.columns == 1:
         simd.sum_rows(job.itemsize, outer.count, terms.count, x, job.length, sums, job.chunks)
     else:
         _sum_columns(job, terms.count, columns.count, x, sums)
+
+
+cdef void _sum_small_matrices(const Job* job, Index count, real* x, double* sums) noexcept nogil:
+    cdef Index i, j, k, columns = job.columns, size = job.length * columns
+    for j in range(columns):
+        for i in range(count):
+            sums[i * columns + j] = 0
+        for k in range(job.length):
+            for i in range(count):
+                sums[i * columns + j] += x[i * size + k * columns + j]
 
 
 cdef void _sum_columns(

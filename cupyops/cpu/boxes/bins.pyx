@@ -9,8 +9,8 @@ from libc.math cimport ceil, floor, isfinite, round
 from libc.string cimport memset
 from numpy cimport import_array, ndarray
 
+from cupyops.cpu.boxes.cuboids cimport size_of, span_union, whole
 from cupyops.cpu.runtime.boundary cimport data, is_double, load_boxes
-from cupyops.cpu.runtime.channels_last cimport pixels_in
 from cupyops.cpu.runtime.counting cimport ceil_div
 from cupyops.cpu.runtime.image_order cimport image_named
 from cupyops.cpu.simd.loops cimport real
@@ -70,7 +70,8 @@ cdef class BinTable:
     """For each box and axis, one span per bin.
 
     Spans count pixels for `roi_pool`. For the averages the table is `weighted`, and they count
-    entries of `pixels` and `weights`. A box's region holds all the pixels that it reads.
+    entries of `pixels` and `weights`, in which a bin's pixels ascend. A box's region holds all the
+    pixels that it reads.
     """
 
     def __init__(self, given, grid):
@@ -97,16 +98,35 @@ cdef class BinTable:
                 memset(terms, 0, sizeof(terms))
             for i in range(self.images.starts[image], self.images.starts[image + 1]):
                 box = self.images.order[i]
-                if pixels_in(self.regions[box]) == 0:
+                if size_of(self.regions[box]) == 0:
                     continue
-                density = _pixels_visited(self, box) / pixels_in(self.regions[box])
-                rows = _on_map(self.regions[box].y, self.size[1])
-                columns = _on_map(self.regions[box].x, self.size[2])
+                density = _pixels_visited(self, box) / size_of(self.regions[box])
+                rows = _on_map(self.regions[box].axis[1], self.size[1])
+                columns = _on_map(self.regions[box].axis[2], self.size[2])
                 for y in range(rows.start, rows.start + rows.count):
                     for x in range(columns.start, columns.start + columns.count):
                         terms[y][x] += max(density, 1.0)
                         most = max(most, terms[y][x])
         return <Index>most
+
+    cdef double count_terms(self) noexcept:
+        """Count the pixels of all bins of all boxes, with repeats."""
+        cdef double terms = 0
+        cdef Index box
+        for box in range(<Index>self.regions.size()):
+            terms += _pixels_visited(self, box)
+        return terms
+
+    cdef Cuboid region_of(self, Index box, Cuboid bins) noexcept nogil:
+        """The pixels that some of a box's bins read, and those between them."""
+        cdef Index axis, i
+        cdef Span pixels
+        for axis in range(3):
+            pixels = Span(0, 0)
+            for i in range(bins.axis[axis].start, stop_of(bins.axis[axis])):
+                pixels = span_union(pixels, self.pixels_of(self.spans_of(box, axis)[i]))
+            bins.axis[axis] = pixels
+        return bins
 
 
 cdef double _pixels_visited(BinTable table, Index box) noexcept:
@@ -128,36 +148,23 @@ cdef inline Span _on_map(Span pixels, Index size) noexcept:
 
 cdef int _add_boxes(BinTable table, real* boxes, Index count, const Grid* grid) except -1:
     cdef real* box
-    cdef Span reach[3]
-    cdef Index k, axis, first
+    cdef Index k, axis
     cdef bint usable
     with nogil:
         for k in range(count):
             box = boxes + k * (1 + 2 * grid.rank)
             usable = box[0] >= 0 and _is_good(box, grid, table.images.batch)
             for axis in range(3):
-                first = table.spans.size()
                 if not usable:
-                    table.spans.resize(first + table.count[axis], Span(0, 0))
+                    table.spans.resize(table.spans.size() + table.count[axis], Span(0, 0))
                 elif axis < 3 - grid.rank:
                     _add_whole_pixels(table, 0, 1)
                 elif grid.sampling_ratio < 0:
                     _add_pixel_bins(table, box, grid, axis)
                 else:
                     _add_sampled_bins(table, box, grid, axis)
-                reach[axis] = _pixels_read(table, first)
-            table.regions.push_back(Region(reach[0], reach[1], reach[2]))
+            table.regions.push_back(table.region_of(k, whole(table.count)))
     return 0
-
-
-cdef Span _pixels_read(BinTable table, Index first_bin) noexcept nogil:
-    """The range of pixels that the bins from `first_bin` onwards read."""
-    cdef Index i, j, pixel, low = 0, high = 0
-    for i in range(first_bin, <Index>table.spans.size()):
-        for j in range(table.spans[i].start, table.spans[i].start + table.spans[i].count):
-            pixel = table.pixels[j] if table.weighted else j
-            low, high = min(low, pixel) if high else pixel, max(high, pixel + 1)
-    return Span(low, high - low)
 
 
 cdef int _add_pixel_bins(BinTable table, real* box, const Grid* grid, Index axis) except -1 nogil:
@@ -189,7 +196,7 @@ cdef int _add_sampled_bins(BinTable table, real* box, const Grid* grid, Index ax
     cdef real step = (extent if centred or extent > 1 else <real>1) / <real>table.count[axis]
     cdef real origin, samples = grid.sampling_ratio if grid.sampling_ratio else ceil(step)
     cdef Index i, j, visited, size = table.size[axis]
-    cdef double stop, skipped = 0
+    cdef double stop, sample, skipped = 0
     for i in range(table.count[axis]):
         table.spans.push_back(Span(table.pixels.size(), 0))
         origin, visited = start + <real>i * step, grid.sampling_ratio
@@ -199,8 +206,8 @@ cdef int _add_sampled_bins(BinTable table, real* box, const Grid* grid, Index ax
             stop = min(ceil((<double>size - origin) / step * samples) + 2, samples)
             visited = <Index>max(min(stop - skipped, 2.0 * size + 8), 0.0)
         for j in range(visited):
-            _add_sample(table, origin + <real>(skipped + j + 0.5) * step / samples, size,
-                        1.0 / samples)
+            sample = skipped + (j if step >= 0 else visited - 1 - j)
+            _add_sample(table, origin + <real>(sample + 0.5) * step / samples, size, 1.0 / samples)
     return 0
 
 
@@ -219,7 +226,7 @@ cdef int _add_sample(BinTable table, double position, Index size, double weight)
 cdef int _add_weight(BinTable table, Index pixel, double weight) except -1 nogil:
     cdef Span* last = &table.spans.back()
     cdef Index j, stop = last.start + last.count
-    # Samples move one way, so a pixel that comes again is among the latest.
+    # Samples ascend, so a pixel that comes again is among the latest.
     for j in range(max(stop - 3, last.start), stop):
         if table.pixels[j] == pixel:
             table.weights[j] += weight

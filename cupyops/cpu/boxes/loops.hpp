@@ -3,6 +3,7 @@
 
 #include "overlap.hpp"
 #include "simd/loops.hpp"
+#include "thin.hpp"
 
 namespace cupyops {
 
@@ -10,6 +11,7 @@ template <class T>
 struct BoxLoops : Loops<T> {
   LOOP(ious);
   LOOP(any_iou_above);
+  LOOP(thin_maxima);
 };
 
 }  // namespace cupyops

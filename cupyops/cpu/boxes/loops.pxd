@@ -2,13 +2,14 @@
 
 from libcpp cimport bool
 
-from cupyops.cpu.simd.loops cimport Index, Loops
+from cupyops.cpu.simd.loops cimport Bins, Index, Loops
 
 
 cdef extern from "boxes/loops.hpp" namespace "cupyops" nogil:
     cppclass BoxLoops[T](Loops[T]):
         void ious(Index, const T*, T, const T*, Index, Index, T*)
         bool any_iou_above(Index, const T*, T, const T*, Index, Index, T)
+        void thin_maxima(const Bins&, Index, const T*, T*, T*)
 
 
 cdef const BoxLoops[float]* floats

@@ -7,6 +7,6 @@ from cupyops.cpu.convolution.kernels import (
     linear,
     linear_weight_grad,
 )
-from cupyops.cpu.convolution.matmul import matmul
+from cupyops.cpu.runtime.matmul import matmul
 
 __all__ = ["conv", "conv_input_grad", "conv_weight_grad", "linear", "linear_weight_grad", "matmul"]

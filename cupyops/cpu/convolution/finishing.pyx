@@ -1,5 +1,7 @@
 """An epilogue as a pass of its own, for the products that have no last store to put it in."""
 
+import numpy as np
+
 from cython.parallel cimport prange
 from numpy cimport PyArray_SIZE, import_array, ndarray
 
@@ -14,30 +16,38 @@ import_array()
 
 cdef enum:
     BLOCK = 4096  # elements in a task
+    NARROW = 64  # Shorter rows are finished this many at a time, as one row.
 
 
 def finish_rows(ndarray bias, ndarray residual, activation, ndarray y):
     """Turn a plain matrix into ``activation(y + bias + residual)``, with a bias for each column."""
+    cdef Index size = PyArray_SIZE(y), columns = y.shape[1]
+    if bias is not None and columns < NARROW and size > BLOCK:
+        bias, columns = np.tile(bias, NARROW), columns * NARROW
     cdef Target target = target_of(bias, residual, activation, y)
-    cdef int threads = team_for(PyArray_SIZE(y), y).threads
+    cdef int threads = team_for(size, y).threads
     if is_double(y):
-        _finish(doubles, &target, y.shape[0], y.shape[1], threads)
+        _finish(doubles, &target, size, columns, threads)
     else:
-        _finish(floats, &target, y.shape[0], y.shape[1], threads)
+        _finish(floats, &target, size, columns, threads)
 
 
 cdef void _finish(
-    const ConvolutionLoops[real]* simd, Target* target, Index rows, Index columns, int threads
+    const ConvolutionLoops[real]* simd, Target* target, Index size, Index columns, int threads
 ) noexcept:
-    cdef Index task, height = ceil_div(BLOCK, columns)
+    cdef Index task, rows = size // columns, height = ceil_div(BLOCK, columns)
+    cdef Span block
     for task in prange(ceil_div(rows, height), nogil=True, num_threads=threads):
-        _finish_block(simd, target, block_of(task, height, rows), columns)
+        block = block_of(task, height, rows)
+        _finish_block(simd, target, block.start * columns, block.count, columns)
+    if size % columns:
+        _finish_block(simd, target, rows * columns, 1, size % columns)
 
 
 cdef void _finish_block(
-    const ConvolutionLoops[real]* simd, Target* target, Span rows, Index columns
+    const ConvolutionLoops[real]* simd, Target* target, Index start, Index rows, Index columns
 ) noexcept nogil:
-    cdef real* y = <real*>target.y + rows.start * columns
+    cdef real* y = <real*>target.y + start
     cdef Epilogue[real] last
-    epilogue_at(target, 0, rows.start * columns, &last)
-    simd.finish(rows.count, columns, y, columns, last, y, columns)
+    epilogue_at(target, 0, start, &last)
+    simd.finish(rows, columns, y, columns, last, y, columns)

@@ -8,9 +8,9 @@ from cupyops.core.geometry import Convolution, sliding_window
 from cupyops.core.packing import Forms, forms_of
 from cupyops.core.settings import config
 from cupyops.cpu.convolution.finishing import finish_rows
-from cupyops.cpu.convolution.matmul import matmul
 from cupyops.cpu.convolution.methods import forward_plan, transpose_plan, weight_grad_plan
 from cupyops.cpu.runtime import slabs
+from cupyops.cpu.runtime.matmul import matmul
 from cupyops.cpu.simd.loops import lanes_of
 
 from numpy cimport (
@@ -24,6 +24,7 @@ from numpy cimport (
 )
 
 from cupyops.cpu.runtime.boundary cimport (
+    is_loaded,
     load,
     load_channels_last,
     stage,
@@ -33,6 +34,8 @@ from cupyops.cpu.runtime.boundary cimport (
 
 import_array()
 
+# A smaller view is copied whole, since its slabs' results would have to be copied too.
+_SLABS_IN_A_VIEW = 4
 _ONE_PIXEL = sliding_window((1,), (1,), (1,), (1,), (1,), ((0, 0),))
 
 cdef enum Layout:
@@ -75,7 +78,8 @@ def conv_weight_grad(x, gy, options, gw):
 
 def linear(x, w, bias, residual, activation, y):
     """Multiply by the weight's transpose. A packed weight is a convolution's, with one tap."""
-    if w.size and forms_of(w) is not None:
+    # A convolution lists each row's place, which costs more than a small weight's whole product.
+    if len(x) < w.size and forms_of(w) is not None:
         pixels = None if residual is None else residual[..., None]
         conv(x[..., None], w, bias, pixels, Convolution(_ONE_PIXEL, 1, activation), y[..., None])
         return
@@ -144,6 +148,8 @@ cdef bint _goes_in_slabs(plan, ndarray x, ndarray y, ndarray w) except -1:
     """Say whether large arrays are converted for this plan. Each slab reads all the weights."""
     input_last, output_last = plan.layouts
     cdef bint converts = _is_other(x, input_last) or _is_other(y, output_last)
+    if PyArray_SIZE(x) > _SLABS_IN_A_VIEW * slabs.SLAB_ELEMENTS:
+        converts |= not is_loaded(x, input_last)
     if not converts and PyArray_TYPE(x) != NPY_FLOAT16:
         return False
     return PyArray_SIZE(w) <= slabs.SLAB_ELEMENTS < PyArray_SIZE(x) + PyArray_SIZE(y)

@@ -1,7 +1,6 @@
 // The table of vector loops for convolution.
 #pragma once
 
-#include "depthwise.hpp"
 #include "epilogue.hpp"
 #include "indirect/narrow.hpp"
 #include "indirect/panels.hpp"
@@ -17,8 +16,6 @@ template <class T>
 struct ConvolutionLoops : Loops<T> {
   LOOP(finish);
   LOOP(stencil);
-  LOOP(lanewise_product);
-  LOOP(lanewise_dots);
   LOOP(panel_product);
   LOOP(panel_dots);
   LOOP(narrow_product);

@@ -53,10 +53,6 @@ cdef extern from "convolution/loops.hpp" namespace "cupyops" nogil:
     cppclass ConvolutionLoops[T](Loops[T]):
         void finish(Index, Index, const T*, Index, const Epilogue[T]&, T*, Index)
         void stencil(const Stencil&, const T*, const T*, T*, T, bool, Ahead*)
-        void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
-                              Index, Index, Ahead*)
-        void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
-                           Ahead*)
         void panel_product(const WindowTable&, const PanelProduct[T]&, Upcoming)
         void panel_dots(const WindowTable&, Span, Index, Index, const T*, T*)
         void narrow_product(const WindowTable&, Index, Index, const T*, Index, const Epilogue[T]&,

@@ -11,7 +11,7 @@ import numpy as np
 from cupyops.core.activations import IDENTITY
 from cupyops.cpu.convolution.correlation import transposed
 from cupyops.cpu.convolution.finishing import finish_rows
-from cupyops.cpu.convolution.matmul import matmul
+from cupyops.cpu.runtime.matmul import matmul
 
 cimport cython
 from cython.parallel cimport prange

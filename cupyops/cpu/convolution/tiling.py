@@ -12,6 +12,7 @@ _TERMS = 288  # taps times channels in one product
 _FORWARD_RUN, _WEIGHT_GRAD_RUN = 240, 576  # output pixels in one product
 _FILTERWISE_PIXELS = 512  # and in one tile, for which the weights are packed anew
 _RUN_MULTIPLE = 48  # a run of a multiple of this fills the product's register tiles
+_FEW_PAIRS = 16  # of a channel and a filter
 _STENCIL_ROWS, _STENCIL_AREA = 8, 4096  # rows in its register tile, and inputs in a slice
 
 
@@ -108,13 +109,18 @@ def for_direct(correlation: Correlation, lanes: int, for_weight_grad: bool) -> T
     plane = y.outputs * x.outputs
     short = run // 4 if for_weight_grad else 3 * lanes
 
-    width = split(x.outputs, run, _RUN_MULTIPLE)
+    # With few planes, a tile must be longer to repay finding it. A weight gradient's may not be,
+    # since each of its runs is one float32 sum.
+    pairs = correlation.channels * correlation.filters * correlation.phases
+    longest = run if for_weight_grad else run * max(_FEW_PAIRS // pairs, 1)
+
+    width = split(x.outputs, longest, _RUN_MULTIPLE)
     if plane < short or (plane < run // 2 and -plane % lanes > plane // 5):
         depth = split(z.outputs, run // plane)
         images = split(correlation.batch, run // (plane * z.outputs))
         tile, share = (depth, y.outputs, width), (False, False, False)
     else:
-        height = split(y.outputs, run // width, lanes // math.gcd(width, lanes))
+        height = split(y.outputs, longest // width, lanes // math.gcd(width, lanes))
         images, tile = 1, (split(z.outputs, 4 if z.taps > 1 else run // plane), height, width)
         share = (True, True, width > run // 2)
 

@@ -1,4 +1,4 @@
-"""Deformable convolution. Tiles of samples go straight into products, with no column matrix."""
+"""Deformable convolution. Tiles of samples go straight into products, unless they are very few."""
 
 from cupyops.cpu.deformable.joining import deform_conv, deform_conv_grads
 

@@ -6,6 +6,8 @@ channels keeps free of races; those of the offsets and the mask are found along 
 
 import numpy as np
 
+from cupyops.cpu.deformable import columns
+
 from cython.parallel cimport prange
 from libc.string cimport memset
 from libcpp.vector cimport vector
@@ -80,12 +82,14 @@ def grads(x, offset, mask, w, gy, deformation, *results):
     sampler.output = map_of(upstream)
     staged = [stage_map(results[0]), *[stage(result) for result in results[1:]]]
     gx, goffset, gmask, gw = staged
-    if is_double(x):
+    if columns.pays(x, offset, w, deformation.window):
+        columns.grads(sampler, upstream, gx, goffset, gmask, gw)
+    elif is_double(x):
         _all_grads(doubles, sampler, upstream, gx, goffset, gmask, gw)
     else:
         _all_grads(floats, sampler, upstream, gx, goffset, gmask, gw)
-        for image in () if gx is None else crowded_images(sampler):
-            _grad_in_float64(x, offset, mask, w, gy, deformation, slice(image, image + 1), gx)
+    for image in () if gx is None or is_double(x) else crowded_images(sampler):
+        _grad_in_float64(x, offset, mask, w, gy, deformation, slice(image, image + 1), gx)
     for values, result in zip(staged, results):
         store(values, result)
 

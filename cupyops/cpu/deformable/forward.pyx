@@ -1,5 +1,7 @@
 """Deformable convolution's forward pass."""
 
+from cupyops.cpu.deformable import columns
+
 from cython.parallel cimport prange
 from numpy cimport import_array, ndarray
 
@@ -24,6 +26,9 @@ import_array()
 
 def convolve(x, offset, mask, w, bias, deformation, y):
     cdef Sampler sampler = Sampler(x, offset, mask, w, deformation, WIDEST_BLOCK)
+    if columns.pays(x, offset, w, deformation.window):
+        columns.convolve(sampler, bias, y)
+        return
     cdef ndarray values = stage_map(y)
     sampler.output = map_of(values)
     if is_double(values):
@@ -46,14 +51,14 @@ cdef void _convolve(const DeformableLoops[real]* simd, Sampler sampler, ndarray 
 cdef real* _weight_columns(const DeformableLoops[real]* simd, Sampler sampler) except NULL:
     cdef real* rows = weight_rows(simd, sampler)
     cdef Index i, first, terms, taps = sampler.taps, count = sampler.blocks.size()
-    cdef real* columns = <real*>sampler.team.shared(sampler.channels * taps * sampler.filter_pitch)
+    cdef real* packed = <real*>sampler.team.shared(sampler.channels * taps * sampler.filter_pitch)
     for i in prange(count, nogil=True, num_threads=sampler.team.threads):
         first, terms = sampler.blocks[i].channel * taps, sampler.blocks[i].width * taps
         if sampler.filters % simd.lanes:  # the idle lanes are multiplied too
-            clear(columns + first * sampler.filter_pitch, terms * sampler.filter_pitch)
+            clear(packed + first * sampler.filter_pitch, terms * sampler.filter_pitch)
         simd.transpose(sampler.filters, terms, rows + first, sampler.weight_pitch,
-                       columns + first * sampler.filter_pitch, sampler.filter_pitch)
-    return columns
+                       packed + first * sampler.filter_pitch, sampler.filter_pitch)
+    return packed
 
 
 cdef void _convolve_tile(

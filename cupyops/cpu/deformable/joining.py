@@ -9,7 +9,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import Deformation, Window
-from cupyops.cpu.deformable import backward, forward
+from cupyops.cpu.deformable import backward, columns, forward
 
 _JOINED_CHANNELS = 16
 _LARGEST = np.float64(1e18)
@@ -71,6 +71,8 @@ def _groups_to_join(x: Array, offset: Array, w: Array, window: Window) -> int:
     """Count the groups to join. They must share offsets."""
     channels = w.shape[1]
     if x.size < _LEAST_WORK or channels == x.shape[1] or 2 * channels > _JOINED_CHANNELS:
+        return 1
+    if columns.pays(x, offset, w, window):
         return 1
     offset_groups = offset.shape[1] // (window.rank * math.prod(window.kernel))
     sharing = x.shape[1] // offset_groups

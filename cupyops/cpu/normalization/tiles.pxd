@@ -5,7 +5,7 @@
 
 from cupyops.cpu.normalization.loops cimport Block, Extent, NormalizationLoops
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div, even_block, skewed, take_block
-from cupyops.cpu.simd.loops cimport Half, Index, Span, real
+from cupyops.cpu.simd.loops cimport Element, Half, Index, Rectangle, Span, real
 
 
 cdef enum:
@@ -22,6 +22,8 @@ cdef enum:
     ENOUGH_PARTS = 8
     # A cache line of float32.
     TRANSPOSED_CHANNELS = 16
+    # Shorter columns of float16 are not worth converting one by one.
+    FEW_ROWS = 16
 
 
 cdef struct View:
@@ -120,6 +122,12 @@ cdef inline Block place_of(const Tiling* tiling, const View* view, const Tile* t
     return Block(<real*>view.at + offset_of(view, tile), view.image, row_stride(tiling, view))
 
 
+cdef inline Rectangle _halves(const View* view, Index first, Index down,
+                              Index across) noexcept nogil:
+    return Rectangle(<char*>(<Half*>view.at + first), down * <Index>sizeof(Half),
+                     across * <Index>sizeof(Half), Element.Half, False)
+
+
 cdef inline Block fetched(const NormalizationLoops[real]* simd, const Tiling* tiling,
                           const View* view, const Tile* tile, real* scratch,
                           real* spare) noexcept nogil:
@@ -144,9 +152,8 @@ cdef inline Block fetched(const NormalizationLoops[real]* simd, const Tiling* ti
                     to[i * pitch + j] = value
         elif not view.half:
             simd.transpose(columns, rows, <real*>view.at + first, across, to, pitch)
-        elif across == 1:
-            for i in range(rows):
-                simd.widen(columns, <Half*>view.at + first + i * down, <float*>to + i * pitch)
+        elif across == 1 or rows < FEW_ROWS:
+            simd.read(_halves(view, first, down, across), rows, columns, to, pitch)
         else:
             for j in range(columns):
                 simd.widen(rows, <Half*>view.at + first + j * across, <float*>spare + j * rows)
@@ -162,16 +169,15 @@ cdef inline void deliver(const NormalizationLoops[real]* simd, const Tiling* til
         return
     cdef Index rows = tile.extent.rows, columns = tile.extent.columns, pitch = block.row_pitch
     cdef Index down = row_stride(tiling, view), across = column_stride(tiling, view)
-    cdef Index image, i, j, first
+    cdef Index image, j, first
     cdef real* values
     for image in range(tile.extent.images):
         first = offset_of(view, tile) + image * view.image
         values = <real*>block.at + image * block.image_pitch
         if not view.half:
             simd.transpose(rows, columns, values, pitch, <real*>view.at + first, across)
-        elif across == 1:
-            for i in range(rows):
-                simd.narrow(columns, <float*>values + i * pitch, <Half*>view.at + first + i * down)
+        elif across == 1 or rows < FEW_ROWS:
+            simd.write(rows, columns, values, pitch, _halves(view, first, down, across))
         else:
             simd.transpose(rows, columns, values, pitch, spare, rows)
             for j in range(columns):

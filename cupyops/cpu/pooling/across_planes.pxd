@@ -1,10 +1,7 @@
 from numpy cimport ndarray
 
-from cupyops.cpu.pooling.axes cimport Axis
-from cupyops.cpu.pooling.loops cimport Reduction
+from cupyops.cpu.pooling.jobs cimport Job
 
 
-cdef bint suits(Reduction reduction, const Axis* axes, ndarray x) noexcept
-cdef void pool(
-    Reduction reduction, const Axis* axes, double divisor, ndarray x, ndarray y, ndarray argmax
-) except *
+cdef bint suits(const Job* job, ndarray x) noexcept
+cdef void pool(const Job* job, ndarray x, ndarray y, ndarray argmax) except *

@@ -1,24 +1,39 @@
-# Stored indices, and the elements that move through them.
+# The loops through stored indices. indices.hpp says what each does.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint64_t
+from libcpp cimport bool
 
-from cupyops.cpu.simd.loops cimport Index
-
-ctypedef fused word:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-
-ctypedef fused total:
-    float
-    double
+from cupyops.cpu.simd.loops cimport Index, Rectangle, Span
 
 
-cdef inline Index index_at(const void* indices, bint narrow, Index i) noexcept nogil:
-    """The compiler lifts the choice of width out of the loops that call this."""
-    return (<const int32_t*>indices)[i] if narrow else (<const int64_t*>indices)[i]
+cdef extern from "pooling/indices.hpp" namespace "cupyops" nogil:
+    struct Indices:
+        Rectangle at
+        Index rows, columns
+        bool by_pixel, repeats
+        Index ahead
 
+    struct Reach:
+        Index low, high
+        uint64_t stripes
 
-cdef inline bint inside(Index i, Index size) noexcept nogil:
-    return <size_t>i < <size_t>size
+    struct Axes:
+        Index count, elements
+        Index size[64]
+        Index step[64]
+
+    struct Target:
+        Rectangle at
+        Span cells
+        Index lanes
+        bool by_pixel
+        Index cleared
+
+    bool has_bad_index(Indices, Index)
+    Reach reach_of(Indices, Index, int)
+    Index offset_of(const Axes&, Index)
+    void read_words[W](Indices, Rectangle, const Axes&, Index, Rectangle)
+    Index clear_up_to(Target&, Index)
+    void write_words[W](Indices, Rectangle, Index, Target&)
+    void add_terms[Sum, Term](Indices, Rectangle, Index, Target&)
+    void keep_last_writers(Indices, Index, Target&, Rectangle)

@@ -2,7 +2,7 @@
 
 from libcpp cimport bool
 
-from cupyops.cpu.simd.loops cimport Bounds, Index, Loops, Span
+from cupyops.cpu.simd.loops cimport Bounds, Element, Index, Loops, Rectangle, Span
 
 
 cdef extern from "pooling/loops.hpp" namespace "cupyops" nogil:
@@ -13,6 +13,15 @@ cdef extern from "pooling/loops.hpp" namespace "cupyops" nogil:
         Index count
         const Span* spans
         Index dilation, kernel, stride, first
+
+    struct Sheet:
+        char* values
+        char* indices
+        Index pitch
+
+    struct Line:
+        Index taps, step, stride, skip, spread
+        Span filled
 
     struct Pixels:
         void* values
@@ -33,11 +42,21 @@ cdef extern from "pooling/loops.hpp" namespace "cupyops" nogil:
         double divisor
         Index first_index
 
+    cppclass TileLoops:
+        Element element
+        Index itemsize, lanes
+        void read(const Rectangle&, Index, Index, char*, Index)
+        void write(Index, Index, const char*, Index, const Rectangle&)
+        void pool_lines(Reduction, const Line&, Index, Index, Sheet, Sheet, char*, Sheet)
+        void pool_rows(Reduction, const Windows&, Index, Sheet, double, Sheet, char*)
+        void pool_columns(Reduction, const Windows&, Index, Index, Sheet, Bounds, Index, Index,
+                          Sheet)
+        void number(Index, Index, Index, Index, Index, Sheet)
+        void divide(Index, Index, Sheet, double, const double*, const void*)
+
     cppclass PoolingLoops[T](Loops[T]):
-        void pool_columns(Reduction, const Windows&, Index, Index, const T*, Index, Bounds, Index,
-                          Index, T*, T*, Index)
-        void pool_rows(Reduction, const Windows&, Index, const T*, const T*, Index, T, T*, T*,
-                       Index)
+        TileLoops real_tiles, integer_tiles
+        TileLoops narrow_tiles[4]
         void pool_pixels(Reduction, const PixelWindows&, Index, const Pixels&, const Pixels&)
         void average_squares(Index, Index, const T*, T*)
         void spread_squares(Index, Index, const T*, T*)

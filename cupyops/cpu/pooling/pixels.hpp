@@ -1,7 +1,7 @@
 // Pooling of channels-last pixels, with vectors across their channels.
 #pragma once
 
-#include "reducing.hpp"
+#include "pool.hpp"
 #include "simd/half.hpp"
 
 namespace cupyops {
@@ -231,7 +231,7 @@ template <class T>
 void pool_pixels(Reduction reduction, const PixelWindows& windows, Index channels,
                  const Pixels& from, const Pixels& to) {
   using Narrowest = std::conditional_t<sizeof(T) == 4, Half, T>;
-  with_reduction(reduction, [&](auto kind) {
+  with_reduction<T>(reduction, [&](auto kind) {
     constexpr Reduction Kind = kind;
     constexpr bool sums = Kind == Reduction::Sum, indexed = Kind != Reduction::Maximum;
     // Indices that are passed on come from scratch, which never holds float16.

@@ -8,6 +8,7 @@ from cython.parallel cimport prange
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, import_array
 
 from cupyops.cpu.pooling.axes cimport SLIDING, SPREADING, reach, window_at
+from cupyops.cpu.pooling.divisors cimport factor_of, list_factors
 from cupyops.cpu.pooling.loops cimport PixelRow, Pixels, PixelWindows, doubles, floats
 from cupyops.cpu.runtime.boundary cimport data, is_double
 from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, skewed, take_block
@@ -35,7 +36,7 @@ cdef struct Ring:
 cdef struct PixelPooling:
     Reduction reduction
     Axis axes[3]
-    double** divisors
+    const Divisors* divisors
     Pixels x, y
     bint is_double, separates, pools_depth
     Index batch, channels, block
@@ -51,6 +52,7 @@ cdef struct Tile:
     Span outputs[3]
     Span spans[LONGEST_TILE]
     Span single_pixels[LONGEST_TILE]  # the spans of the passes along y and z
+    double divisors[LONGEST_TILE]
     PixelRow* window_rows
 
 
@@ -83,13 +85,13 @@ cdef bint suits(const Axis* axes) noexcept:
 
 
 cdef void pool(
-    Reduction reduction, const Axis* axes, double** divisors, ndarray x, ndarray x_indices,
+    Reduction reduction, const Axis* axes, const Divisors* divisors, ndarray x, ndarray x_indices,
     ndarray y, ndarray y_indices,
 ) except *:
     """Pool `x` into `y`. All are dense (N, *spatial, C), and float16 may stand for float32.
 
-    `divisors` is NULL, or has each axis's factor of each sum's divisor. A sum with `x_indices`
-    takes only the values whose index names its own pixel.
+    `divisors` may be NULL. A sum with `x_indices` takes only the values whose index names its own
+    pixel.
     """
     cdef Team team = team_for(PyArray_SIZE(x) + PyArray_SIZE(y), x)
     cdef PixelPooling call
@@ -199,6 +201,8 @@ cdef void _pool_task(PixelPooling* call, Index task) noexcept nogil:
     for i in range(tile.outputs[2].count):
         tile.spans[i] = window_at(call.axes + 2, tile.outputs[2].start + i)
         tile.single_pixels[i] = Span(i, 1)
+    if call.divisors:
+        list_factors(call.divisors.along + 2, tile.outputs[2], 1, &tile.divisors[0])
     if call.separates:
         _pool_separately(call, &tile)
     else:
@@ -272,8 +276,8 @@ cdef inline void _finish_row(
     windows.first_index = (z * axes[1].outputs + y) * axes[2].outputs + tile.outputs[2].start
     target.first = (tile.image * pixels + windows.first_index) * call.channels + tile.channels.start
     if call.divisors:
-        windows.divisors = call.divisors[2] + tile.outputs[2].start
-        windows.divisor = call.divisors[0][z] * call.divisors[1][y]
+        windows.divisors = &tile.divisors[0]
+        windows.divisor = factor_of(call.divisors.along, z) * factor_of(call.divisors.along + 1, y)
     _pool_row(call, tile, windows, source, target)
 
 

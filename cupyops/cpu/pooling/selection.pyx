@@ -1,268 +1,302 @@
 """Reading and writing through stored indices. Every index is checked before it is used.
 
-The array that the indices point into decides the layout. If it is channels-last, `pixel_selection`
-does the work.
+Operands are read where they lie, a chunk at a time. `picks` shares out the work.
 """
 
-import math
-
-from cupyops.cpu.pooling.slabs import by_planes
+from cupyops.core.geometry import Selection
+from cupyops.cpu.runtime.boundary import stage_dense
 
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
-from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, PyArray_TYPE, ndarray
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from numpy cimport PyArray_ISCARRAY_RO, PyArray_TYPE, ndarray
 
-from cupyops.cpu.pooling cimport pixel_selection
-from cupyops.cpu.pooling.indices cimport index_at, inside, total, word
-from cupyops.cpu.pooling.separable cimport is_large_float16
-from cupyops.cpu.runtime.boundary cimport (
-    LONGEST_SCATTER,
-    data,
-    is_double,
-    load,
-    load_as,
-    load_indices,
-    load_to_add,
-    stage,
-    stage_as,
-    store,
+from cupyops.cpu.pooling cimport pixelwise
+from cupyops.cpu.pooling.axes cimport Axis, read_axes, transposed
+from cupyops.cpu.pooling.indices cimport (
+    Indices,
+    Target,
+    add_terms,
+    clear_up_to,
+    has_bad_index,
+    keep_last_writers,
+    read_words,
+    write_words,
 )
-from cupyops.cpu.runtime.counting cimport ceil_div, take_block
-from cupyops.cpu.runtime.feature_maps cimport by_pixel, is_channels_last, load_map
-from cupyops.cpu.runtime.image_order cimport ImageOrder
-from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
-from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
+from cupyops.cpu.pooling.loops cimport Reduction
+from cupyops.cpu.pooling.picks cimport SHORT_CHUNK, Picks, Walk, advance, walk_for
+from cupyops.cpu.pooling.stacks cimport (
+    Chunk,
+    Stack,
+    columns_of,
+    describe,
+    fetch,
+    part_of,
+    rows_of,
+    widen_halves,
+)
+from cupyops.cpu.runtime.boundary cimport LONGEST_SCATTER, is_double, store
+from cupyops.cpu.runtime.counting cimport ceil_div
+from cupyops.cpu.runtime.feature_maps cimport by_pixel, is_channels_last
+from cupyops.cpu.runtime.team cimport Scratch, mine
+from cupyops.cpu.simd.loops cimport Index, Loops, Rectangle, Span, doubles, floats, real
 
 cnp.import_array()
 
 cdef enum:
-    # Channels that go through an image's boxes together, so that each box is one long read.
-    CHANNEL_BLOCK = 8
+    MOST_SEARCHED_WINDOWS = 16  # beyond this, one scalar write is cheaper than vectors of reads
+    LEAD_BYTES = 2048
+    LONG_RUN = 20  # windows along a row that hold one pixel
 
 
-cdef class Layout:
-    """A Selection as planes: `picks` indices choose from each plane of `size` elements."""
+cdef struct Job:
+    Stack values, result  # the result is dense, in C order or channels-last
+    Scratch value_room, sums
 
-    cdef ndarray indices
-    cdef const void* at
-    cdef bint narrow
-    cdef Index planes, picks, size, channels
-    cdef ImageOrder images  # None without boxes
-    cdef Team team
 
-    def __init__(self, indices, boxes, selection):
-        self.indices = load_indices(indices)
-        self.at, self.narrow = data(self.indices), PyArray_ITEMSIZE(self.indices) == 4
-        shape, source, rank = indices.shape, selection.source, selection.rank
-        self.planes, self.picks = math.prod(shape[:-rank]), math.prod(shape[-rank:])
-        self.size = math.prod(source[-rank:])
-        self.team = team_for(PyArray_SIZE(self.indices) + math.prod(source), self.indices)
-        if boxes is not None:
-            self.channels = source[1]
-            self.images = ImageOrder(boxes, source[0])
+cdef void _prepare(Job* job, Picks picks, ndarray values, ndarray result) noexcept:
+    describe(&job.values, values, picks.rank, picks.by_pixel)
+    describe(&job.result, result, picks.rank, picks.by_pixel)
+
+
+cdef inline Target _target_in_result(const Job* job, Chunk band) noexcept nogil:
+    return Target(part_of(&job.result, band), band.cells, band.lanes.count, job.result.by_pixel, 0)
+
+
+cdef inline Target _target_in_scratch(const Job* job, Chunk band, Index itemsize) noexcept nogil:
+    cdef Target target = _target_in_result(job, band)
+    target.at.first, target.at.step = <char*>mine(job.sums), itemsize
+    target.at.pitch = columns_of(band, target.by_pixel) * itemsize
+    return target
+
+
+cdef inline Index _lead(const Stack* stack, const Walk* walk) noexcept nogil:
+    """Say how many bytes ahead to fetch: to the next box, or else a little way."""
+    if not stack.in_place:
+        return 0
+    return (walk.next_item - walk.chunk.item) * stack.items.step[0] or LEAD_BYTES
 
 
 def gather(x, indices, boxes, selection, y):
-    if is_channels_last(x, selection.rank):
-        pixel_selection.gather(by_pixel(x), by_pixel(indices), boxes, by_pixel(y))
+    values = stage_dense(y, selection.rank)
+    _read_chunks(Picks(indices, boxes, selection, x, values), x, values)
+    store(values, y)
+
+
+cdef void _read_chunks(Picks picks, ndarray x, ndarray y) except *:
+    cdef Job job
+    cdef Index i
+    _prepare(&job, picks, x, y)
+    picks.cut_for_reading()
+    for i in prange(picks.count_chunks(), nogil=True, num_threads=picks.team.threads,
+                    schedule="guided"):
+        _read_chunk(picks, &job, picks.chunk_at(i))
+
+
+cdef void _read_chunk(Picks picks, const Job* job, Chunk chunk) noexcept nogil:
+    cdef Indices indices = picks.indices_of(chunk)
+    cdef Index image = chunk.item if picks.images is None else picks.images.image[chunk.item]
+    cdef Index size = picks.size if image >= 0 else 0
+    cdef Rectangle x = part_of(&job.values, Chunk(max(image, 0), chunk.lanes, Span(0, 0)))
+    cdef Rectangle y = part_of(&job.result, chunk)
+    if job.result.itemsize == 1:
+        read_words[uint8_t](indices, x, job.values.cells, size, y)
+    elif job.result.itemsize == 2:
+        read_words[uint16_t](indices, x, job.values.cells, size, y)
+    elif job.result.itemsize == 4:
+        read_words[uint32_t](indices, x, job.values.cells, size, y)
     else:
-        _move(Layout(indices, boxes, selection), x, y, False)
+        read_words[uint64_t](indices, x, job.values.cells, size, y)
 
 
 def unpool(x, indices, selection, y):
-    if is_channels_last(y, selection.rank):
-        pixel_selection.unpool(by_pixel(x), by_pixel(indices), by_pixel(y))
-    else:
-        _move(Layout(indices, None, selection), x, y, True)
+    values = stage_dense(y, selection.rank)
+    _write_bands(Picks(indices, None, selection, x, values), x, values)
+    store(values, y)
 
 
-cdef void _move(Layout layout, ndarray given, ndarray result, bint outward) except *:
-    """Move elements of any dtype, bit for bit."""
-    cdef ndarray x = load_as(given, PyArray_TYPE(given)), y = stage_as(result, PyArray_TYPE(given))
-    cdef Index itemsize = PyArray_ITEMSIZE(x)
-    if itemsize == 1:
-        _move_planes(layout, <uint8_t*>data(x), <uint8_t*>data(y), outward)
-    elif itemsize == 2:
-        _move_planes(layout, <uint16_t*>data(x), <uint16_t*>data(y), outward)
-    elif itemsize == 4:
-        _move_planes(layout, <uint32_t*>data(x), <uint32_t*>data(y), outward)
-    else:
-        _move_planes(layout, <uint64_t*>data(x), <uint64_t*>data(y), outward)
-    store(y, result)
+cdef void _write_bands(Picks picks, ndarray x, ndarray y) except *:
+    cdef Job job
+    cdef Index i
+    _prepare(&job, picks, x, y)
+    picks.cut_bands(0, job.result.itemsize)
+    job.value_room = picks.scratch_for(&job.values)
+    for i in prange(picks.count_bands(), nogil=True, num_threads=picks.team.threads,
+                    schedule="guided"):
+        _write_band(picks, &job, i)
 
 
-cdef void _move_planes(Layout layout, word* x, word* y, bint outward) noexcept:
-    cdef const Index* image = layout.images.image if layout.images is not None else NULL
-    cdef Index plane, planes = layout.planes
-    cdef Index source, size = layout.size, picks = layout.picks
-    for plane in prange(planes, nogil=True, num_threads=layout.team.threads, schedule="guided"):
-        source = plane
-        if image:
-            source = image[plane // layout.channels] * layout.channels + plane % layout.channels
-        if outward:
-            _write_plane(layout, plane * picks, x + plane * picks, y + plane * size)
-        elif source >= 0:
-            _read_plane(layout, plane * picks, x + source * size, y + plane * picks)
+cdef void _write_band(Picks picks, const Job* job, Index task) noexcept nogil:
+    cdef Walk walk = walk_for(picks, task, False)
+    cdef Target y = _target_in_result(job, walk.band)
+    cdef Indices indices
+    cdef Rectangle x
+    cdef Index ahead
+    while advance(picks, &walk):
+        indices = picks.indices_of(walk.chunk)
+        x = fetch(&job.values, walk.chunk, mine(job.value_room))
+        indices.ahead, ahead = _lead(&picks.indices, &walk), _lead(&job.values, &walk)
+        if job.result.itemsize == 1:
+            write_words[uint8_t](indices, x, ahead, y)
+        elif job.result.itemsize == 2:
+            write_words[uint16_t](indices, x, ahead, y)
+        elif job.result.itemsize == 4:
+            write_words[uint32_t](indices, x, ahead, y)
         else:
-            memset(y + plane * picks, 0, picks * sizeof(word))
-
-
-cdef void _read_plane(Layout layout, Index first, word* x, word* y) noexcept nogil:
-    cdef const void* indices = layout.at
-    cdef bint narrow = layout.narrow
-    cdef Index j, at, size = layout.size
-    for j in range(layout.picks):
-        at = index_at(indices, narrow, first + j)
-        y[j] = x[at] if inside(at, size) else 0
-
-
-cdef void _write_plane(Layout layout, Index first, word* x, word* y) noexcept nogil:
-    cdef const void* indices = layout.at
-    cdef bint narrow = layout.narrow
-    cdef Index j, at, size = layout.size
-    memset(y, 0, size * sizeof(word))
-    for j in range(layout.picks):
-        at = index_at(indices, narrow, first + j)
-        if inside(at, size):
-            y[at] = x[j]
+            write_words[uint64_t](indices, x, ahead, y)
+    clear_up_to(y, picks.band)
 
 
 def scatter_add(gy, indices, boxes, selection, gx):
-    source, rank, window = selection
-    cdef Index count
-    if window is None:
-        count = math.prod(indices.shape[-rank:]) // math.prod(source[-rank:])
-    else:
-        count = _most_windows(window)
-    if is_channels_last(gx, rank):
-        pixel_selection.scatter_add(by_pixel(gy), by_pixel(indices), boxes, window, count,
-                                    by_pixel(gx))
-    elif boxes is None and is_large_float16(gx):
-        for terms, picks, sums in by_planes(rank, gy, indices, gx):
-            _scatter_planes(Layout(picks, None, selection._replace(source=sums.shape)), terms,
-                            count, sums)
-    else:
-        _scatter_planes(Layout(indices, boxes, selection), gy, count, gx)
-
-
-cdef void _scatter_planes(Layout layout, ndarray gy, Index count, ndarray gx) except *:
-    cdef ndarray terms = load_to_add(gy, count), sums = stage_as(gx, PyArray_TYPE(terms))
-    if is_double(terms):
-        _scatter(layout, <double*>data(terms), <double*>data(sums))
-    else:
-        _scatter(layout, <float*>data(terms), <float*>data(sums))
+    sums = stage_dense(gx, selection.rank)
+    _scatter(gy, indices, boxes, selection, sums)
     store(sums, gx)
 
 
-cdef Index _most_windows(window) except -1:
-    """Bound how many of a pooling's windows hold one pixel."""
-    cdef Index axis, most = 1
-    for axis in range(3):
-        if hasattr(window, "kernel"):
-            reach = window.kernel[axis] * window.dilation[axis]
-            windows = min(window.kernel[axis], ceil_div(reach, window.stride[axis]))
-        else:
-            windows = ceil_div(window.output[axis], window.input[axis]) + 1
-        most *= min(windows, window.output[axis])
-    return most
+cdef void _scatter(gy, indices, boxes, selection, gx) except *:
+    window = selection.window
+    if window is not None and is_channels_last(gx, selection.rank):
+        if _search_windows(by_pixel(gy), by_pixel(indices), window, by_pixel(gx)):
+            return
+    cdef Picks picks = Picks(indices, boxes, selection, gy, gx)
+    cdef Job job
+    _prepare(&job, picks, gy, gx)
+    widen_halves(&job.values)
+    picks.repeats = window is not None and not picks.by_pixel and _has_long_runs(window)
+    if is_double(gx) or _most_terms(picks, window) > LONGEST_SCATTER:
+        _add_bands(doubles, picks, &job)
+    else:
+        _add_bands(floats, picks, &job)
 
 
-cdef void _scatter(Layout layout, real* gy, real* gx) except *:
-    """Each plane of gx has one owner, so overlapping windows and boxes cannot race."""
-    cdef Index task, tasks = layout.planes
-    if layout.images is None:
-        for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
-            memset(gx + task * layout.size, 0, layout.size * sizeof(real))
-            _add_plane(layout, task * layout.picks, gy, gx + task * layout.size)
-        return
-    tasks = layout.images.batch * ceil_div(layout.channels, CHANNEL_BLOCK)
-    layout.team.threads = min(layout.team.threads, tasks)
-    # All the bins of all of an image's boxes may have chosen one pixel.
-    cdef bint widens = real is float and layout.images.most * layout.picks > LONGEST_SCATTER
-    cdef Index size = min(layout.channels, CHANNEL_BLOCK) * layout.size * sizeof(double) * widens
-    cdef Scratch sums = layout.team.scratch(size // layout.team.itemsize)
-    for task in prange(tasks, nogil=True, num_threads=layout.team.threads, schedule="guided"):
-        _scatter_block(layout, task, gy, gx, <double*>mine(sums) if widens else NULL)
-
-
-cdef void _scatter_block(
-    Layout layout, Index task, real* gy, real* gx, double* sums
-) noexcept nogil:
-    cdef Span channels = take_block(&task, CHANNEL_BLOCK, layout.channels)
+cdef bint _search_windows(ndarray gy, ndarray indices, window, ndarray gx) except -1:
+    """Have each pixel look for its own index in the windows that hold it, if those are few."""
+    cdef Axis axes[3]
     cdef Index i
-    gx += (task * layout.channels + channels.start) * layout.size
-    if not sums:
-        _add_boxes(layout, layout.images, task, channels, gy, gx)
-        return
-    _add_boxes(layout, layout.images, task, channels, gy, sums)
-    for i in range(channels.count * layout.size):
-        gx[i] = <real>sums[i]
+    cdef int lane = cnp.NPY_INT64 if is_double(gy) else cnp.NPY_INT32
+    if PyArray_TYPE(indices) != lane or not (PyArray_ISCARRAY_RO(gy) and
+                                             PyArray_ISCARRAY_RO(indices)):
+        return False
+    read_axes(window, axes)
+    for i in range(3):
+        if axes[i].dilation > 1:
+            return False
+        axes[i] = transposed(axes[i])
+    if pixelwise.most_taps(axes) > MOST_SEARCHED_WINDOWS:
+        return False
+    pixelwise.pool(Reduction.Sum, axes, NULL, gy, indices, gx, None)
+    return True
 
 
-cdef void _add_boxes(
-    Layout layout, ImageOrder images, Index image, Span channels, real* gy, total* gx
+cdef Index _windows_along(window, Index axis) except -1:
+    """Bound how many of a pooling's windows hold one pixel, along an axis."""
+    if hasattr(window, "kernel"):
+        reach = window.kernel[axis] * window.dilation[axis]
+        windows = min(window.kernel[axis], ceil_div(reach, window.stride[axis]))
+    else:
+        windows = ceil_div(window.output[axis], window.input[axis]) + 1
+    return min(windows, window.output[axis])
+
+
+cdef bint _has_long_runs(window) except -1:
+    """Along a row, the undilated windows that share a maximum are neighbours."""
+    dilated = hasattr(window, "kernel") and window.dilation[2] > 1
+    return not dilated and _windows_along(window, 2) >= LONG_RUN
+
+
+cdef Index _most_terms(Picks picks, window) except -1:
+    """Bound how often one cell's sum is rounded. With neither boxes nor a window, give the mean."""
+    if picks.images is not None:
+        return picks.images.most * picks.indices.cells.elements
+    if window is None:
+        return picks.indices.cells.elements // picks.size
+    cdef Index in_row = _windows_along(window, 2)
+    if picks.repeats:
+        in_row = ceil_div(in_row, SHORT_CHUNK) + 1
+    return _windows_along(window, 0) * _windows_along(window, 1) * in_row
+
+
+cdef void _add_bands(const Loops[real]* simd, Picks picks, Job* job) except *:
+    """Sum in the loops' type: in the result if that has it, or else in scratch."""
+    cdef Index i, sum_size = 0 if job.result.itemsize == sizeof(real) else sizeof(real)
+    picks.cut_bands(sum_size, job.result.itemsize)
+    job.value_room = picks.scratch_for(&job.values)
+    if sum_size:
+        job.sums = picks.team.scratch(picks.block * picks.band * sum_size)
+    for i in prange(picks.count_bands(), nogil=True, num_threads=picks.team.threads,
+                    schedule="guided"):
+        _add_band(simd, picks, job, i)
+
+
+cdef void _add_band(
+    const Loops[real]* simd, Picks picks, const Job* job, Index task
 ) noexcept nogil:
-    cdef Index i, c, first, following, index_bytes = 4 if layout.narrow else 8
-    cdef Ahead ahead
-    memset(gx, 0, channels.count * layout.size * sizeof(total))
-    for i in range(images.starts[image], images.starts[image + 1]):
-        first = images.order[i] * layout.channels + channels.start
-        ahead.restart(channels.count)
-        if i + 1 < images.starts[image + 1]:
-            following = (images.order[i + 1] * layout.channels + channels.start) * layout.picks
-            ahead.add(gy + following, channels.count * layout.picks, 1, 0)
-            ahead.add(<const char*>layout.at + following * index_bytes,
-                      channels.count * layout.picks * index_bytes, 1, 0)
-        for c in range(channels.count):
-            ahead.fetch(1)
-            _add_plane(layout, (first + c) * layout.picks, gy, gx + c * layout.size)
+    cdef Walk walk = walk_for(picks, task, False)
+    cdef Chunk summed = walk.band
+    cdef Target gx = _target_in_result(job, walk.band), sums
+    if job.result.itemsize == sizeof(real):
+        _add_chunks(picks, job, &walk, &gx)
+    else:
+        sums = _target_in_scratch(job, walk.band, sizeof(real))
+        _add_chunks(picks, job, &walk, &sums)
+        summed.cells.count = gx.cleared = sums.cleared
+        if sums.cleared:
+            simd.write(rows_of(summed, gx.by_pixel), columns_of(summed, gx.by_pixel),
+                       <real*>sums.at.first, columns_of(walk.band, gx.by_pixel), gx.at)
+    clear_up_to(gx, picks.band)
 
 
-cdef inline void _add_plane(Layout layout, Index first, real* gy, total* gx) noexcept nogil:
-    cdef const void* indices = layout.at
-    cdef bint narrow = layout.narrow
-    cdef Index j, at, size = layout.size
-    for j in range(first, first + layout.picks):
-        at = index_at(indices, narrow, j)
-        if inside(at, size):
-            gx[at] += <total>gy[j]
+cdef void _add_chunks(Picks picks, const Job* job, Walk* walk, Target* sums) noexcept nogil:
+    cdef Indices indices
+    cdef Rectangle terms
+    cdef Index ahead
+    while advance(picks, walk):
+        indices = picks.indices_of(walk.chunk)
+        terms = fetch(&job.values, walk.chunk, mine(job.value_room))
+        indices.ahead, ahead = _lead(&picks.indices, walk), _lead(&job.values, walk)
+        if sums.at.step == sizeof(float):
+            add_terms[float, float](indices, terms, ahead, sums[0])
+        elif terms.step == sizeof(float):
+            add_terms[double, float](indices, terms, ahead, sums[0])
+        else:
+            add_terms[double, double](indices, terms, ahead, sums[0])
 
 
 def last_writers(indices, selection, winners):
-    if is_channels_last(winners, selection.rank):
-        size = math.prod(selection.source[2:])
-        pixel_selection.last_writers(by_pixel(indices), size, by_pixel(winners))
-        return
-    cdef ndarray found = stage(winners)
-    _find_last_writers(Layout(indices, None, selection), <int64_t*>data(found))
+    found = stage_dense(winners, selection.rank)
+    _find_last_writers(Picks(indices, None, selection, indices, found), found)
     store(found, winners)
 
 
-cdef void _find_last_writers(Layout layout, int64_t* out) except *:
-    cdef Scratch seen = layout.team.scratch(ceil_div(layout.size, layout.team.itemsize))
-    cdef Index plane, planes = layout.planes
-    for plane in prange(planes, nogil=True, num_threads=layout.team.threads, schedule="guided"):
-        _mark_last_writers(layout, plane * layout.picks, <char*>mine(seen), out)
+cdef void _find_last_writers(Picks picks, ndarray winners) except *:
+    cdef Job job
+    cdef Index i
+    describe(&job.result, winners, picks.rank, picks.by_pixel)
+    picks.cut_bands(1, 2)  # the narrowest dtype that has a gradient
+    job.sums = picks.team.scratch(picks.block * picks.band)
+    for i in prange(picks.count_bands(), nogil=True, num_threads=picks.team.threads,
+                    schedule="guided"):
+        _mark_last_writers(picks, &job, i)
 
 
-cdef void _mark_last_writers(Layout layout, Index first, char* seen, int64_t* out) noexcept nogil:
-    cdef Index j, at
-    memset(seen, 0, layout.size)
-    for j in range(first + layout.picks - 1, first - 1, -1):
-        at = index_at(layout.at, layout.narrow, j)
-        out[j] = -1
-        if inside(at, layout.size) and not seen[at]:
-            out[j], seen[at] = at, True
+cdef void _mark_last_writers(Picks picks, const Job* job, Index task) noexcept nogil:
+    cdef Walk walk = walk_for(picks, task, True)
+    cdef Target seen = _target_in_scratch(job, walk.band, 1)
+    while advance(picks, &walk):
+        keep_last_writers(picks.indices_of(walk.chunk), picks.size, seen,
+                          part_of(&job.result, walk.chunk))
 
 
-def find_bad_index(given, Index size):
-    cdef ndarray indices = load_map(given) if given.ndim > 2 else load(given)
-    cdef const void* values = data(indices)
-    cdef bint narrow = PyArray_ITEMSIZE(indices) == 4
-    cdef Index j, bad = 0, count = PyArray_SIZE(indices)
-    cdef int threads = team_for(count, indices).threads
-    for j in prange(count, nogil=True, num_threads=threads):
-        bad += <size_t>index_at(values, narrow, j) + 1 > <size_t>size  # -1 wraps round to 0
-    return int(((indices < -1) | (indices >= size)).argmax()) if bad else None
+def find_bad_index(indices, Index size):
+    selection = Selection(indices.shape, max(indices.ndim - 2, 1))
+    if not _any_is_bad(Picks(indices, None, selection, indices, indices), size):
+        return None
+    return int(((indices < -1) | (indices >= size)).argmax())
+
+
+cdef bint _any_is_bad(Picks picks, Index size) except -1:
+    cdef Index i, bad = 0
+    picks.cut_for_reading()
+    for i in prange(picks.count_chunks(), nogil=True, num_threads=picks.team.threads):
+        bad += has_bad_index(picks.indices_of(picks.chunk_at(i)), size)
+    return bad > 0

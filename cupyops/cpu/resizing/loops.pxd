@@ -13,6 +13,7 @@ cdef extern from "resizing/loops.hpp" namespace "cupyops" nogil:
         Span straight
         Index shift
         const Index* sources
+        Index element_bytes
         const Index* windows
         const int* lanes
         Index last

@@ -1,6 +1,8 @@
 // Building rows from chosen pixels. Only bits move, so any dtype will do, and sizes are in bytes.
 #pragma once
 
+#include <initializer_list>
+
 #include "windows.hpp"
 
 #if defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
@@ -23,10 +25,12 @@ struct Columns {
   Span straight;  // these lie side by side in the source too, `shift` pixels further on
   Index shift;
   const Index* sources;  // of all the other pixels, or -1 for the constant
-  // If not null, vector v of a row takes its 4-byte words from two vectors at word windows[v].
+  // If there are `windows`, a row is built from elements of this size, as many at once as a vector
+  // has floats. The v-th such lot comes from two vectors' worth at element windows[v].
+  Index element_bytes;
   const Index* windows;
   const std::int32_t* lanes;  // or -1 for the constant
-  Index last;                 // no window starts after this word
+  Index last;                 // no window starts after this element
   const char* fill;           // kFillBytes of the constant
 };
 
@@ -74,32 +78,58 @@ INLINE void pick_pixels(const Columns& columns, const Index* sources, Index coun
   }
 }
 
+// Takes each lane's Element from two vectors' worth of them.
+template <class Element>
+INLINE auto pick_vector(const char* window, Integers<float> choice, Integers<float> fill) {
+  constexpr int lanes = kLanes<float>, bits = 8 * sizeof(Element), doublings = 2 - bits / 16;
+  const auto low = (Vector<float>)load(window), high = (Vector<float>)load(window + VECTOR_BYTES);
+  auto words = (Integers<float>)from_window<true, float>(low, high, choice >> doublings);
+  words = choice < 0 ? fill : words >> (choice & (32 / bits - 1)) * bits;
+  if constexpr (bits == 32) {
+    return (Vector<float>)words;
+  } else {  // GCC narrows whole vectors only by halves.
+    const auto halves = __builtin_convertvector(words, Vector<std::uint16_t, lanes>);
+    return __builtin_convertvector(halves, Vector<Element, lanes>);
+  }
+}
+
 // The part must start on a whole vector. It is written again at `twin`, which may be `to`.
-INLINE void pick_words(const Columns& columns, Span part, const float* from, Bounds bounds,
-                       float* to, float* twin) {
-  constexpr int lanes = kLanes<float>;
-  const Index words = columns.pixel_bytes / 4, first = part.start * words;
-  const Index count = part.count * words, origin = columns.origin * words;
+template <class Element>
+INLINE void pick_vectors(const Columns& columns, Span part, const char* from, Bounds bounds,
+                         Element* to, Element* twin) {
+  constexpr Index lanes = kLanes<float>, size = sizeof(Element), reach = 2 * VECTOR_BYTES;
+  const Index in_pixel = columns.pixel_bytes / size, first = part.start * in_pixel;
+  const Index count = part.count * in_pixel, origin = columns.origin * in_pixel;
   const Index* windows = columns.windows + first / lanes;
   const std::int32_t* choices = columns.lanes + first;
-  const bool roomy = readable(bounds, from, 0, columns.last - origin + 2 * lanes);
-  const auto fill = load(reinterpret_cast<const float*>(columns.fill));
+  const bool roomy = readable(bounds, from, 0, (columns.last - origin) * size + reach);
+  const auto fill = (Integers<float>)load(columns.fill);
   Index i = 0;
   for (; roomy && i + lanes <= count; i += lanes) {
-    prefetch(to, i + kLead<float>);
-    prefetch(twin, i + kLead<float>);
-    prefetch(from, *windows - origin + kLead<float>);
-    const auto choice = load(choices + i);
-    const auto picked = choice < 0 ? fill : gather_near<true>(from + (*windows++ - origin), choice);
+    const char* window = from + (*windows++ - origin) * size;
+    prefetch(to, i + kLead<Element>);
+    prefetch(twin, i + kLead<Element>);
+    prefetch(window, kLead<char>);
+    const auto picked = pick_vector<Element>(window, load(choices + i), fill);
     store(to + i, picked);
     store(twin + i, picked);
   }
   for (; i < count; i += lanes) {
-    const auto choice = load(choices + i);
-    const auto picked =
-        choice < 0 ? fill : gather_within(bounds, from + (*windows++ - origin), choice);
-    store_up_to(to + i, picked, count - i);
-    store_up_to(twin + i, picked, count - i);
+    const char* window = from + (*windows++ - origin) * size;
+    char rest[reach];
+    if (const Index left = static_cast<const char*>(bounds.end) - window; left < reach) {
+      std::memset(rest, 0, reach);
+      copy_few<VECTOR_BYTES>(window, left, rest);
+      window = rest;
+    }
+    const auto picked = pick_vector<Element>(window, load(choices + i), fill);
+    for (Element* row : {to, twin}) {
+      if constexpr (size == 4) {
+        store_up_to(row + i, picked, count - i);
+      } else {
+        copy_few<lanes>(reinterpret_cast<const Element*>(&picked), min(count - i, lanes), row + i);
+      }
+    }
   }
 }
 
@@ -117,10 +147,14 @@ inline void pick_rows(const Columns& described, Span part, Index rows, const Ind
     }
     const char* row = from + offsets[i];
     if (columns.windows) {
-      float* first = reinterpret_cast<float*>(to);
+      char* first = to;
       if (i + 1 < rows && offsets[i + 1] == offsets[i]) ++i, to += to_pitch;
-      pick_words(columns, part, reinterpret_cast<const float*>(row), bounds, first,
-                 reinterpret_cast<float*>(to));
+      const auto pick = [&](auto* target) INLINED {
+        pick_vectors(columns, part, row, bounds, target, reinterpret_cast<decltype(target)>(to));
+      };
+      if (columns.element_bytes == 4) pick(reinterpret_cast<float*>(first));
+      if (columns.element_bytes == 2) pick(reinterpret_cast<std::uint16_t*>(first));
+      if (columns.element_bytes == 1) pick(reinterpret_cast<std::uint8_t*>(first));
     } else if (i > 0 && offsets[i] == offsets[i - 1] && size < VECTOR_BYTES) {
       copy_bytes(to - to_pitch, part.count * size, to);
     } else {

@@ -55,7 +55,6 @@ cdef class Picker:
 
     cdef Job job
     cdef ndarray heights, sources, windows, lanes
-    cdef bint in_words  # whether a pixel is a few whole words
 
     def __init__(self, axes, bint transposed, results, sources, Index pixel, Index itemsize):
         cdef Job* job = &self.job
@@ -65,7 +64,7 @@ cdef class Picker:
             job.results[i] = Span(results[i][0], results[i][1])
             job.sources[i] = Span(sources[i][0], sources[i][1])
         job.columns.pixel_bytes = pixel * itemsize
-        self.in_words = itemsize % WORD == 0 and pixel * itemsize < floats.lanes * WORD
+        job.columns.element_bytes = min(itemsize, WORD)
         if not self.list_planes():
             self.list_rows()
         job.columns.sources = <Index*>data(self.sources)
@@ -112,16 +111,18 @@ cdef class Picker:
 
     cdef bint shuffle(self) except -1:
         """Give each vector of a row a window of two vectors, if that holds all its sources."""
-        if not self.in_words:
+        cdef Index size = self.job.columns.element_bytes, lanes = floats.lanes
+        cdef Index in_pixel = self.job.columns.pixel_bytes // size
+        # A narrow element needs a shift too, and a pixel of several is quickly moved whole.
+        if in_pixel >= (lanes if size == WORD else lanes // 4):
             return False
-        cdef Index words = self.job.columns.pixel_bytes // WORD, lanes = floats.lanes
-        places = (self.sources[:, None] * words + np.arange(words)).ravel()
+        places = (self.sources[:, None] * in_pixel + np.arange(in_pixel)).ravel()
         places = np.append(places, np.full(lanes - 1, -1))
         places = places[: len(places) // lanes * lanes].reshape(-1, lanes)
         last = max(places.max(), 0)
         self.windows = places.min(axis=1, where=places >= 0, initial=last)
         places -= self.windows[:, None]
-        if places.max() >= 2 * lanes:
+        if places.max() * size >= 2 * lanes * WORD:
             return False
         self.lanes = places.clip(-1).astype(np.int32)
         self.job.columns.windows, self.job.columns.last = <Index*>data(self.windows), last
@@ -149,6 +150,12 @@ cdef class Picker:
         tasks *= ceil_div(job.rows, job.row_block)
         for task in prange(tasks, nogil=True, num_threads=threads, schedule="static"):
             _pick_block(&job, task, <char*>mine(stage))
+
+
+def picked_sources(described, slice results):
+    """List the source of each of some results."""
+    cdef Axis axis = axis_of(tuple(described))
+    return _sources_around(&axis, Span(results.start, results.stop - results.start), Span(0, 0))
 
 
 cdef ndarray _sources_around(const Axis* axis, Span results, Span straight):

@@ -1,12 +1,13 @@
 """Bringing arrays to the kernels, which take dense ones of one layout, and axes of modest length.
 
 Most calls go whole. Any other is cut into pieces, so that neither copies nor tables grow with it.
+Where few of such an array's cells are read, a piece is thinned to those before it is converted.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from cupyops.core.arrays import Array, native_dtype
@@ -14,9 +15,10 @@ from cupyops.core.dtypes import DType, working_dtype
 from cupyops.core.geometry import Shape
 from cupyops.core.layouts import channels_last_order
 from cupyops.core.resizing import Axis, Resizing, as_three, copied
-from cupyops.cpu.resizing.picking import Picker
+from cupyops.cpu.resizing.picking import Picker, picked_sources
 from cupyops.cpu.resizing.resampling import Resampler
 from cupyops.cpu.resizing.tables import sources_for
+from cupyops.cpu.resizing.thinning import thinned
 from cupyops.cpu.runtime.buffers import empty
 from cupyops.cpu.runtime.copying import copy
 
@@ -25,8 +27,19 @@ MOST_TAPS = 1 << 17  # in the table of one axis
 _FEW_TAPS = 1 << 14  # Tables up to this size are kept by the hundred.
 _MOST_KEPT_TAPS = 1 << 22
 _ROW_BIAS = 8  # A piece's rows are about this many times as long as they are many.
+SPARSE = 4  # Thinning pays where one cell in this many is read,
+LEAST_THINNED = 1 << 15  # in an array of this many.
 
-_Plan: TypeAlias = Picker | Resampler
+
+class _Thinning(NamedTuple):
+    """The cells to keep of the axes before a pixel's, and the plan for them, or None to copy."""
+
+    kept: list[Array]
+    pixel_rank: int
+    plan: Resampler | None
+
+
+_Plan: TypeAlias = Picker | Resampler | _Thinning
 _Slices: TypeAlias = tuple[slice, ...]
 
 
@@ -39,8 +52,9 @@ class _Call(NamedTuple):
     pixel: Shape
     itemsize: int
     taps: int
+    thins: bool = False
 
-    def plan(self, results: Iterable[slice], sources: Iterable[slice]) -> _Plan:
+    def plan(self, results: Sequence[slice], sources: Sequence[slice]) -> _Plan:
         """Prepare to find some results, from an array that holds some sources."""
         unused = ((0, 1),) * (3 - len(self.axes))
         found, held = (
@@ -48,7 +62,23 @@ class _Call(NamedTuple):
             for parts in (results, sources)
         )
         kind, pixel = Picker if self.picks else Resampler, math.prod(self.pixel)
-        return kind(as_three(self.axes), self.transposed, found, held, pixel, self.itemsize)
+        if self.thins and self.picks:
+            parts = zip(self.axes, results, sources, strict=True)
+            kept = [picked_sources(axis, part) - some.start for axis, part, some in parts]
+            return _Thinning(kept, len(self.pixel), None)
+        plan = kind(as_three(self.axes), self.transposed, found, held, pixel, self.itemsize)
+        if self.thins and isinstance(plan, Resampler):
+            return _Thinning(plan.thin()[len(unused) :], len(self.pixel), plan)
+        return plan
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it interpolates from few of its source's cells."""
+        axes = [axis for axis in self.axes if not axis.is_copied]
+        if self.transposed or any(axis.pads for axis in axes):
+            return False
+        shares = [axis.output * axis.usual_taps(False) / axis.input for axis in axes]
+        return SPARSE * math.prod(share if self.picks else min(share, 1) for share in shares) <= 1
 
 
 def pick(x: Array, resizing: Resizing, y: Array) -> None:
@@ -70,9 +100,12 @@ def _apply(picks: bool, x: Array, resizing: Resizing, y: Array, dtype: DType) ->
     if not call.axes:
         copy(x, y)
     elif call.taps <= MOST_TAPS and _is_plain(x, dtype) and _is_plain(y, dtype):
-        (_small_plan if call.taps <= _FEW_TAPS else _large_plan)(call).run(x, y, resizing.fill)
+        plan = (_small_plan if call.taps <= _FEW_TAPS else _large_plan)(call)
+        assert not isinstance(plan, _Thinning)
+        plan.run(x, y, resizing.fill)
     else:
-        _apply_in_pieces(call, x, y, dtype, resizing.fill)
+        thins = x.size >= LEAST_THINNED and not _is_plain(x, dtype) and call.is_sparse
+        _apply_in_pieces(call._replace(thins=thins), x, y, dtype, resizing.fill)
 
 
 def _has_channels_last(array: Array, rank: int) -> bool:
@@ -126,7 +159,7 @@ def _apply_in_pieces(call: _Call, x: Array, y: Array, dtype: DType, fill: bytes)
 def _plans(call: _Call, piece: Shape) -> Iterator[tuple[_Plan | None, _Slices, _Slices]]:
     """Give each piece of a plane: its plan or None to copy it, its results and its sources."""
     read, sizes = zip(*(axis.sizes(call.transposed) for axis in call.axes), strict=True)
-    is_small = math.prod(read + call.pixel) * call.itemsize <= PIECE_BYTES
+    is_small = call.thins or math.prod(read + call.pixel) * call.itemsize <= PIECE_BYTES
     if piece == sizes and is_small and call.taps <= _FEW_TAPS:
         whole = (slice(None),) * len(piece)
         yield _small_plan(call), whole, whole
@@ -164,6 +197,8 @@ def _cut(cells: range, step: int) -> list[slice]:
 
 def _run_piece(plan: _Plan | None, x: Array, y: Array, dtype: DType, fill: bytes) -> None:
     """Load, run and store. The boundary's own steps would widen float16 that is only moved."""
+    if isinstance(plan, _Thinning):
+        x, plan = thinned(x, plan.kept, x.ndim - plan.pixel_rank - len(plan.kept)), plan.plan
     if plan is None:
         copy(x, y)
         return
@@ -194,5 +229,8 @@ def _bytes_of(call: _Call, piece: list[int]) -> int:
     source = piece.copy()
     for k, axis in enumerate(call.axes, len(piece) - len(call.axes)):
         read, written = axis.sizes(call.transposed)
-        source[k] = min((piece[k] - 1) * read // written + axis.usual_taps(call.transposed), read)
+        taps = axis.usual_taps(call.transposed)
+        source[k] = min((piece[k] - 1) * read // written + taps, read)
+        if call.thins:
+            source[k] = piece[k] if call.picks else min(source[k], piece[k] * taps)
     return (math.prod(source) + math.prod(piece)) * math.prod(call.pixel) * call.itemsize

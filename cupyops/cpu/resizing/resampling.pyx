@@ -5,6 +5,8 @@ the last writes the result, and what is in between stays in cache. Outer axes th
 x and those that grow go after, since x costs the most. Tiles never depend on the thread count.
 """
 
+import numpy as np
+
 cimport cython
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
@@ -108,6 +110,25 @@ cdef class Resampler:
             if self.tables[k] is not None:
                 job.order[job.passes] = k
                 job.passes += 1
+
+    def thin(self):
+        """List the cells of each axis that are read, and from now on take an array of just those.
+
+        The passes keep their order, and so the results their bits.
+        """
+        cdef Job* job = &self.job
+        cdef Table table
+        cdef int k
+        cells = []
+        for k in (Z, Y, X):
+            table = self.tables[k]
+            if table is None:
+                cells.append(np.arange(job.sources[k].count))
+                continue
+            cells.append(table.thin() - job.sources[k].start)
+            job.sources[k], job.skips[k] = Span(0, len(cells[-1])), False
+            job.shuffled = table.shuffled
+        return cells
 
     def run(self, ndarray x, ndarray y, fill):
         """Fill `y`. Both arrays are plain, and have any number of planes."""

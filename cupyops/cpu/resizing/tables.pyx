@@ -45,13 +45,28 @@ cdef class Table:
         self, described, bint transposed, Index start, Index count, bint is_double, Index length
     ):
         cdef Axis axis = axis_of(tuple(described))
-        self.arrays = []
+        self.arrays, self.count, self.length, self.is_double = [], count, length, is_double
         if is_double:
             _tabulate(self, &axis, transposed, Span(start, count), <double*>NULL)
-            _shuffle(self, count, length, doubles.lanes, <const double*>self.taps.weights)
         else:
             _tabulate(self, &axis, transposed, Span(start, count), <float*>NULL)
-            _shuffle(self, count, length, floats.lanes, <const float*>self.taps.weights)
+        self.shuffle()
+
+    cdef shuffle(self):
+        self.shuffled.starts = NULL
+        if self.is_double:
+            _shuffle(self, self.count, self.length, doubles.lanes, <double*>self.taps.weights)
+        else:
+            _shuffle(self, self.count, self.length, floats.lanes, <float*>self.taps.weights)
+
+    cdef thin(self):
+        """Number the sources as if there were no others, and give their old numbers."""
+        _, sources, *_ = self.arrays
+        sources = sources[: self.taps.starts[self.count]]
+        kept, sources[:] = np.unique(sources, return_inverse=True)
+        if self.shuffled.starts:  # The other loops round in another way, so the choice stands.
+            self.shuffle()
+        return kept
 
     cdef void* allocate(self, Index count, dtype) except NULL:
         cdef ndarray array = np.empty(max(count, 1), dtype)

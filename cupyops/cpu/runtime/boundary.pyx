@@ -52,11 +52,6 @@ cdef ndarray load_indices(ndarray indices):
     return load_as(indices, cnp.NPY_INT32 if narrow else cnp.NPY_INT64)
 
 
-cdef ndarray load_to_add(ndarray operand, Index terms):
-    """Load values of which about `terms` may be scattered to one place, in float64 if need be."""
-    return load_as(operand, NPY_DOUBLE) if terms > LONGEST_SCATTER else load(operand)
-
-
 cpdef ndarray stage(ndarray result):
     """Give a plain array in which to build a result."""
     return None if result is None else stage_as(result, working[<int>result.descr.type])
@@ -71,6 +66,16 @@ cpdef ndarray stage_channels_last(ndarray result):
     cdef int order[64]
     _put_channels_last(result.ndim, order)
     return new_array(result.ndim, result.shape, working[<int>result.descr.type], order)
+
+
+def stage_dense(ndarray result, int rank):
+    """Give an array of the result's own dtype that is C-ordered, or else densely channels-last."""
+    cdef int order[64]
+    if result.ndim == rank + 2:
+        _put_channels_last(result.ndim, order)
+        if _is_dense(result, order):
+            return result
+    return stage_as(result, PyArray_TYPE(result))
 
 
 cdef bint is_loaded(ndarray array, bint channels_last) noexcept:

@@ -1,4 +1,4 @@
-"""Copies between layouts, and between float16 and float32, in tiles and on all threads."""
+"""Copies between layouts, byte orders and floating-point dtypes, in tiles and on all threads."""
 
 import numpy as np
 
@@ -8,9 +8,10 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport fill_n
 
+from cupyops.cpu.runtime.boundary cimport rectangle_of
 from cupyops.cpu.runtime.nests cimport Nest, Tile, count_tiles, describe, tile_of, whole_vectors
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
-from cupyops.cpu.simd.loops cimport Half, Loops, doubles, floats, real
+from cupyops.cpu.simd.loops cimport Half, Loops, Rectangle, doubles, floats, real
 
 cnp.import_array()
 
@@ -29,19 +30,21 @@ cdef enum Method:
     BY_ROWS
     BY_REPEATING
     BY_TRANSPOSING
+    BY_READING
 
 
 cdef struct Job:
     Nest nest
     Method method
     Index source_itemsize, target_itemsize
+    Rectangle source
     Scratch widened
 
 
 cpdef copy(ndarray source, ndarray target):
     """Do ``target[...] = source``, with no warning of overflow."""
     cdef Job job
-    if _loops_can_convert(source, target) and _plan(&job, source, target):
+    if _plan(&job, source, target):
         _run(&job, target)
     elif cnp.PyArray_CanCastSafely(cnp.PyArray_TYPE(source), cnp.PyArray_TYPE(target)):
         cnp.PyArray_CopyInto(target, source)
@@ -63,28 +66,37 @@ cdef bint _loops_can_convert(ndarray source, ndarray target) noexcept:
     )
 
 
+cdef bint _can_read(ndarray source, ndarray target) noexcept:
+    cdef int wanted = cnp.PyArray_TYPE(target)
+    if not cnp.PyArray_ISFLOAT(source) or cnp.PyArray_ITEMSIZE(source) > DOUBLE:
+        return False
+    return cnp.PyArray_ISBEHAVED(target) and (wanted == cnp.NPY_FLOAT or wanted == cnp.NPY_DOUBLE)
+
+
 cdef bint _plan(Job* job, ndarray source, ndarray target) noexcept:
     """Choose the method and the tiles, or say that none suits these shapes and strides."""
     cdef Nest* nest = &job.nest
     cdef int loop
     if not cnp.PyArray_SAMESHAPE(source, target) or source.data == target.data:
         return False
-    if cnp.PyArray_SIZE(target) == 0:
+    cdef bint converts = _loops_can_convert(source, target), reads = _can_read(source, target)
+    if cnp.PyArray_SIZE(target) == 0 or not (converts or reads):
         return False
     describe(nest, target, source, source)
     job.source_itemsize = cnp.PyArray_ITEMSIZE(source)
     job.target_itemsize = cnp.PyArray_ITEMSIZE(target)
     if nest.stride[0][0] != job.target_itemsize:
         return False
-    if nest.stride[1][0] == 0 or nest.stride[1][0] == job.source_itemsize:
+    if converts and (nest.stride[1][0] == 0 or nest.stride[1][0] == job.source_itemsize):
         job.method = BY_ROWS if nest.stride[1][0] else BY_REPEATING
         return True
+    job.method, job.source = BY_READING, rectangle_of(source)
     for loop in range(1, nest.loops):
         if nest.stride[1][loop] == job.source_itemsize:
-            job.method = BY_TRANSPOSING
+            job.method = BY_TRANSPOSING if converts else BY_READING
             _tile_for_transposing(nest, loop)
-            return True
-    return False
+            break
+    return reads or job.method == BY_TRANSPOSING
 
 
 cdef void _tile_for_transposing(Nest* nest, int along_source) noexcept:
@@ -119,6 +131,8 @@ cdef void _copy_tile(const Job* job, Tile tile) noexcept nogil:
     elif job.method == BY_REPEATING:
         copy_rows(tile.rows, 1, source, target)
         _repeat_first_column(tile.rows, tile.columns, target)
+    elif job.method == BY_READING:
+        _read_tile(job, tile, target)
     else:
         source.pitch = job.nest.stride[1][0]
         if source.itemsize == DOUBLE:
@@ -127,6 +141,16 @@ cdef void _copy_tile(const Job* job, Tile tile) noexcept nogil:
             _transpose(floats, tile.columns, tile.rows, source, target)
         else:
             _transpose_halves(tile.columns, tile.rows, source, target, <char*>mine(job.widened))
+
+
+cdef void _read_tile(const Job* job, Tile tile, Rows target) noexcept nogil:
+    cdef Rectangle source = job.source
+    source.first = tile.at[1]
+    source.pitch, source.step = job.nest.stride[1][1], job.nest.stride[1][0]
+    if target.itemsize == DOUBLE:
+        doubles.read(source, tile.rows, tile.columns, <double*>target.first, target.pitch // DOUBLE)
+    else:
+        floats.read(source, tile.rows, tile.columns, <float*>target.first, target.pitch // SINGLE)
 
 
 cdef void copy_rows(Index rows, Index columns, Rows source, Rows target) noexcept nogil:

@@ -1,7 +1,6 @@
 # Arrays shaped (N, C, *spatial), for kernels that take both C order and channels-last in place,
 # and that convert float16 a block at a time.
 
-from libc.string cimport memset
 from numpy cimport (
     NPY_FLOAT16,
     PyArray_Dims,
@@ -22,7 +21,6 @@ from cupyops.cpu.runtime.boundary cimport (
     stage_channels_last,
 )
 from cupyops.cpu.runtime.counting cimport block_of, ceil_div
-from cupyops.cpu.runtime.team cimport Team, team_for
 from cupyops.cpu.simd.loops cimport Ahead, Half, Index, Loops, Span, real
 
 
@@ -171,29 +169,12 @@ cdef inline void _convert_rows(
             simd.widen(length, halves + i * half_pitch, wide + i * wide_pitch)
 
 
-cdef inline void clear_block(Map part, Index channels, Index pixels) noexcept nogil:
-    """Zero some channels of a whole image."""
-    cdef Index i
-    if part.pixel == 1:
-        memset(part.first, 0, channels * pixels * part.itemsize)
-    else:
-        for i in range(pixels):
-            memset(moved(part, 0, 0, i).first, 0, channels * part.itemsize)
-
-
 cdef inline void add_block(Ahead* ahead, Map part, Index channels, Index count) noexcept nogil:
     """Ask for the part of a map that `read_block` or `write_block` will touch."""
     if part.channel == 1:
         ahead.add(part.first, channels * part.itemsize, count, part.pixel * part.itemsize)
     else:
         ahead.add(part.first, count * part.itemsize, channels, part.channel * part.itemsize)
-
-
-cdef inline Team team_for_map(double work, ndarray like):
-    """Like `team_for`, but a float16 map gets scratch space for float32."""
-    cdef Team team = team_for(work, like)
-    team.itemsize = max(team.itemsize, <Index>sizeof(float))
-    return team
 
 
 cdef inline ndarray load_map(ndarray operand):

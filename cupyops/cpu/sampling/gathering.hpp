@@ -5,7 +5,7 @@
 // Across positions they are planes, `pitch` apart, and there is one level with one point.
 #pragma once
 
-#include "planes.hpp"
+#include "interior.hpp"
 
 namespace cupyops {
 
@@ -61,22 +61,36 @@ void sample_across_channels(const Sampling& how, const Queries<T>& queries, Inde
 }
 
 template <class T>
-void sample_across_positions(const Sampling& how, const Queries<T>& queries, Index channels,
-                             const T* x, Index x_pitch, T* y, Index y_pitch) {
+void sample_from_lists(const Sampling& how, const Queries<T>& queries, const Planes& x, T* y,
+                       Index y_pitch) {
   for_each_batch<T>(how, queries, 1, nullptr, [&](const Batch<T>& batch) {
-    with_taps(how.taps, [&](auto taps) {
-      const PlaneReader<T, taps> reader(batch, how.levels->pixels.count);
-      for (Index c = 0; c < channels; ++c) {
-        reader.ask_for_next(x, c, channels, x_pitch);
+    with_reader(how, batch, x, [&](const auto& reader) {
+      for (Index c = 0; c < x.count; ++c) {
+        reader.ask_for_next(c);
         batch.for_each([&](Group group) INLINED {
           Vector<T> sum = -Vector<T>{};  // or a lone -0 would lose its sign
-          reader.read(x + c * x_pitch, group.corners, [&](Index corner, Vector<T> values) INLINED {
+          reader.read(c, group.corners, [&](Index corner, Vector<T> values) INLINED {
             sum += load(batch.weight[corner]) * values;
           });
           store_up_to(y + c * y_pitch + group.first, sum, group.count);
         });
       }
     });
+  });
+}
+
+template <class T>
+void sample_across_positions(const Sampling& how, const Queries<T>& queries, const Planes& x, T* y,
+                             Index y_pitch) {
+  Inner<T> inner = {};
+  if (x.is_plain && x.count <= kFewPlanes && has_interior<T>(how)) {
+    with_taps(how.taps, [&](auto taps) INLINED {
+      const auto sample = how.rank == 2 ? sample_interior<T, 2, taps> : sample_interior<T, 3, taps>;
+      sample(*how.levels, queries, x, y, y_pitch, inner);
+    });
+  }
+  for_each_outer(queries, inner, [&](Index first, const Queries<T>& some) {
+    sample_from_lists(how, some, x, y + first, y_pitch);
   });
 }
 
@@ -135,17 +149,15 @@ void grads_across_channels(const Sampling& how, const Queries<T>& queries, Index
 }
 
 template <class T>
-void grads_across_positions(const Sampling& how, const Queries<T>& queries, Index channels,
-                            const T* x, Index x_pitch, const T* gy, Index gy_pitch, T* gpositions,
-                            T* gweights) {
+void grads_across_positions(const Sampling& how, const Queries<T>& queries, const Planes& x,
+                            const T* gy, Index gy_pitch, T* gpositions, T* gweights) {
   query_grads(how, queries, gpositions, gweights, [&](const Batch<T>& batch, Vector<T>* dots) {
-    with_taps(how.taps, [&](auto taps) {
-      const PlaneReader<T, taps> reader(batch, how.levels->pixels.count);
-      for (Index c = 0; c < channels; ++c) {
-        reader.ask_for_next(x, c, channels, x_pitch);
+    with_reader(how, batch, x, [&](const auto& reader) {
+      for (Index c = 0; c < x.count; ++c) {
+        reader.ask_for_next(c);
         batch.for_each([&](Group group) INLINED {
           const Vector<T> g = load_up_to(gy + c * gy_pitch + group.first, group.count);
-          reader.read(x + c * x_pitch, group.corners, [&](Index corner, Vector<T> values) INLINED {
+          reader.read(c, group.corners, [&](Index corner, Vector<T> values) INLINED {
             dots[corner] = (c ? dots[corner] : Vector<T>{}) + g * values;
           });
         });

@@ -1,20 +1,20 @@
 """The passes that read the input: samples, and the gradients of their positions and weights.
 
 A task is a tile of queries. Its vectors lie across the channels if the input has them innermost,
-and otherwise across the positions.
+which must then be loaded. Otherwise they lie across the positions, and any array will do.
 """
 
 cimport cython
 from cython.parallel cimport prange
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from numpy cimport import_array, ndarray
 
-from cupyops.cpu.runtime.boundary cimport data, is_double, load, load_channels_last, stage, store
+from cupyops.cpu.runtime.boundary cimport data, is_double, is_loaded, rectangle_of, stage, store
 from cupyops.cpu.runtime.counting cimport ceil_div, skewed
 from cupyops.cpu.runtime.feature_maps cimport (
     Map,
     add_block,
-    is_channels_last,
     is_half,
     load_map,
     map_of,
@@ -25,8 +25,10 @@ from cupyops.cpu.runtime.feature_maps cimport (
     write_planes,
 )
 from cupyops.cpu.runtime.team cimport Scratch, mine
-from cupyops.cpu.sampling.loops cimport OUTSIDE, Level, Queries, SamplingLoops, doubles, floats
-from cupyops.cpu.sampling.tiles cimport LONGEST_TILE, Tile, Tiles, numbers_of, read_queries
+from cupyops.cpu.sampling.loops cimport (
+    LONGEST_TILE, OUTSIDE, Level, Planes, Queries, SamplingLoops, doubles, floats,
+)
+from cupyops.cpu.sampling.tiles cimport Tile, Tiles, numbers_of, read_queries
 from cupyops.cpu.simd.loops cimport Ahead, Index, real
 
 import_array()
@@ -58,8 +60,9 @@ cdef struct Rectangle:
 @cython.final
 cdef class Gather:
     cdef Tiles tiles
-    cdef ndarray x
     cdef Map input, output  # the second is y or gy
+    cdef Planes planes  # of the first image, for vectors across positions
+    cdef Index image_bytes
     cdef bint across_channels
     cdef bint heads_apart  # whether the input has each head as an image of its own
     cdef bint is_warp  # a grid that reads most of its input
@@ -69,12 +72,14 @@ cdef class Gather:
     cdef void* gweights
     cdef Scratch gposition_planes, gweight_planes
 
-    def __init__(self, x, positions, weights, how, ndarray output, bint across_channels):
+    def __init__(self, ndarray x, positions, weights, how, ndarray output, bint across_channels):
         self.tiles = Tiles(positions, weights, how, output.shape[1])
         self.across_channels, self.heads_apart = across_channels, len(x) > len(output)
-        self.x = load_channels_last(x) if across_channels else load(x)
-        self.input, self.output = map_of(self.x), map_of(output)
-        self.is_warp = not how.attention and self.x.size <= 4 * output.size
+        self.input, self.output = map_of(x), map_of(output)
+        self.is_warp = not how.attention and x.size <= 4 * output.size
+        if not across_channels:
+            self.planes, self.image_bytes = _planes_of(x), x.strides[0]
+            self.is_warp &= self.planes.is_plain
         self.zeros = self.tiles.team.lanes(self.tiles.channels, True)
         self.spare = self.tiles.team.scratch(skewed(self.tiles.channels) * self.tiles.pitch)
 
@@ -82,6 +87,11 @@ cdef class Gather:
         if self.heads_apart:
             return moved(self.input, tile.image * self.tiles.heads + tile.head, 0, 0)
         return self.tiles.head_of(self.input, tile, 0)
+
+    cdef Planes planes_of(self, Tile tile) noexcept nogil:
+        cdef Planes planes = self.planes
+        planes.array.first += tile.image * self.image_bytes
+        return planes
 
     cdef void ask_for(self, Ahead* ahead, Tile tile) noexcept nogil:
         """Prefetch a tile of the output, and what a gentle warp will soon read of the input."""
@@ -105,6 +115,20 @@ cdef class Gather:
         if part.channel == 1 and not is_half(part):
             return Rectangle(part, rows, columns, part.first, part.pixel)
         return Rectangle(part, rows, columns, mine(self.spare), skewed(columns))
+
+
+cdef Planes _planes_of(ndarray x) except *:
+    cdef Planes planes
+    cdef Index last = x.ndim - 1
+    planes.array, planes.count = rectangle_of(x), x.shape[1]
+    planes.array.pitch, planes.array.step = x.strides[1], x.strides[last]
+    planes.height, planes.width = x.shape[last - 1], x.shape[last]
+    planes.slice, planes.row = x.strides[last - 2], x.strides[last - 1]
+    planes.is_even = planes.row == planes.width * planes.array.step and (
+        x.ndim == 4 or planes.slice == planes.height * planes.row
+    )
+    planes.is_plain = is_loaded(x, False)
+    return planes
 
 
 cdef void _run(Gather gather, Job job) noexcept:
@@ -143,7 +167,7 @@ cdef void _sample_tile(const SamplingLoops[real]* simd, Gather gather, Tile tile
         simd.sample_across_channels(gather.tiles.how, queries, y.columns, <real*>x.first, x.pixel,
                                     <real*>mine(gather.zeros), <real*>y.first, y.pitch)
     else:
-        simd.sample_across_positions(gather.tiles.how, queries, y.rows, <real*>x.first, x.channel,
+        simd.sample_across_positions(gather.tiles.how, queries, gather.planes_of(tile),
                                      <real*>y.first, y.pitch)
     if y.first != y.part.first:
         write_block(simd, y.part, y.columns, y.rows, <real*>y.first, y.pitch)
@@ -186,7 +210,7 @@ cdef void _tile_grads(const SamplingLoops[real]* simd, Gather gather, Tile tile)
                                    <real*>mine(gather.zeros), <real*>gy.first, gy.pitch, gpositions,
                                    gweights)
     else:
-        simd.grads_across_positions(gather.tiles.how, queries, gy.rows, <real*>x.first, x.channel,
+        simd.grads_across_positions(gather.tiles.how, queries, gather.planes_of(tile),
                                     <real*>gy.first, gy.pitch, gpositions, gweights)
     if gpositions:
         write_planes(simd, to_positions, terms * rank, count, gpositions, queries.pitch)
@@ -197,35 +221,40 @@ cdef void _tile_grads(const SamplingLoops[real]* simd, Gather gather, Tile tile)
 def sample_labels(how, x, positions, y):
     """Fill `y` with the nearest of some integers or bools."""
     cdef ndarray values = stage_map(y)
-    cdef Gather gather = Gather(x, positions, None, how, values, is_channels_last(x, how.rank))
+    cdef Gather gather = Gather(x, positions, None, how, values, False)
     _run(gather, LABELS)
+    if not x.dtype.isnative:
+        values.byteswap(inplace=True)
     store(values, y)
 
 
 cdef void _pick_tile(const SamplingLoops[real]* simd, Gather gather, Tile tile) noexcept nogil:
     cdef unsigned pixels[LONGEST_TILE]
     cdef Ahead ahead
-    simd.nearest_pixels(gather.tiles.how, read_queries(simd, gather.tiles, tile, &ahead), pixels)
-    cdef Map x = gather.image_of(tile)
+    cdef Queries[real] queries = read_queries(simd, gather.tiles, tile, &ahead)
+    gather.ask_for(&ahead, gather.tiles.following(tile))
+    simd.nearest_pixels(gather.tiles.how, queries, pixels)
+    cdef Planes x = gather.planes_of(tile)
     cdef Map y = gather.tiles.head_of(gather.output, tile, tile.queries.start)
-    cdef Index count = tile.queries.count, channels = gather.tiles.channels
-    if x.itemsize == sizeof(uint8_t):
-        _pick[uint8_t](pixels, count, channels, x, y, 0)
-    elif x.itemsize == sizeof(uint16_t):
-        _pick[uint16_t](pixels, count, channels, x, y, 0)
-    elif x.itemsize == sizeof(uint32_t):
-        _pick[uint32_t](pixels, count, channels, x, y, 0)
+    if y.itemsize == sizeof(uint8_t):
+        _pick[uint8_t](pixels, tile.queries.count, x, y, 0)
+    elif y.itemsize == sizeof(uint16_t):
+        _pick[uint16_t](pixels, tile.queries.count, x, y, 0)
+    elif y.itemsize == sizeof(uint32_t):
+        _pick[uint32_t](pixels, tile.queries.count, x, y, 0)
     else:
-        _pick[uint64_t](pixels, count, channels, x, y, 0)
+        _pick[uint64_t](pixels, tile.queries.count, x, y, 0)
 
 
-cdef void _pick(
-    const unsigned* pixels, Index count, Index channels, Map x, Map y, bits zero
-) noexcept nogil:
+cdef void _pick(const unsigned* pixels, Index count, Planes x, Map y, bits zero) noexcept nogil:
     cdef Index c, j
-    cdef const bits* source
+    cdef const char* source
     cdef bits* target
-    for c in range(channels):
-        source, target = <bits*>x.first + c * x.channel, <bits*>y.first + c * y.channel
+    cdef bits value
+    for c in range(x.count):
+        source, target = x.array.first + c * x.array.pitch, <bits*>y.first + c * y.channel
         for j in range(count):
-            target[j * y.pixel] = zero if pixels[j] == OUTSIDE else source[pixels[j] * x.pixel]
+            value = zero
+            if pixels[j] != OUTSIDE:
+                memcpy(&value, source + x.offset_of(pixels[j]), sizeof(bits))
+            target[j * y.pixel] = value

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import working_dtype
 from cupyops.core.sampling import Sampling
-from cupyops.cpu.runtime.boundary import load, store
+from cupyops.cpu.runtime.boundary import load, load_channels_last, store
 from cupyops.cpu.sampling import gathering, scattering
 
 # From here on, a channels-last copy of a C-ordered input pays, unless its samples are sparse.
@@ -17,7 +18,10 @@ MANY_CHANNELS = 4
 # Attention's heads lie side by side, so each uses few of the cache's sets. From this many reads of
 # each pixel on, it pays to copy them apart.
 MANY_READS = 8
-# Such copies are made of whole images, with about this many elements at a time.
+# An input that the loops cannot take as it is has only its samples converted, if those read no
+# more than one in this many of its elements.
+SPARSE = 4
+# Other copies are made of whole images, with about this many elements at a time.
 COPIED_ELEMENTS = 2**20
 # More points than this to one query could break the error bound in float32.
 LONGEST_SUM = 1024
@@ -80,6 +84,10 @@ def _result_as_map(result: Array, how: Sampling) -> Iterator[Array]:
         store(dense, result)
 
 
+def _has_plain_pixels(x: Array) -> bool:
+    return bool(x.dtype == working_dtype(x.dtype) and np.moveaxis(x, 1, -1).flags.c_contiguous)
+
+
 def _by_images(
     how: Sampling, x: Array, positions: Array, *others: Array | None
 ) -> Iterator[tuple[Any, ...]]:
@@ -90,10 +98,15 @@ def _by_images(
     reads = positions.size // how.rank * how.taps**how.rank * x.shape[3 if how.attention else 1]
     innermost = how.attention or (x.shape[1] > 1 and x.strides[1] == x.itemsize)
     across_channels = innermost or (x.shape[1] >= MANY_CHANNELS and reads >= x.size)
+    is_sparse = not how.attention and SPARSE * reads <= x.size
+    if is_sparse and not (innermost and _has_plain_pixels(x)):
+        yield False, x, positions, *others
+        return
+    loaded = load_channels_last if across_channels else load
     step = max(COPIED_ELEMENTS * len(x) // x.size, 1)
     for start in range(0, len(x), step):
         run = slice(start, start + step)
         images, rest = x[run], [a if a is None else a[run] for a in (positions, *others)]
         if how.attention and reads >= MANY_READS * x.size:
             images = load(images.swapaxes(1, 2)).reshape(-1, x.shape[1], x.shape[3])
-        yield across_channels, _as_map(images, how), *rest
+        yield across_channels, loaded(_as_map(images, how)), *rest

@@ -21,6 +21,8 @@ struct Sampling {
   Index points;  // of one query in one level
 };
 
+constexpr int kLongestTile = 256;
+
 // A tile of queries, with a plane for each level, point and coordinate. A term is a point of a
 // level, and `weights`, if there are any, has a plane for each.
 template <class T>
@@ -131,16 +133,6 @@ INLINE void for_each_batch(const Sampling& how, const Queries<T>& queries, Index
     }
     visit(batch);
   }
-}
-
-// Writes the pixel that each query of a grid takes, or kOutside, up to a whole vector.
-template <class T>
-void nearest_pixels(const Sampling& how, const Queries<T>& queries, unsigned* pixels) {
-  for_each_batch<T>(how, queries, 1, nullptr, [&](const Batch<T>& batch) {
-    batch.for_each([&](Group group) INLINED {
-      std::memcpy(pixels + group.first, batch.pixel[group.corners.start], sizeof batch.pixel[0]);
-    });
-  });
 }
 
 // Bounds the pixels that queries touch in their one level, by its outermost long axis alone.

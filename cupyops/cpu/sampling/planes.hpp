@@ -5,8 +5,29 @@
 #pragma once
 
 #include "locating.hpp"
+#include "simd/elements.hpp"
 
 namespace cupyops {
+
+// The channels of one image, where they lie. Distances are in bytes.
+struct Planes {
+  Rectangle array;  // whose rows are channels, and whose step is that along x
+  Index count;
+  Index width, height, row, slice;
+  bool is_even;   // whether all pixels are one step apart
+  bool is_plain;  // and side by side, aligned, and as the loops hold them
+
+  template <class T>
+  INLINE const T* plane(Index c) const {
+    return reinterpret_cast<const T*>(array.first + c * array.pitch);
+  }
+
+  INLINE Index offset_of(unsigned pixel) const {
+    if (is_even) return pixel * array.step;
+    const unsigned rows = pixel / unsigned(width), z = rows / unsigned(height);
+    return z * slice + (rows - z * height) * row + (pixel - rows * width) * array.step;
+  }
+};
 
 template <std::size_t Bytes>
 using Piece =
@@ -53,10 +74,13 @@ INLINE void read_runs(const T* plane, const int* starts, Vector<T>* values) {
   }
 }
 
+constexpr int kFewPlanes = 3;
+
 // A row of a batch is the Taps corners along x.
 template <class T, int Taps>
 class PlaneReader {
   const Batch<T>& batch_;
+  const Planes& x_;
   alignas(64) int places_[kMostCorners][kLanes<T>];  // of a row's runs, or else of each tap
   bool in_runs_[kMostCorners];
 
@@ -65,7 +89,7 @@ class PlaneReader {
   }
 
  public:
-  INLINE PlaneReader(const Batch<T>& batch, int pixels) : batch_(batch) {
+  INLINE PlaneReader(const Batch<T>& batch, const Planes& x, int pixels) : batch_(batch), x_(x) {
     for (Index row = 0; row < batch.corners; row += Taps) {
       Places<T> start = {}, astray = {};
       UNROLL for (int tap = 0; tap < Taps; ++tap) start = greater(start, pixel(row + tap) - tap);
@@ -83,16 +107,17 @@ class PlaneReader {
   }
 
   // Many planes are read this way only if their samples are sparse, and then each run is a miss.
-  INLINE void ask_for_next(const T* x, Index plane, Index planes, Index pitch) const {
-    constexpr int few = 3;
-    for (Index row = 0; row < (planes > few ? batch_.corners : 0); row += Taps) {
-      for (const int place : places_[row]) prefetch(x, (plane + 1) * pitch + place);
+  INLINE void ask_for_next(Index c) const {
+    for (Index row = 0; row < (x_.count > kFewPlanes ? batch_.corners : 0); row += Taps) {
+      for (const int place : places_[row])
+        prefetch(x_.plane<T>(c), x_.array.pitch / Index(sizeof(T)) + place);
     }
   }
 
   // Calls `visit(corner, values)` for each of some corners.
   template <class Visit>
-  INLINE void read(const T* plane, Span corners, Visit visit) const {
+  INLINE void read(Index c, Span corners, Visit visit) const {
+    const T* plane = x_.plane<T>(c);
     for (Index row = corners.start; row < corners.start + corners.count; row += Taps) {
       Vector<T> values[Taps];
       if (Taps == 1 || in_runs_[row]) {
@@ -109,5 +134,47 @@ class PlaneReader {
     }
   }
 };
+
+// The same for planes in any other form, from which it converts only the elements that it reads.
+template <class T>
+class ElementReader {
+  const Batch<T>& batch_;
+  const Planes& x_;
+  Index offsets_[kMostCorners][kLanes<T>];
+
+ public:
+  ElementReader(const Batch<T>& batch, const Planes& x) : batch_(batch), x_(x) {
+    for (Index corner = 0; corner < batch.corners; ++corner) {
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        const unsigned pixel = batch.pixel[corner][lane];
+        offsets_[corner][lane] = pixel == kOutside ? 0 : x.offset_of(pixel);
+      }
+    }
+  }
+
+  void ask_for_next(Index) const {}
+
+  template <class Visit>
+  void read(Index c, Span corners, Visit visit) const {
+    const Rectangle array = x_.array;
+    for (Index corner = corners.start; corner < corners.start + corners.count; ++corner) {
+      T values[kLanes<T>];
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        const char* place = array.first + c * array.pitch + offsets_[corner][lane];
+        const bool inside = batch_.pixel[corner][lane] != kOutside;
+        values[lane] = inside ? element_at<T>(place, array.element, array.swapped) : 0;
+      }
+      visit(corner, load(values));
+    }
+  }
+};
+
+// Calls `body` with a reader of the batch's corners.
+template <class T, class Body>
+INLINE void with_reader(const Sampling& how, const Batch<T>& batch, const Planes& x, Body body) {
+  if (!x.is_plain) return body(ElementReader<T>(batch, x));
+  with_taps(how.taps,
+            [&](auto taps) { body(PlaneReader<T, taps>(batch, x, how.levels->pixels.count)); });
+}
 
 }  // namespace cupyops

@@ -33,6 +33,26 @@ struct Split {
   Vector<T> fraction;
 };
 
+// A NaN lies far away.
+template <class T, int Taps>
+INLINE Split<T> split(const Ruler& ruler, Vector<T> coordinate) {
+  const T scale = ruler.scale, shift = ruler.shift;
+  const Vector<T> exact = fused<T>(coordinate, scale, splat(shift)), far = splat(T(kFarthest));
+  const Vector<T> position = exact < far ? (exact > -far ? exact : -far) : far;
+  const Vector<T> whole = floor<T>(position);
+  Split<T> at = {as_places<T>(whole), position - whole};
+  if constexpr (Taps > 1) {
+    at.fraction = keep<T>(position != whole, fused<T>(coordinate, scale, shift - whole));
+  }
+  return at;
+}
+
+// Whether the pixel after a cell's own is the nearest. A tie goes to the even one.
+template <class T>
+INLINE Places<T> next_is_nearer(Vector<T> fraction, Places<T> own) {
+  return as_places<T>(fraction > T(0.5)) | (as_places<T>(fraction == T(0.5)) & own & 1);
+}
+
 // Floats hold whole numbers up to here with digits to spare, as `wrapped` needs.
 constexpr int kWrappable = 1 << 20;
 
@@ -94,19 +114,12 @@ INLINE Integers<T> clamp_taps(Split<T>& at, int size, Places<T>* places) {
 template <class T, int Taps>
 INLINE AxisTaps<T, Taps> taps_along(const Ruler& ruler, Edge edge, int order,
                                     Vector<T> coordinate) {
-  const T scale = ruler.scale, shift = ruler.shift;
-  const Vector<T> exact = fused<T>(coordinate, scale, splat(shift)), far = splat(T(kFarthest));
-  const Vector<T> position = exact < far ? (exact > -far ? exact : -far) : far;
-  const Vector<T> whole = floor<T>(position);
-  Split<T> at = {as_places<T>(whole), position - whole};
-  if constexpr (Taps > 1) {
-    at.fraction = keep<T>(position != whole, fused<T>(coordinate, scale, shift - whole));
-  }
+  Split<T> at = split<T, Taps>(ruler, coordinate);
   at.fraction = coordinate == coordinate ? at.fraction : coordinate;
 
   constexpr int count = max(Taps, 2);  // the nearest is one of two
   Places<T> places[count];
-  Vector<T> gain = splat(scale);
+  Vector<T> gain = splat(T(ruler.scale));
   if (edge == kZeros) {
     UNROLL for (int tap = 0; tap < count; ++tap) places[tap] = at.cell + (tap + 1 - count / 2);
   } else if (edge == kBorder) {
@@ -115,8 +128,7 @@ INLINE AxisTaps<T, Taps> taps_along(const Ruler& ruler, Edge edge, int order,
     repeat_taps<T, count>(at, coordinate, ruler, edge, places);
   }
   if constexpr (Taps == 1) {
-    const auto tied = as_places<T>(at.fraction == T(0.5)) & places[0] & 1;
-    places[0] = (as_places<T>(at.fraction > T(0.5)) | tied) ? places[1] : places[0];
+    places[0] = next_is_nearer<T>(at.fraction, places[0]) ? places[1] : places[0];
   }
 
   AxisTaps<T, Taps> taps;

@@ -24,8 +24,10 @@ from cupyops.cpu.runtime.feature_maps cimport (
     write_block,
 )
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine
-from cupyops.cpu.sampling.loops cimport WIDEST_BLOCK, Queries, SamplingLoops, doubles, floats
-from cupyops.cpu.sampling.tiles cimport LONGEST_TILE, Tile, Tiles, read_queries
+from cupyops.cpu.sampling.loops cimport (
+    LONGEST_TILE, WIDEST_BLOCK, Queries, SamplingLoops, doubles, floats,
+)
+from cupyops.cpu.sampling.tiles cimport Tile, Tiles, read_queries
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 import_array()

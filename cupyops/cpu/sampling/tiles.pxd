@@ -9,10 +9,6 @@ from cupyops.cpu.sampling.loops cimport Level, Queries, Sampling, SamplingLoops
 from cupyops.cpu.simd.loops cimport Ahead, Index, Span, real
 
 
-cdef enum:
-    LONGEST_TILE = 256  # queries
-
-
 cdef struct Tile:
     Index image, head
     Span queries, levels

@@ -12,7 +12,7 @@ from cupyops.cpu.runtime.boundary cimport load
 from cupyops.cpu.runtime.counting cimport round_up, skewed
 from cupyops.cpu.runtime.feature_maps cimport add_block, read_planes
 from cupyops.cpu.runtime.team cimport mine, team_for
-from cupyops.cpu.sampling.loops cimport Edge, Ruler
+from cupyops.cpu.sampling.loops cimport LONGEST_TILE, Edge, Ruler
 
 import_array()
 

@@ -23,7 +23,7 @@ INSTRUCTION_SETS = (
     # AVX-512's vector width and tiles on AVX2, so that they can be tested on any recent processor.
     InstructionSet("avx2_wide", 64, ("avx2", "fma"), for_testing=True),
     InstructionSet("avx2", 32, ("avx2", "fma", "f16c")),
-    InstructionSet("avx512", 64, ("fma", "avx512f", "avx512dq", "avx512vl")),
+    InstructionSet("avx512", 64, ("fma", "avx512f", "avx512bw", "avx512dq", "avx512vl")),
 )
 
 

@@ -6,7 +6,9 @@
 #pragma once
 
 #include "bins.hpp"
+#include "elements.hpp"
 #include "half.hpp"
+#include "lanewise.hpp"
 #include "layout.hpp"
 #include "product.hpp"
 
@@ -24,6 +26,8 @@ struct Loops {
   void (*widen)(Index count, const Half* from, float* to) = convert<Half, float>;
   void (*narrow)(Index count, const float* from, Half* to) = convert<float, Half>;
 
+  LOOP(read);
+  LOOP(write);
   LOOP(transpose);
   LOOP(interleave);
   LOOP(copy_patch);
@@ -31,6 +35,8 @@ struct Loops {
   LOOP(product);
   LOOP(listed_product);
   LOOP(dots);
+  LOOP(lanewise_product);
+  LOOP(lanewise_dots);
 
   LOOP(bin_maxima);
   LOOP(bin_averages);

@@ -12,6 +12,17 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
     struct Half:
         pass
 
+    enum class Element:
+        Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Half, Float, Double
+
+    struct Rectangle:
+        char* first
+        Index pitch, step
+        Element element
+        bool swapped
+
+    T element_at[T](const char*, Element, bool)
+
     struct Step:
         Index left, right
 
@@ -56,6 +67,8 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
         Index lanes, panel
         void widen(Index, const Half*, float*)
         void narrow(Index, const float*, Half*)
+        void read(const Rectangle&, Index, Index, T*, Index)
+        void write(Index, Index, const T*, Index, const Rectangle&)
         void transpose(Index, Index, const T*, Index, T*, Index)
         void interleave(Index, Index, Index, const T*, Index, Index, T*, Index)
         void copy_patch(const Patch&, Index, const T*, Index, Bounds, T*, Index)
@@ -63,6 +76,10 @@ cdef extern from "simd/loops.hpp" namespace "cupyops" nogil:
                      Ahead*)
         void listed_product(RowList, Index, Steps, const T*, const T*, T*, const T*, bool, Ahead*)
         void dots(Index, Index, Steps, const T*, Index, const T*, T*, Index, Ahead*)
+        void lanewise_product(Index, Index, Index, Steps, const T*, const T*, Index, const T*, T*,
+                              Index, Index, Ahead*)
+        void lanewise_dots(Index, Index, Index, Steps, const T*, const T*, Index, T*,
+                           Ahead*)
         void bin_maxima(const Bins&, Index, const T*, T*, T*)
         void bin_averages(const Bins&, Index, const Index*, const T*, const T*, T*)
         void spread_bins(const Bins&, Index, const Index*, const T*, const T*, T*)

@@ -26,6 +26,7 @@ cdef extern from *:
     const bint HAS_AVX2 'SUPPORTS("avx2")'
     const bint HAS_FMA 'SUPPORTS("fma")'
     const bint HAS_AVX512F 'SUPPORTS("avx512f")'
+    const bint HAS_AVX512BW 'SUPPORTS("avx512bw")'
     const bint HAS_AVX512DQ 'SUPPORTS("avx512dq")'
     const bint HAS_AVX512VL 'SUPPORTS("avx512vl")'
     const bint HAS_OPENMP
@@ -47,6 +48,7 @@ def cpu_features():
         "fma": HAS_FMA,
         "f16c": supports_f16c(),
         "avx512f": HAS_AVX512F,
+        "avx512bw": HAS_AVX512BW,
         "avx512dq": HAS_AVX512DQ,
         "avx512vl": HAS_AVX512VL,
     }

@@ -66,7 +66,9 @@ template <class T, int N = kLanes<T>>
 using Vector = typename VectorOf<T, N>::type;
 
 template <class T>
-using Integer = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+using Integer = std::conditional_t<sizeof(T) <= 2,
+                                   std::conditional_t<sizeof(T) == 1, std::int8_t, std::int16_t>,
+                                   std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>>;
 
 // The result of a comparison, or one index per lane.
 template <class T, int N = kLanes<T>>
@@ -143,6 +145,8 @@ template <class T>
 INLINE Vector<T> load_up_to(const T* from, Index count) {
   if (count >= kLanes<T>) return load(from);
 #ifdef HAS_MASKS
+  if (sizeof(T) < 4)
+    return (Vector<T>)_mm512_maskz_loadu_epi8((1ull << count * sizeof(T)) - 1, from);
   return (Vector<T>)_mm512_maskz_loadu_epi32((1u << count * sizeof(T) / 4) - 1, from);
 #else
   T lanes[kLanes<T>] = {};
@@ -155,6 +159,8 @@ template <class T>
 INLINE void store_up_to(T* to, Vector<T> v, Index count) {
   if (count >= kLanes<T>) return store(to, v);
 #ifdef HAS_MASKS
+  if (sizeof(T) < 4)
+    return _mm512_mask_storeu_epi8(to, (1ull << count * sizeof(T)) - 1, (__m512i)v);
   _mm512_mask_storeu_epi32(to, (1u << count * sizeof(T) / 4) - 1, (__m512i)v);
 #else
   T lanes[kLanes<T>];
@@ -363,7 +369,7 @@ INLINE void with_width(Index width, Body body) {
 template <class V>
 INLINE V maximum(V best, V v) {
 #ifdef HAS_MASKS
-  if constexpr (sizeof(V) == 64 && sizeof(v[0]) == 4) {
+  if constexpr (std::is_same_v<V, Vector<float>>) {
     return _mm512_mask_max_ps(v, _mm512_cmpord_ps_mask(v, v), v, best);
   }
 #endif

@@ -2,7 +2,8 @@
 // sectors. An item is one bin of one box.
 //
 // With VECTORS, a team (see channels_last.py) takes an item, and each of its threads takes DEPTH
-// channels. Without, a thread takes one value, in the order of memory.
+// channels. Without, a thread takes one value, in the order of memory, or a share of one if the
+// values are few and their bins large. Shares are stored apart, as (value, sharer).
 
 constexpr int DEPTH = VECTORS ? 8 : 1;
 constexpr int TEAM = 8;
@@ -16,14 +17,21 @@ struct Tiling {
   Divisor channels, inner;
   Index stack;
   Divisor run, runs;
+  Index sharer_bits[3];  // Two to the power of these many threads share a bin along each axis.
+
+  __device__ Index all_sharer_bits() const {
+    return sharer_bits[0] + sharer_bits[1] + sharer_bits[2];
+  }
 };
 
 struct LonePlace {
   static constexpr int RUN = 1;
   static constexpr bool is_live = true;
-  Index at, item, own_channel;
+  const Tiling& tiling;
+  Index thread, item, own_channel;
 
-  __device__ LonePlace(const Tiling& tiling, Index at) : at(at) {
+  __device__ LonePlace(const Tiling& tiling, Index thread) : tiling(tiling), thread(thread) {
+    Index at = thread >> tiling.all_sharer_bits();
     const Index inner = tiling.inner.peel(at);
     own_channel = tiling.channels.peel(at);
     item = at * tiling.inner.value + inner;
@@ -32,14 +40,21 @@ struct LonePlace {
   __device__ Index channel(int) const { return own_channel; }
   __device__ bool has(int) const { return true; }
 
+  // This thread takes every `step`th of a bin's pixels along an axis, from the `first`.
+  __device__ Index step(int axis) const { return 1 << tiling.sharer_bits[axis]; }
+  __device__ Index first(int axis) const {
+    const Index inner = (axis < 1) * tiling.sharer_bits[1] + (axis < 2) * tiling.sharer_bits[2];
+    return thread >> inner & (step(axis) - 1);
+  }
+
   template <class Element>
   __device__ void load(const Element* array, Element (&values)[DEPTH]) const {
-    values[0] = array[at];
+    values[0] = array[thread >> tiling.all_sharer_bits()];
   }
 
   template <class Element>
   __device__ void store(Element* array, const Element (&values)[DEPTH]) const {
-    array[at] = values[0];
+    array[thread] = values[0];
   }
 };
 
@@ -66,6 +81,8 @@ struct TeamPlace {
 
   __device__ Index channel(int i) const { return first_channel + threadIdx.x * RUN + offset(i); }
   __device__ bool has(int i) const { return channel(i) < tiling.channels.value; }
+  __device__ Index step(int) const { return 1; }
+  __device__ Index first(int) const { return 0; }
 
   template <class Element>
   __device__ void load(const Element* array, Element (&values)[DEPTH]) const {
@@ -159,6 +176,6 @@ __device__ void for_each_place(const Tiling& tiling, Visit visit) {
     }
   } else {
     const Index size = tiling.outer * tiling.channels.value * tiling.inner.value;
-    FOR_EACH_ITEM(at, size) visit(LonePlace(tiling, at));
+    FOR_EACH_ITEM(thread, size << tiling.all_sharer_bits()) visit(LonePlace(tiling, thread));
   }
 }

@@ -13,8 +13,12 @@ from cupyops.cuda.runtime.planes import dense
 
 @fills(1)
 def matmul(a: Array, b: Array, options: None, c: Array) -> None:
-    """Multiply (B, M, K) by (B, K, N)."""
-    cublas.matmul(a, b, out=c)
+    """Multiply (B, M, K), or (1, M, K), by (B, K, N). Long sums are cut up to fill the card."""
+    if len(a) == len(b) and a.shape[2] > cublas.LONGEST_SUM:
+        factors = a[:, None], b.swapaxes(1, 2)[:, None]
+        weight_grad([factors], False, c.reshape(len(c) * c.shape[1], c.shape[2]))
+    else:
+        cublas.matmul(a, b, out=c)
 
 
 @fills(1)

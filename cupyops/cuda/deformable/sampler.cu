@@ -1,8 +1,9 @@
 // Deformable convolution: the columns of samples that cuBLAS multiplies, and their gradients.
 //
 // A row is one output pixel of one image, and a slice is one tap of one offset group. Each team
-// (see channels_last.py) takes one row of one slice. The input is (image, pixel, channel), and
-// the columns are (group, row of the chunk, tap, channel of the group).
+// (see channels_last.py) takes one row of one slice. The input has any strides, but
+// vectors need its channels side by side. The columns are (group, row of the chunk, tap, channel of
+// the group).
 
 using Real = SumType<T>;
 using Linear = Sampler<Real, 2>;
@@ -14,9 +15,12 @@ constexpr Real FARTHEST = 1 << 30;
 struct Sampling {
   Window window;
   Divisor output[3], kernel[3], group_channels;
-  Index channels, offset_groups, offset_group_channels, taps, pixels;
+  Index offset_groups, offset_group_channels, taps, pixels;
   Index differentiated;  // bit `axis` is set for each such axis
   Planes offset_planes, mask_planes;
+  Index origin, image_stride, channel_stride, strides[3];  // of the input, or of its gradient
+
+  __device__ Index channel_at(Index c) const { return VECTOR > 1 ? c : c * channel_stride; }
 };
 
 struct Chunk {
@@ -68,16 +72,16 @@ struct Sample : Linear {
     }
 #pragma unroll
     for (int corner = 0; corner < CORNERS; ++corner) {
-      Index pixel = image;
+      Index at = s.origin + image * s.image_stride;
       bool inside = true;
 #pragma unroll
       for (int axis = 0; axis < RANK; ++axis) {
         const Index size = s.window.input[3 - RANK + axis];
         const Index position = lower[axis] + tap(corner, axis);
         inside &= position >= 0 && position < size;
-        pixel = inside ? pixel * size + position : 0;
+        at += (inside ? position : 0) * s.strides[3 - RANK + axis];
       }
-      corner_at[corner] = inside ? pixel * s.channels : -1;
+      corner_at[corner] = inside ? at : -1;
     }
   }
 
@@ -134,7 +138,7 @@ extern "C" __global__ void deform_columns(const T* __restrict__ x, const T* __re
     sample.find_shares(s.differentiated, shares);
     sample.for_each_channel(s, [&](Index c, Index column) {
       Run<Real, VECTOR> sum = {};
-      sample.interpolate(x, c, shares, sum);
+      sample.interpolate(x, s.channel_at(c), shares, sum);
 #pragma unroll
       for (int v = 0; v < VECTOR; ++v) sum.values[v] *= sample.modulation;
       store_run(columns + column, sum);
@@ -153,7 +157,7 @@ extern "C" __global__ void deform_sampling_grads(const Real* __restrict__ gcolum
   for_each_sample(offset, mask, s, chunk, run, [&](const Sample& sample, bool real) {
     Real products[CORNERS] = {};
     sample.for_each_channel(s, [&](Index c, Index column) {
-      sample.multiply(x, c, load_run<VECTOR>(gcolumns + column), products);
+      sample.multiply(x, s.channel_at(c), load_run<VECTOR>(gcolumns + column), products);
     });
     const auto combine = [&](int orders) {
       return sum_lanes(sample.combine(products, orders), blockDim.x);
@@ -191,7 +195,7 @@ extern "C" __global__ void deform_input_grad(const Real* __restrict__ gcolumns,
       const Real g = gcolumns[column];
 #pragma unroll
       for (int k = 0; k < CORNERS; ++k) {
-        if (sample.corner_at[k] >= 0) gx.add(sample.corner_at[k] + c, shares[k] * g);
+        if (sample.corner_at[k] >= 0) gx.add(sample.corner_at[k] + s.channel_at(c), shares[k] * g);
       }
     });
   });

@@ -1,7 +1,7 @@
 """Deformable convolution, as chunks of sampled columns that cuBLAS multiplies by the weights.
 
-The input is read channels-last, and columns list the channels within each tap. cuBLAS writes the
-result and reads its gradient in either layout.
+The input is read channels-last, or where it lies if few of its pixels are sampled. Columns list the
+channels within each tap. cuBLAS writes the result and reads its gradient in either layout.
 
 Samples of float16 are kept in float32. A masked one, or a slope, may overflow float16, and any
 would be rounded a second time in the result. So only the columns' gradient has float16 factors.
@@ -16,7 +16,7 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import working_dtype
-from cupyops.core.geometry import Deformation, Window
+from cupyops.core.geometry import Deformation, Triple, Window
 from cupyops.cuda.runtime.accumulator import Accumulator
 from cupyops.cuda.runtime.boundary import clear, empty, fills, load, stage, store
 from cupyops.cuda.runtime.channels_last import TEAM, VECTOR, store_channels_last, to_channels_last
@@ -50,8 +50,11 @@ from cupyops.cuda.runtime.planes import (
     loaded,
     stored,
 )
+from cupyops.cuda.runtime.views import InPlace, in_place
 
 _BLOCK = 128
+# A copy takes a pass over the input, which samples do not repay if they are fewer than this.
+_MOST_PIXELS_PER_SAMPLE_TO_COPY = {2: 16, 3: 32}
 _CHANNELS = 1  # the axis of a weight
 
 _FILES = (
@@ -61,12 +64,12 @@ _FILES = (
     "runtime/sampler.cuh",
     "deformable/sampler.cu",
 )
-# Only layers that are read in vectors are read in float16. Other such layers are widened first.
+# A float16 layer that is copied, but not read in vectors, is widened by the copy.
 _SCALAR = variants(T=[np.float32, np.float64], RANK=[2, 3], VECTOR=[1])
 _SCALAR_HALF = variants(T=[np.float16], RANK=[2, 3], VECTOR=[1], Index=[np.int32])
 _VECTORISED = variants(T=[np.float16, np.float32], RANK=[2, 3], VECTOR=[VECTOR], Index=[np.int32])
-_COLUMNS = Kernel("deform_columns", _FILES, _SCALAR + _VECTORISED)
-_SAMPLING_GRADS = Kernel("deform_sampling_grads", _FILES, _SCALAR + _VECTORISED)
+_COLUMNS = Kernel("deform_columns", _FILES, _SCALAR + _SCALAR_HALF + _VECTORISED)
+_SAMPLING_GRADS = Kernel("deform_sampling_grads", _FILES, _SCALAR + _SCALAR_HALF + _VECTORISED)
 _INPUT_GRAD = Kernel("deform_input_grad", _FILES, _SCALAR + _SCALAR_HALF)
 
 
@@ -77,7 +80,6 @@ class Sampling(NamedTuple):
     output: tuple[Divisor, Divisor, Divisor]
     kernel: tuple[Divisor, Divisor, Divisor]
     group_channels: Divisor
-    channels: int
     offset_groups: int
     offset_group_channels: int
     taps: int
@@ -85,6 +87,10 @@ class Sampling(NamedTuple):
     differentiated: int
     offset_planes: Planes
     mask_planes: Planes
+    origin: int = 0
+    image_stride: int = 0
+    channel_stride: int = 0
+    strides: Triple = (0, 0, 0)
 
 
 class Chunk(NamedTuple):
@@ -117,7 +123,7 @@ def deform_conv(
 ) -> None:
     """Multiply each chunk's samples by the weights."""
     sampler = _Sampler(x, offset, mask, w, deformation)
-    pixels, weights = to_channels_last(x, sampler.dtype), sampler.weights(w, sampler.sum_dtype)
+    pixels, weights = sampler.laid_out(x), sampler.weights(w, sampler.sum_dtype)
     in_order = holds_matrices(y)
     values = stage_sums(y) if in_order else empty(y, channels_moved(y).shape, sampler.sum_dtype)
     images = values if in_order and not is_interleaved(y) else channels_restored(values)
@@ -147,7 +153,8 @@ def deform_conv_grads(
     sampler = _Sampler(x, offset, mask, w, deformation)
     gy = _as_factor(gy, gy.dtype)
     of_samples = goffset is not None or gmask is not None
-    pixels = to_channels_last(x, sampler.dtype) if of_samples or gw is not None else None
+    # An input that no gradient reads is only described, and not copied.
+    pixels = sampler.laid_out(x) if of_samples or gw is not None else sampler.gradient_layout
     if of_samples or gx is not None:
         _grads_through_columns(sampler, gy, pixels, w, gx, (goffset, gmask))
     if gw is not None:
@@ -165,6 +172,7 @@ class _Sampler:
         taps, pixels = math.prod(window.kernel), math.prod(window.output)
         offset_groups = offset.shape[1] // (taps * window.rank)
         self.input_shape = (batch, *sizes, channels)
+        self.gradient_layout = in_place(channels_restored(empty(x, self.input_shape)), window.rank)
         self.groups = channels // w.shape[1]
         self.row_length = taps * w.shape[1]
         self.sum_dtype = working_dtype(x.dtype)
@@ -172,10 +180,17 @@ class _Sampler:
         self.runs = pixel_runs(batch, pixels, WORKSPACE_BYTES // row_bytes)
 
         largest_columns = taps * channels * max(map(len, self.runs), default=0)
-        variant = {"RANK": window.rank, "Index": index_type(x, offset, window, largest_columns)}
-        whole_vectors = math.gcd(w.shape[1], channels // offset_groups) % VECTOR == 0
-        in_vectors = whole_vectors and _COLUMNS.has(**variant, T=x.dtype, VECTOR=VECTOR)
-        self.dtype = x.dtype if in_vectors else self.sum_dtype
+        lying = in_place(x, window.rank)
+        index = index_type(x, lying.memory, offset, window, largest_columns)
+        variant = {"RANK": window.rank, "Index": index}
+        is_sparse = math.prod(sizes) > _MOST_PIXELS_PER_SAMPLE_TO_COPY[window.rank] * taps * pixels
+        self._in_place = is_sparse and _COLUMNS.has(**variant, T=x.dtype, VECTOR=1)
+        in_vectors = (
+            math.gcd(w.shape[1], channels // offset_groups) % VECTOR == 0
+            and _COLUMNS.has(**variant, T=x.dtype, VECTOR=VECTOR)
+            and (lying.holds_vectors(VECTOR) or not self._in_place)
+        )
+        self.dtype = x.dtype if in_vectors or self._in_place else self.sum_dtype
         self._variant = {**variant, "T": self.dtype}
         self._vector = VECTOR if in_vectors else 1
 
@@ -186,7 +201,6 @@ class _Sampler:
             divisors(window.output),
             divisors(window.kernel),
             divisor(w.shape[1]),
-            channels,
             offset_groups,
             channels // offset_groups,
             taps,
@@ -195,6 +209,12 @@ class _Sampler:
             offset_planes,
             mask_planes,
         )
+
+    def laid_out(self, x: Array) -> InPlace:
+        """Give the input as the kernels read it."""
+        if not self._in_place:
+            x = channels_restored(to_channels_last(x, self.dtype))
+        return in_place(x, x.ndim - 2)
 
     def weights(self, w: Array, dtype: Any) -> Array:
         """Give (group, filter, row), with the rows in the order of the columns'."""
@@ -206,33 +226,40 @@ class _Sampler:
         sizes = (self.groups, self.row_length, len(run))
         return new_matrices(self.offset, *sizes, by_pixel=True, dtype=self.sum_dtype)
 
-    def columns(self, pixels: Array, run: range) -> Array:
-        """Sample the channels-last input."""
+    def columns(self, pixels: InPlace, run: range) -> Array:
+        """Sample the input."""
         columns = self.new_columns(run)
-        self.launch(_COLUMNS, (pixels,), run, (), (columns.base(),))
+        self.launch(_COLUMNS, (pixels.memory,), pixels, run, (), (columns.base(),))
         return columns
 
     def sampling_grads(
-        self, gcolumns: Array, pixels: Array, run: range, grads: Sequence[Stored]
+        self, gcolumns: Array, pixels: InPlace, run: range, grads: Sequence[Stored]
     ) -> None:
         """Fill a run's part of the gradients of the offsets and the mask."""
         arrays, layouts = zip(*grads, strict=True)
         # With the channels last, the gradients of a row of taps lie together.
         slices = self.sampling.window.kernel[2] if any(p.abreast > 1 for p in layouts) else 1
-        inputs = (slices, *layouts)
-        self.launch(_SAMPLING_GRADS, (gcolumns, pixels), run, inputs, arrays, team_slices=slices)
+        sources, inputs = (gcolumns, pixels.memory), (slices, *layouts)
+        self.launch(_SAMPLING_GRADS, sources, pixels, run, inputs, arrays, team_slices=slices)
 
     def launch(
         self,
         kernel: Kernel,
         arrays: Sequence[Array],
+        lying: InPlace,
         run: range,
         last_inputs: Sequence[Any],
         outputs: Sequence[Array | None],
         team_slices: int = 1,
     ) -> None:
-        """Run a team for each row of the run, and each `team_slices` of its slices."""
-        s = self.sampling
+        """Run a team for each row of the run, and each `team_slices` of its slices.
+
+        `lying` is the layout of the input, or of its gradient.
+        """
+        image, channel, z, y, x = lying.strides
+        s = self.sampling._replace(
+            origin=lying.origin, image_stride=image, channel_stride=channel, strides=(z, y, x)
+        )
         vector = 1 if kernel is _INPUT_GRAD else self._vector
         row_teams = s.offset_groups * s.taps // team_slices
         # Narrow teams repeat less geometry; wide ones spread a small layer over the card.
@@ -261,7 +288,7 @@ def _as_factor(gy: Array, dtype: Any) -> Array:
 def _grads_through_columns(
     sampler: _Sampler,
     gy: Array,
-    pixels: Array | None,
+    pixels: InPlace,
     w: Array,
     gx: Array | None,
     of_samples: Sequence[Array | None],
@@ -279,7 +306,8 @@ def _grads_through_columns(
             if number == 0 and any(result is not None for result in of_samples):
                 sampler.sampling_grads(gcolumns.base(), pixels, run, staged)
             if sums:
-                sampler.launch(_INPUT_GRAD, (gcolumns.base(),), run, (digit_bits,), sums.arrays)
+                sources, lying = (gcolumns.base(),), sampler.gradient_layout
+                sampler.launch(_INPUT_GRAD, sources, lying, run, (digit_bits,), sums.arrays)
     for values, result in zip(staged, results, strict=True):
         store(values.array, result.array)
     if sums and is_interleaved(gx):
@@ -288,7 +316,7 @@ def _grads_through_columns(
         store_channels_last(sums.total(), gx)
 
 
-def _weight_grad(sampler: _Sampler, gy: Array, pixels: Array, gw: Array) -> None:
+def _weight_grad(sampler: _Sampler, gy: Array, pixels: InPlace, gw: Array) -> None:
     if not gy.size:
         clear(gw)
         return

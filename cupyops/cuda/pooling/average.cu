@@ -22,21 +22,25 @@ struct Counting {
     const Real count = along(windows.z, o.z) * along(windows.y, o.y) * along(windows.x, o.x);
     return count > 0 ? count : 1;
   }
+
+  __device__ Real weight(const Windows& windows, Index output) const {
+    return 1 / cells(windows, windows.peel_output(output));
+  }
 };
 
-extern "C" __global__ void avg_pool(const T* __restrict__ x, Planes x_planes, Windows windows,
-                                    Team team, Bundles bundles, Index count, Counting counting,
+extern "C" __global__ void avg_pool(const T* __restrict__ x, View view, Windows windows, Team team,
+                                    Bundles bundles, Index count, Counting counting,
                                     Planes y_planes, Real* parts, T* y) {
   FOR_EACH_ITEM_IN_WARPS(item, count) {
     Index rest = min(item, count - 1);
     const auto [member, seat] = team.peel(rest, bundles);
     const Point o = windows.peel_output(rest);
-    const Bundle bundle = spread(bundles, x_planes, rest, seat);
-    Plane<const T> planes[PLANES];
+    const Bundle bundle = spread(bundles, view.is_interleaved, rest, seat);
+    const T* planes[PLANES];
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) planes[p] = x_planes.of(x, bundle[p]);
+    for (int p = 0; p < PLANES; ++p) planes[p] = view.of(x, bundle[p]);
     LongSum<Real> sums[PLANES];
-    team.read(team.share(windows.reads(o), member), planes,
+    team.read(team.share(windows.reads(o), member), view, planes,
               [&](int p, Index, T element) { sums[p].add(widened(element)); });
 
     const Real cells = counting.cells(windows, o);
@@ -67,7 +71,7 @@ extern "C" __global__ void merge_averages(const Real* parts, Windows windows, Te
 
 // Averages whole planes in C order that are too small for a warp each. A block copies WARP of them
 // to shared memory in one run. Each lane then takes a plane, and each warp some of its pixels.
-extern "C" __global__ void average_small_planes(const T* __restrict__ x, Divisor pixels,
+extern "C" __global__ void average_small_planes(const T* __restrict__ x, View view, Divisor pixels,
                                                 Index count, double cells, T* __restrict__ y) {
   constexpr int MOST_PIXELS = 127, WARPS = BLOCK / WARP;  // as in average.py
   __shared__ Real copies[WARP * MOST_PIXELS], sums[WARPS][WARP];
@@ -79,7 +83,7 @@ extern "C" __global__ void average_small_planes(const T* __restrict__ x, Divisor
     for (int i = threadIdx.x; i < planes * pixels.value; i += BLOCK) {
       Index plane = i;
       const Index pixel = pixels.peel(plane);
-      copies[plane * pitch + pixel] = widened(x[first * pixels.value + i]);
+      copies[plane * pitch + pixel] = widened(view.of(x, first + plane)[view.at(pixel)]);
     }
     __syncthreads();
     LongSum<Real> own;
@@ -96,30 +100,69 @@ extern "C" __global__ void average_small_planes(const T* __restrict__ x, Divisor
 
 // Tabulates one plane of reciprocal counts, which keeps division out of the transpose's loop.
 extern "C" __global__ void window_weights(Windows windows, Counting counting, Real* weights) {
-  FOR_EACH_ITEM(output, windows.outputs) {
-    Index rest = output;
-    weights[output] = 1 / counting.cells(windows, windows.peel_output(rest));
-  }
+  FOR_EACH_ITEM(output, windows.outputs) weights[output] = counting.weight(windows, output);
 }
 
-extern "C" __global__ void avg_pool_transpose(const T* __restrict__ gy, Planes gy_planes,
+// `weights` is null if they would take too much room.
+extern "C" __global__ void avg_pool_transpose(const T* __restrict__ gy, View view,
                                               const Real* __restrict__ weights, Windows windows,
-                                              Bundles bundles, Index count, Planes gx_planes,
-                                              T* __restrict__ gx) {
+                                              Counting counting, Bundles bundles, Index count,
+                                              Planes gx_planes, T* __restrict__ gx) {
   FOR_EACH_ITEM(item, count) {
     Index rest = item;
     const Index seat = bundles.abreast.peel(rest);
     const Point i = windows.peel_input(rest);
-    const Bundle bundle = spread(bundles, gx_planes, rest, seat);
-    Plane<const T> planes[PLANES];
+    const Bundle bundle = spread(bundles, gx_planes.is_interleaved(), rest, seat);
+    const T* planes[PLANES];
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) planes[p] = gy_planes.of(gy, bundle[p]);
+    for (int p = 0; p < PLANES; ++p) planes[p] = view.of(gy, bundle[p]);
     LongSum<Real> sums[PLANES];
     windows.readers(i).for_each([&](Index output, Index) {
-      const Real weight = weights[output];
+      const Real weight = weights ? weights[output] : counting.weight(windows, output);
+      const Index offset = view.at(output);
 #pragma unroll
-      for (int p = 0; p < PLANES; ++p) sums[p].add(weight * widened(planes[p][output]));
+      for (int p = 0; p < PLANES; ++p) sums[p].add(weight * widened(planes[p][offset]));
     });
     bundle.store(sums, gx_planes, windows.flat_input(i), gx);
   }
+}
+
+// The reduction that scans.cuh makes of long windows. A window's count is the product of its counts
+// along the axes, so each pass divides by its own: after it sums, or before if it is transposed.
+struct Averaging {
+  using State = Real;
+
+  const Pass& pass;
+  Counting counting;
+  const T* x;
+  T* y;
+
+  __device__ Real nothing() const { return 0; }
+  __device__ Real load(Index offset, Index) const { return widened(x[offset]); }
+  __device__ void merge(Real& sum, Real other) const { sum += other; }
+
+  __device__ Real before_merging(Real term, Index o) const {
+    return pass.is_transposed ? share(term, o) : term;
+  }
+  __device__ Real after_merging(Real sum, Index o) const {
+    return pass.is_transposed ? sum : share(sum, o);
+  }
+  __device__ Real share(Real value, Index o) const {
+    return counting.divisor != 0 ? value : value / max(counting.along(pass.axis, o), Real(1));
+  }
+
+  __device__ void store(Index at, Real sum) const {
+    y[at] = finished<T>(counting.divisor != 0 ? sum / Real(counting.divisor) : sum);
+  }
+};
+
+extern "C" __global__ void total_averages(const T* x, const Real* source, Pass pass,
+                                          Counting counting, Level level, Real* totals) {
+  fill_level(Averaging{pass, counting, x, nullptr}, source, pass, level, totals);
+}
+
+extern "C" __global__ void scan_averages(const T* x, const Real* source, Pass pass,
+                                         Counting counting, const Real* totals, Real* target,
+                                         T* y) {
+  scan(Averaging{pass, counting, x, y}, source, pass, totals, target);
 }

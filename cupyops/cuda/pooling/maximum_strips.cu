@@ -42,30 +42,38 @@ struct Strips {
 // The best of a cell's columns, and of the one that its neighbours' windows hold.
 struct CellBest {
   Candidate whole, shared;
+};
 
-  __device__ void meet_later(CellBest other) {
-    whole.meet_later(other.whole);
-    shared.meet_later(other.shared);
+struct CellOrder {
+  const Order& order;
+
+  __device__ void meet_later(CellBest& best, CellBest other) const {
+    order.meet_later(best.whole, other.whole);
+    order.meet_later(best.shared, other.shared);
   }
 };
 
-extern "C" __global__ void max_pool_strips(const T* __restrict__ x, Planes x_planes,
-                                           Windows windows, Strips strips, Planes y_planes,
-                                           T* __restrict__ y, int* __restrict__ argmax) {
+// Each plane is one run of memory.
+extern "C" __global__ void max_pool_strips(const Untyped* __restrict__ x, View view,
+                                           Encoding encoding, Windows windows, Strips strips,
+                                           Planes y_planes, Untyped* __restrict__ y,
+                                           int* __restrict__ narrow, long long* __restrict__ wide) {
+  const Order order(encoding);
   FOR_EACH_ITEM(item, strips.threads) {
     const Seat seat = strips.seat(item);
     const Point o{seat.tile.z * LAYERS, seat.tile.y * ROWS, seat.tile.x};
-    const Pooled plane(x, x_planes, y, argmax, y_planes, seat.plane);
+    const Bits* plane = view.of(&x->bits, seat.plane);
+    const Maxima maxima = Maxima{y, narrow, wide}.of(y_planes, seat.plane);
     const Index column = S * max(min(o.x, strips.cells.value - 1), Index(0));
     CellBest best[LAYERS][ROWS];
-    search_tile(windows, o, best, [&](Index row) {
-      const Index at = row + column;
-      const auto cell = load_run<S>(plane.input.first + at);
-      const Candidate first{key_of(cell.values[0]), at};
+    search_tile(CellOrder{order}, windows, o, best, [&](Point row) {
+      const Index at = windows.flat_input(row) + column;
+      const auto cell = load_run<S>(plane + at);
+      const Candidate first{order.key_of(cell.values[0]), at};
       if constexpr (S == 1) return CellBest{first, first};
-      const Candidate last{key_of(cell.values[S - 1]), at + 1};
+      const Candidate last{order.key_of(cell.values[S - 1]), at + 1};
       CellBest in_row{first, windows.x.before ? last : first};
-      in_row.whole.meet_later(last);
+      order.meet_later(in_row.whole, last);
       return in_row;
     });
 
@@ -77,15 +85,19 @@ extern "C" __global__ void max_pool_strips(const T* __restrict__ x, Planes x_pla
         const int away = cells_to(outer_column(n, windows.x));
         const int lane = (threadIdx.x + (within(o.x + away, strips.cells) ? away : 0)) % WARP;
         const Key key = __shfl_sync(ALL_LANES, shared.key, lane);
-        whole.meet_any({key, __shfl_sync(ALL_LANES, shared.at, lane)});
+        order.meet_any(whole, {key, __shfl_sync(ALL_LANES, shared.at, lane)});
       }
-      if (seat.owns) plane.store(windows, {o.z + l, o.y + r, o.x}, whole);
+      const Point window{o.z + l, o.y + r, o.x};
+      if (!seat.owns || !windows.has_output(window)) return;
+      const Index at = whole.at;
+      const Bits value = order.bits_of(whole.key, [&] { return plane[at]; });
+      maxima.store(windows.flat_output(window) * y_planes.interleaved.value, value, at);
     });
   }
 }
 
 // A lane sorts the terms of its own windows by column, and hands on those of the outer columns.
-extern "C" __global__ void scatter_strips(const T* __restrict__ gy, Planes gy_planes,
+extern "C" __global__ void scatter_strips(const T* __restrict__ gy, View view,
                                           const int* __restrict__ argmax, Planes argmax_planes,
                                           Windows windows, Strips strips, Planes gx_planes,
                                           T* __restrict__ gx) {
@@ -96,8 +108,8 @@ extern "C" __global__ void scatter_strips(const T* __restrict__ gy, Planes gy_pl
 #pragma unroll
     for (int c = 0; c < K; ++c) columns[c] = S * o.x + (c < S ? c : outer_column(c - S, windows.x));
     SumType<T> sums[SZ][ROWS * S][K] = {};
-    collect(gy_planes.of(gy, seat.plane), argmax_planes.of(argmax, seat.plane), windows, o, columns,
-            K, sums);
+    collect(view.of(gy, seat.plane), view, argmax_planes.of(argmax, seat.plane), windows, o,
+            columns, K, sums);
 
     T* plane = gx_planes.of(gx, seat.plane).first;
     for_each_cell<SZ, ROWS * S, 1>([&](int l, int r, int) {

@@ -14,57 +14,38 @@ __device__ Index clamp(Index position, const Axis& axis) {
   return max(min(position, axis.input.value - 1), Index(0));
 }
 
-template <class Best>
-__device__ void meet_tap(Best& best, Best other, int tap, int taps) {
+template <class Rule, class Best>
+__device__ void meet_tap(const Rule& rule, Best& best, Best other, int tap, int taps) {
   if (tap == 0) {
     best = other;
   } else if (tap > 0 && tap < taps) {
-    best.meet_later(other);
+    rule.meet_later(best, other);
   }
 }
 
-// Finds the maxima one axis at a time, which keeps the order of ties. search_row(position) gives
-// the best of the row that starts there.
-template <class Best, class SearchRow>
-__device__ void search_tile(const Windows& windows, Point o, Best (&best)[LAYERS][ROWS],
-                            SearchRow search_row) {
+// Finds the maxima one axis at a time, which keeps the order of ties. search_row(point) gives the
+// best of the row that starts there.
+template <class Rule, class Best, class SearchRow>
+__device__ void search_tile(const Rule& rule, const Windows& windows, Point o,
+                            Best (&best)[LAYERS][ROWS], SearchRow search_row) {
   const Point start = windows.start(o);
 #pragma unroll
   for (int i = 0; i < (LAYERS - 1) * SZ + KZ; ++i) {
     Best in_layer[ROWS];
 #pragma unroll
     for (int j = 0; j < (ROWS - 1) * S + K; ++j) {
-      const Best in_row = search_row(
-          windows.flat_input({clamp(start.z + i, windows.z), clamp(start.y + j, windows.y), 0}));
+      const Best in_row =
+          search_row(Point{clamp(start.z + i, windows.z), clamp(start.y + j, windows.y), 0});
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r) meet_tap(in_layer[r], in_row, j - r * S, K);
+      for (int r = 0; r < ROWS; ++r) meet_tap(rule, in_layer[r], in_row, j - r * S, K);
     }
 #pragma unroll
     for (int l = 0; l < LAYERS; ++l) {
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r) meet_tap(best[l][r], in_layer[r], i - l * SZ, KZ);
+      for (int r = 0; r < ROWS; ++r) meet_tap(rule, best[l][r], in_layer[r], i - l * SZ, KZ);
     }
   }
 }
-
-// One plane of the input, of the maxima and of their indices, if any are wanted.
-struct Pooled {
-  Plane<const Bits> input;
-  Plane<Bits> maxima;
-  Plane<int> argmax;
-
-  __device__ Pooled(const T* x, const Planes& x_planes, T* y, int* indices, const Planes& y_planes,
-                    Index plane)
-      : input(x_planes.of(reinterpret_cast<const Bits*>(x), plane)),
-        maxima(y_planes.of(reinterpret_cast<Bits*>(y), plane)),
-        argmax(indices ? y_planes.of(indices, plane) : Plane<int>{}) {}
-
-  __device__ void store(const Windows& windows, Point o, Candidate best) const {
-    if (!windows.has_output(o)) return;
-    maxima[windows.flat_output(o)] = bits_of(best.key, &input[best.at]);
-    if (argmax.first) argmax[windows.flat_output(o)] = best.at;
-  }
-};
 
 // The first window of a tile of the gradient, whose SZ by ROWS * S inputs start where that does.
 __device__ Point first_window(const Windows& windows, Point tile) {
@@ -74,8 +55,8 @@ __device__ Point first_window(const Windows& windows, Point tile) {
 // Asks each window in column o.x over such a tile where its maximum was, and adds its term to that
 // cell if it lies in one of the first `count` columns.
 template <int COLUMNS>
-__device__ void collect(Plane<const T> terms, Plane<const int> targets, const Windows& windows,
-                        Point o, const Index (&columns)[COLUMNS], int count,
+__device__ void collect(const T* terms, const View& view, Plane<const int> targets,
+                        const Windows& windows, Point o, const Index (&columns)[COLUMNS], int count,
                         SumType<T> (&sums)[SZ][ROWS * S][COLUMNS]) {
   const Index corner = windows.flat_input({windows.z.start(o.z), windows.y.start(o.y), 0});
   for_each_cell<(KZ - 1) / SZ + 1, (K - 1) / S + ROWS, 1>([&](int i, int j, int) {
@@ -84,7 +65,7 @@ __device__ void collect(Plane<const T> terms, Plane<const int> targets, const Wi
     const Point window{o.z + layer, o.y + row, o.x};
     const bool exists = windows.has_output(window);
     const Index target = exists ? targets[windows.flat_output(window)] : -1;
-    const SumType<T> term = exists ? widened(terms[windows.flat_output(window)]) : 0;
+    const SumType<T> term = exists ? widened(terms[view.at(window)]) : 0;
     for_each_cell<SZ, ROWS * S, COLUMNS>([&](int l, int r, int c) {
       const bool covered = l - layer * SZ < KZ && r >= row * S && r - row * S < K && c < count;
       if (covered && target == corner + windows.flat_input({l, r, columns[c]})) {

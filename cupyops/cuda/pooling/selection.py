@@ -10,14 +10,16 @@ from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS
 from cupyops.core.geometry import AdaptiveWindow, Selection, Window
 from cupyops.cuda.pooling import maximum_tiles
-from cupyops.cuda.runtime.accumulator import Accumulator
+from cupyops.cuda.pooling.scans import has_many_readers
+from cupyops.cuda.pooling.views import HEADERS, Viewed, viewed
+from cupyops.cuda.runtime.accumulator import accumulate, slabs_if_sparse, slabs_of
 from cupyops.cuda.runtime.boundary import fills, load, load_indices, zeros
-from cupyops.cuda.runtime.indexing import Divisor, by_width, divisor
+from cupyops.cuda.runtime.indexing import WARP, Divisor, by_width, divisor
 from cupyops.cuda.runtime.launch import Kernel, blocks_for, index_type, variants
 from cupyops.cuda.runtime.planes import HEADERS as PLANE_HEADERS
 from cupyops.cuda.runtime.planes import Planes, Stored, bundles, planes_of, stored
 from cupyops.cuda.runtime.plans import planned
-from cupyops.cuda.runtime.window_axes import HEADERS, index_for, prepare
+from cupyops.cuda.runtime.window_axes import index_for, prepare
 
 _MOVE_FILES = (*PLANE_HEADERS, "pooling/selection.cuh", "pooling/selection.cu")
 _WIDTHS = (np.uint8, np.uint16, np.uint32, np.uint64)
@@ -36,6 +38,20 @@ _SCATTER_FILES = (
 )
 _SCATTER_ANYWHERE = Kernel("scatter_anywhere", _SCATTER_FILES, variants(T=FLOATS))
 _SCATTER_IN_WINDOWS = Kernel("scatter_in_windows", _SCATTER_FILES, variants(T=FLOATS))
+_SCATTER_COLUMNS = Kernel("scatter_columns", _SCATTER_FILES, variants(T=FLOATS))
+
+COLUMN = 16  # as in scatter.cu
+
+
+class Bands(NamedTuple):
+    """The struct of that name in scatter.cu."""
+
+    first_set: int
+    first_output: int
+    end_output: int
+    width: Divisor
+    per_set: Divisor
+    columns: int
 
 
 class Layout(NamedTuple):
@@ -77,11 +93,12 @@ def scatter_add(
     (terms, planes), target = _selected(gy, selection), stored(gx, selection.rank)
     terms, lookup = load(terms), _lookup(indices, boxes, selection, target.planes)
     count = 1 if boxes is None else boxes.shape[0]
-    sums = Accumulator(gy, target.array.shape, terms=count * planes.pixels.value)
-    for digit_bits in sums.passes:
-        inputs = (terms, planes, *lookup, digit_bits)
-        _SCATTER_ANYWHERE(inputs, sums.arrays, grid=blocks_for(gy.size), T=gy.dtype)
-    sums.store(target.array)
+    slabs = slabs_if_sparse(gy, gx)
+    variant = {"T": gy.dtype, "Index": index_type(terms, planes, lookup, gx)}
+    for slab, sums in accumulate(target.array, slabs, terms=count * planes.pixels.value):
+        for digit_bits in sums.passes:
+            inputs = (terms, planes, *lookup, slab, digit_bits)
+            _SCATTER_ANYWHERE(inputs, sums.arrays, grid=blocks_for(gy.size), **variant)
 
 
 @fills(1, channels_last=True)
@@ -127,9 +144,12 @@ def _scatter_in_windows(
     gy: Array, indices: Array, window: Window | AdaptiveWindow, gx: Array
 ) -> None:
     planes = math.prod(gx.shape[: -window.rank])
-    terms, chosen, target = (stored(array, window.rank) for array in (gy, indices, gx))
+    terms = viewed(gy, window.rank)
+    chosen, target = (stored(array, window.rank) for array in (indices, gx))
     chosen = chosen._replace(array=load_indices(chosen.array))
-    if not maximum_tiles.try_scatter(terms, chosen, window, planes, target):
+    if has_many_readers(window) and not maximum_tiles.is_common(window):
+        _scatter_columns(terms, chosen, window, target)
+    elif not maximum_tiles.try_scatter(terms, chosen, window, planes, gx):
         windows, shares = prepare(window), bundles(planes, target.planes.abreast)
         count = shares.threads * windows.inputs
         work = (windows, shares, count, target.planes)
@@ -138,8 +158,49 @@ def _scatter_in_windows(
             (target.array,),
             grid=blocks_for(count),
             T=gy.dtype,
-            Index=index_for(window, count, planes, gy.size, target.planes),
+            Index=index_for(window, count, planes, gy.size, terms.view, target.planes),
         )
+
+
+def _scatter_columns(
+    gy: Viewed, indices: Stored, window: Window | AdaptiveWindow, gx: Stored
+) -> None:
+    outputs, set_size = math.prod(window.output), gx.planes.set_size
+    # A single row is folded, so that a warp's lanes still take neighbours.
+    width = WARP if outputs == window.output[2] else window.output[2]
+    inputs = (*gy, *by_width(indices.array), indices.planes, gx.planes)
+    for slab, sums in accumulate(gx.array, slabs_of(gx.array, set_size), terms=outputs):
+        sets = range(slab.first // set_size, blocks_for(slab.end, set_size))
+        first, last = (at % set_size // gx.planes.abreast for at in (slab.first, slab.end - 1))
+        readers = _readers(window, first, last)
+        per_set = blocks_for(len(readers), COLUMN * width)
+        columns = len(sets) * per_set * width * gx.planes.abreast
+        bands = Bands(
+            sets[0], readers.start, readers.stop, divisor(width), divisor(per_set), columns
+        )
+        index = index_type(inputs[1:], bands, gx.array, outputs + 2 * COLUMN * width)
+        for digit_bits in sums.passes:
+            _SCATTER_COLUMNS(
+                (*inputs, bands, slab, digit_bits),
+                sums.arrays,
+                grid=blocks_for(columns),
+                T=gx.array.dtype,
+                Index=index,
+            )
+
+
+def _readers(window: Window | AdaptiveWindow, first: int, last: int) -> range:
+    """Give a run of outputs that holds every window over the inputs from `first` to `last`."""
+    axis = next((a for a in range(2) if max(window.input[a], window.output[a]) > 1), 2)
+    inputs, outputs = (math.prod(sizes[axis + 1 :]) for sizes in (window.input, window.output))
+    low, high, n, m = first // inputs, last // inputs, window.input[axis], window.output[axis]
+    if isinstance(window, AdaptiveWindow):
+        start, stop = low * m // n, blocks_for((high + 1) * m, n)
+    else:
+        before, stride = window.before[axis], window.stride[axis]
+        reach = (window.kernel[axis] - 1) * window.dilation[axis]
+        start, stop = blocks_for(low + before - reach, stride), (high + before) // stride + 1
+    return range(max(start, 0) * outputs, min(stop, m) * outputs)
 
 
 def _claims(indices: Array, selection: Selection, lookup: _Lookup) -> Array:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from cupyops.core.geometry import Window
+from cupyops.cuda.pooling.views import View
 from cupyops.cuda.runtime.indexing import WARP, Divisor, divisor
-from cupyops.cuda.runtime.launch import blocks_for, is_aligned
-from cupyops.cuda.runtime.planes import Stored
+from cupyops.cuda.runtime.launch import blocks_for
 from cupyops.cuda.runtime.window_axes import Tiles
 
 
@@ -21,13 +21,13 @@ class Strips(NamedTuple):
     threads: int
 
 
-def has_cells(window: Window, x: Stored) -> bool:
+def has_cells(window: Window, x: View) -> bool:
     """Say whether the input's rows are aligned cells, of which each window holds its own."""
     width, stride = window.input[2], window.stride[2]
     return (
-        x.planes.abreast == 1
+        (x.has_pairs if stride == 2 else x.is_even and x.step == 1)
+        and not x.is_interleaved
         and width % stride == 0
-        and is_aligned(stride * x.array.itemsize, x.array)
         and window.before[2] <= window.kernel[2] - stride
         and window.output[2] * stride <= width
     )

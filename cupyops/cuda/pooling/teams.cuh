@@ -32,13 +32,10 @@ struct Team {
 
   // Calls visit(p, position, element) for a member's share of each plane, by rising position.
   template <class Element, class Visit>
-  __device__ void read(const Region& share, const Plane<const Element> (&planes)[PLANES],
-                       Visit visit) const {
-    if (paired) {
-      read_runs<2>(share, planes, visit);
-    } else {
-      read_runs<1>(share, planes, visit);
-    }
+  __device__ void read(const Region& share, const View& view,
+                       const Element* const (&planes)[PLANES], Visit visit) const {
+    if (paired && view.has_pairs) return read_runs<2>(share, view, planes, visit, 1);
+    read_runs<1>(share, view, planes, visit, 1 + paired);
   }
 
   // Where `member` and its neighbours leave their partial result for one of `outputs`.
@@ -47,14 +44,18 @@ struct Team {
   }
 
   template <int COUNT, class Element, class Visit>
-  __device__ static void read_runs(const Region& share,
-                                   const Plane<const Element> (&planes)[PLANES], Visit visit) {
-    share.for_each([&](Index at, Index) {
+  __device__ static void read_runs(const Region& share, const View& view,
+                                   const Element* const (&planes)[PLANES], Visit visit, int runs) {
+    share.for_each([&](Index first, Index) {
+#pragma unroll 1
+      for (Index at = first; at < first + runs; ++at) {
+        const Index offset = COUNT > 1 ? at : view.at(at);
 #pragma unroll
-      for (int p = 0; p < PLANES; ++p) {
-        const auto run = load_run<COUNT>(&planes[p][at]);
+        for (int p = 0; p < PLANES; ++p) {
+          const auto run = load_run<COUNT>(planes[p] + offset);
 #pragma unroll
-        for (int k = 0; k < COUNT; ++k) visit(p, at + k, run.values[k]);
+          for (int k = 0; k < COUNT; ++k) visit(p, at + k, run.values[k]);
+        }
       }
     });
   }

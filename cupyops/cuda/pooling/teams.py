@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from cupyops.core.arrays import Array
 from cupyops.core.geometry import AdaptiveWindow, Window
-from cupyops.cuda.runtime.boundary import copied, empty
+from cupyops.cuda.pooling.views import HEADERS as VIEW_HEADERS
+from cupyops.cuda.pooling.views import View
+from cupyops.cuda.runtime.boundary import empty
 from cupyops.cuda.runtime.indexing import FULL_CARD, WARP
-from cupyops.cuda.runtime.launch import BLOCK, blocks_for, is_aligned
-from cupyops.cuda.runtime.planes import Bundles, Planes
-from cupyops.cuda.runtime.window_axes import HEADERS as WINDOW_HEADERS
+from cupyops.cuda.runtime.launch import BLOCK, blocks_for
+from cupyops.cuda.runtime.planes import Bundles
 from cupyops.cuda.runtime.window_axes import Axis, prepare
 
-HEADERS = (*WINDOW_HEADERS, "runtime/runs.cuh", "pooling/teams.cuh")
+HEADERS = (*VIEW_HEADERS, "runtime/runs.cuh", "pooling/teams.cuh")
 
 # Fewer taps than this to a thread would not pay for the shuffles that merge a team.
 _MIN_TAPS_PER_THREAD = 4
@@ -55,13 +56,11 @@ def flattened(window: Window | AdaptiveWindow) -> Window | AdaptiveWindow:
     return AdaptiveWindow(window.rank, (1, 1, math.prod(window.input)), window.output)
 
 
-def form_teams(
-    window: Window | AdaptiveWindow, layout: Planes, shares: Bundles
-) -> tuple[Team, int]:
+def form_teams(window: Window | AdaptiveWindow, layout: View, shares: Bundles) -> tuple[Team, int]:
     """Give the smallest team that fills the card and reads in runs, and all teams' threads."""
     windows = prepare(window)
     teams = shares.threads * windows.outputs
-    z, y, x = map(_most_taps, windows[:3])
+    z, y, x = map(most_taps, windows[:3])
     paired = layout.abreast == 1 and _has_pairs(windows.x)
     x = blocks_for(x, 1 + paired)
     size = FULL_CARD // max(teams, 1)
@@ -81,11 +80,6 @@ def form_teams(
     return Team(bits - along_x - along_y, along_y, along_x, close, mergers, paired), teams << bits
 
 
-def readable(x: Array, team: Team) -> Array:
-    """Copy a view whose pairs are misaligned. Another team would sum it in another order."""
-    return copied(x) if team.paired and not is_aligned(2 * x.itemsize, x) else x
-
-
 def _has_pairs(axis: Axis) -> bool:
     """Say whether rows, and each window's part of them, start and end at even positions."""
     if axis.adaptive:
@@ -99,7 +93,7 @@ def _mergers(parts: int) -> int:
     return min(max(min(parts // 4, BLOCK // 8), parts // 32, 1), BLOCK)
 
 
-def _most_taps(axis: Axis) -> int:
+def most_taps(axis: Axis) -> int:
     """Count the inputs along an axis in the largest window, near enough, and at least one."""
     if axis.adaptive:
         return max(blocks_for(axis.input.value, max(axis.output.value, 1)), 1)

@@ -139,6 +139,6 @@ struct Shares {
     const Index seat = bundles.abreast.peel(item), pixel = pixels.peel(item);
     Index z = pixel;
     const Index x = width.peel(z), y = height.peel(z);
-    return {z, y, x, pixel, spread(bundles, followed, item, seat)};
+    return {z, y, x, pixel, spread(bundles, followed.is_interleaved(), item, seat)};
   }
 };

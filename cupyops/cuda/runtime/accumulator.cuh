@@ -16,6 +16,13 @@ constexpr Word PLUS_INFINITY = 1, MINUS_INFINITY = 2, NOT_A_NUMBER = PLUS_INFINI
 template <class Real>
 constexpr int DIGITS = sizeof(Real) / 4;
 
+// The run of a result's memory that an accumulator stands for.
+struct Slab {
+  Index first, end;
+
+  __device__ bool has(Index element) const { return element >= first && element < end; }
+};
+
 template <class Real>
 struct Accumulator {
   int digit_bits;  // zero during the pass that finds the exponents

@@ -11,7 +11,6 @@ import numpy as np
 
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOATS
-from cupyops.core.layouts import is_channels_last
 from cupyops.cuda.runtime.boundary import copied, empty, load
 from cupyops.cuda.runtime.indexing import WARP
 from cupyops.cuda.runtime.launch import BASICS, Kernel, blocks_for, is_aligned, variants
@@ -29,11 +28,6 @@ _TRANSPOSE = Kernel(
     variants(From=[np.float16, np.float32], To=[np.float16, np.float32], Index=[np.int64])
     + variants(From=[np.float64], To=FLOATS, Index=[np.int64]),
 )
-
-
-def holds_vectors(x: Array) -> bool:
-    """Say whether (N, C, ...) already lies in memory as `to_channels_last` would put it."""
-    return is_channels_last(x) and is_aligned(VECTOR * x.itemsize, x)
 
 
 def to_channels_last(x: Array, dtype: Any) -> Array:

@@ -13,6 +13,8 @@ WARP = 32
 FULL_CARD = 2**18
 # The most that one chunk of a convolution's columns takes.
 WORKSPACE_BYTES = 256 * 10**6
+# What pooling and the box operators may always take. Smaller slabs would not fill the card.
+LEAST_SCRATCH_BYTES = 2**24
 
 
 class Divisor(NamedTuple):
@@ -36,6 +38,11 @@ def divisors(values: Triple) -> tuple[Divisor, Divisor, Divisor]:
     """Prepare a divisor for each axis."""
     z, y, x = map(divisor, values)
     return z, y, x
+
+
+def scratch_bytes(x: Array) -> int:
+    """Give the room for temporaries of a call on `x`: under a tenth of it, if it is large."""
+    return int(max(x.size * x.itemsize // 12, LEAST_SCRATCH_BYTES))
 
 
 def by_width(indices: Array | None) -> tuple[Array | None, Array | None]:

@@ -41,8 +41,15 @@ struct Planes {
     return {start_of(array, plane, set_size) + within_set, interleaved.value};
   }
 
+  __device__ long long start(Index plane) const {
+    const Index within_set = interleaved.peel(plane);
+    return static_cast<long long>(plane) * set_size + within_set;
+  }
+
+  __device__ bool is_interleaved() const { return interleaved.value > 1; }
+
   // From one channel of an image to the next.
-  __device__ Index plane_step() const { return interleaved.value > 1 ? 1 : pixels.value; }
+  __device__ Index plane_step() const { return is_interleaved() ? 1 : pixels.value; }
 
   // These two are each other's inverse, and need an `Index` that holds the whole array's size.
   __device__ Index offset(Place place) const {
@@ -88,7 +95,7 @@ struct Bundles {
 
 // Like `bundles.at`, but in C order a thread's planes lie far apart, and those of the next run
 // follow them. So a warp that passes the end of one plane goes straight on in memory.
-__device__ Bundle spread(const Bundles& bundles, const Planes& layout, Index run, Index seat) {
-  if (layout.interleaved.value > 1) return bundles.at(run, seat);
+__device__ Bundle spread(const Bundles& bundles, bool is_interleaved, Index run, Index seat) {
+  if (is_interleaved) return bundles.at(run, seat);
   return {run, (bundles.planes + PLANES - 1) / PLANES, bundles.planes};
 }

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from cupyops.autograd import Variable, call_all
+import numpy as np
+
+from cupyops.autograd import Variable, call_all, routines
 from cupyops.autograd.shapes import widened
 from cupyops.core.arguments import Int, Real, Size
 from cupyops.core.arrays import Array, converted
@@ -242,4 +244,6 @@ def _normalized(
 def _widened(parameter: Any, array: Array) -> Any:
     if isinstance(parameter, Variable):
         return widened(parameter)
+    if isinstance(array, np.ndarray) and array.dtype.char in NARROW:
+        return routines.converted(array, FLOAT32)
     return None if array is None else converted(array, FLOAT32)

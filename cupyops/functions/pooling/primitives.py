@@ -5,7 +5,6 @@ from typing import Any
 
 from cupyops.autograd.primitive import Options, Primitive, Pullback, Pushforward, Results, Shaped
 from cupyops.autograd.selection import Gather, ScatterAdd, Selecting
-from cupyops.backends import backend_for
 from cupyops.core.arrays import Array
 from cupyops.core.dtypes import FLOAT32, INT64, index_dtype, working_dtype
 from cupyops.core.geometry import (
@@ -84,14 +83,6 @@ class MaxPoolIndices(MaxPoolArgmax):
     def results(self, x: Shaped) -> Results:
         values, (shape, _) = super().results(x)
         return [values, (shape, INT64)]
-
-    def launch(self, operands: Sequence[Array], results: Sequence[Array]) -> None:
-        (y, indices), (_, (shape, dtype)) = results, super().results(*operands)
-        if dtype == INT64:
-            return super().launch(operands, results)
-        narrow = backend_for(y).empty(shape, dtype.type, self.order(1, shape, operands))
-        super().launch(operands, (y, narrow))
-        indices[...] = narrow
 
 
 class AvgPool(Pooling[Average]):

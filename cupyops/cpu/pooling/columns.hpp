@@ -1,62 +1,11 @@
-// Pooling, one axis at a time. Columns go first, so that ties and NaNs resolve in row-major order.
+// Pooling along the rows, of windows that do not overlap much. This pass goes first, so that ties
+// and NaNs resolve in row-major order.
 #pragma once
 
+#include "pool.hpp"
 #include "simd/layout.hpp"
-#include "simd/vector.hpp"
 
 namespace cupyops {
-
-// Maximum and Argmax let NaN win. Argmax also writes indices, as integers of the values' width.
-enum class Reduction { Sum, Maximum, Argmax };
-
-// Consecutive pooling windows along one axis. Window i covers `spans[i]`, in steps of `dilation`.
-struct Windows {
-  Index count;
-  const Span* spans;
-  Index dilation;
-  Index kernel, stride, first;  // unclipped, if the windows slide evenly; otherwise stride is 0
-};
-
-// The running result of one window per lane.
-template <class T, Reduction Kind>
-struct Pool {
-  static constexpr T kEmpty = Kind == Reduction::Sum ? 0 : -kInfinity<T>;
-  Vector<T> value = splat(kEmpty);
-  Integers<T> index = Integers<T>{} - 1;
-
-  INLINE void add(Vector<T> v, Integers<T> at) {
-    if constexpr (Kind == Reduction::Sum) {
-      value += v;
-    } else if constexpr (Kind == Reduction::Maximum) {
-      value = maximum(value, v);
-    } else {
-      take(displaces(value, v), v, at);
-    }
-  }
-  // Unlike `add`, this also serves lanes that are still empty.
-  INLINE void add_where(Integers<T> valid, Vector<T> v, Integers<T> at) {
-    if constexpr (Kind == Reduction::Argmax) {
-      take(valid & (displaces(value, v) | (index < 0)), v, at);
-    } else {
-      add(valid ? v : splat(kEmpty), at);
-    }
-  }
-  INLINE void take(Integers<T> mask, Vector<T> v, Integers<T> at) {
-    value = mask ? v : value;
-    index = mask ? at : index;
-  }
-  INLINE void write(T* to, T* to_index, Index at, Index count = kLanes<T>) const {
-    store_up_to(to + at, value, count);
-    if constexpr (Kind == Reduction::Argmax) store_up_to(to_index + at, (Vector<T>)index, count);
-  }
-};
-
-template <class Body>
-INLINE void with_reduction(Reduction reduction, Body body) {
-  with_constant<3>(int(reduction) + 1, [&](auto kind) INLINED {
-    body(std::integral_constant<Reduction, Reduction(kind - 1)>{});
-  });
-}
 
 // Pools each row of a slice along its length. Each method serves one class of windows.
 template <class T, Reduction Kind>
@@ -183,10 +132,17 @@ struct ColumnPooling {
     }
   }
 
-  // One undilated window of at least a vector's length, with the lanes running along it.
+  // One undilated window, with the lanes running along it.
   INLINE Pool<T, Kind> along(const T* in, Span span) const {
     const Index last = span.start + span.count - lanes;
     const auto at = [](Index j) INLINED { return iota<T>() + Integer<T>(j); };
+    if (span.count < lanes) {
+      Pool<T, Kind> clipped = {splat(kEmpty<T, Kind>), at(span.start)};
+      const Vector<T> v = load_up_to(in + span.start, span.count);
+      clipped.value = iota<T>() < Integer<T>(span.count) ? v : clipped.value;
+      if (span.count == 0) clipped.index = Integers<T>{} - 1;
+      return clipped;
+    }
     Pool<T, Kind> pool = {load(in + span.start), at(span.start)};
     Index j = span.start + lanes;
     prefetch(in, span.start + kLead<T>);
@@ -229,7 +185,8 @@ struct ColumnPooling {
       const Index height = min(lanes, rows - row);
       for (Index j = 0; j < windows.count; ++j) {
         const Span span = windows.spans[j];
-        if (Kind == Reduction::Sum && height == lanes && span.count <= kShortSum) {
+        if (Kind == Reduction::Sum && height == lanes && span.count >= lanes &&
+            span.count <= kShortSum) {
           write_down({sum_rows(from + row * pitch, span)}, row, height, j);
           continue;
         }
@@ -241,7 +198,7 @@ struct ColumnPooling {
             sums[i] = span.count <= kLongestSum ? along(in, span).value : sum_along(in, span);
           } else {
             Pool<T, Kind> pool = merge_lanes(along(in, span));
-            if (Kind == Reduction::Maximum && pool.value[0] == 0) {
+            if (std::is_floating_point_v<T> && Kind == Reduction::Maximum && pool.value[0] == 0) {
               pool.value = splat(first_zero(in + span.start));
             }
             write(pool, row + i, j, 1);
@@ -273,11 +230,15 @@ struct ColumnPooling {
     return pool;
   }
 
-  INLINE bool all_long() const {
+  // All but those that padding clips.
+  INLINE bool are_long() const {
+    if (windows.dilation > 1) return false;
+    Index shortest = lanes, longest = 0;
     for (Index j = 0; j < windows.count; ++j) {
-      if (windows.spans[j].count < lanes) return false;
+      shortest = min(shortest, windows.spans[j].count);
+      longest = max(longest, windows.spans[j].count);
     }
-    return windows.dilation == 1;
+    return shortest == lanes || longest >= 2 * lanes;
   }
 
   template <class Reader>
@@ -308,7 +269,7 @@ struct ColumnPooling {
                         windows.kernel * windows.dilation < (1 << 29);
     if (slides && windows.stride == 1) return slide_rows<Strided<T, 1>>(rows, bounds);
     if (slides && windows.stride == 2) return slide_rows<Strided<T, 2>>(rows, bounds);
-    if (all_long()) return reduce_long(rows);
+    if (are_long()) return reduce_long(rows);
     if (slides && windows.stride == 3) return slide_rows<Strided<T, 3>>(rows, bounds);
     if (slides && windows.stride == 4) return slide_rows<Strided<T, 4>>(rows, bounds);
     if (2 * rows >= lanes && width >= 2 * windows.count) {
@@ -321,53 +282,13 @@ struct ColumnPooling {
 // Pools `rows` rows of `width`. Element (i, j) has index first_index + i * index_pitch + j.
 // Writes up to a whole vector in each row.
 template <class T>
-void pool_columns(Reduction reduction, const Windows& windows, Index rows, Index width,
-                  const T* from, Index pitch, Bounds bounds, Index first_index, Index index_pitch,
-                  T* to, T* to_index, Index to_pitch) {
-  with_reduction(reduction, [&](auto kind) {
-    ColumnPooling<T, kind>{windows,     width, from,     pitch,   first_index,
-                           index_pitch, to,    to_index, to_pitch}
+void pool_columns(Reduction reduction, const Windows& windows, Index rows, Index width, Sheet from,
+                  Bounds bounds, Index first_index, Index index_pitch, Sheet to) {
+  with_reduction<T>(reduction, [&](auto kind) {
+    ColumnPooling<T, kind>{windows,       width,          (const T*)from.values,
+                           from.pitch,    first_index,    index_pitch,
+                           (T*)to.values, (T*)to.indices, to.pitch}
         .run(rows, bounds);
-  });
-}
-
-// Pools `count` rows into one. The compiler unrolls the loop where `count` is a constant.
-template <class T, Reduction Kind>
-INLINE void pool_into_row(Index count, Index width, const T* from, const T* from_index, Index first,
-                          Index step, T divisor, T* to, T* to_index, Index out) {
-  const auto pool_at = [&](Index j) INLINED {
-    const auto index = [&](Index at) INLINED {
-      return Kind == Reduction::Argmax ? (Integers<T>)load(from_index + at) : Integers<T>{};
-    };
-    Index at = first + j;
-    Pool<T, Kind> pool;
-    if (count > 0) pool = {load(from + at), index(at)};
-    for (Index i = 1; i < count; ++i) at += step, pool.add(load(from + at), index(at));
-    if (Kind == Reduction::Sum && divisor != 1) pool.value /= divisor;
-    return pool;
-  };
-  if (width < kLanes<T>) return pool_at(0).write(to, to_index, out, width);
-  const Index last = width - kLanes<T>;
-  for (Index j = 0; j < last; j += kLanes<T>) pool_at(j).write(to, to_index, out + j);
-  pool_at(last).write(to, to_index, out + last);
-}
-
-// Pools whole rows together, and divides a sum. `from` is readable up to a whole vector.
-template <class T>
-void pool_rows(Reduction reduction, const Windows& windows, Index width, const T* from,
-               const T* from_index, Index from_pitch, T divisor, T* to, T* to_index,
-               Index to_pitch) {
-  const Span* spans = windows.spans;
-  const Index outputs = windows.count, step = windows.dilation * from_pitch;
-  with_reduction(reduction, [&](auto kind) INLINED {
-    for (Index i = 0; i < outputs; ++i) {
-      const auto pool = [&](Index count) INLINED {
-        pool_into_row<T, kind>(count, width, from, from_index, spans[i].start * from_pitch, step,
-                               divisor, to, to_index, i * to_pitch);
-      };
-      const Index count = spans[i].count;
-      count >= 1 && count <= 5 ? with_constant<5>(count, pool) : pool(count);
-    }
   });
 }
 

@@ -1,8 +1,9 @@
-// Depthwise convolution on pixels of one vector each, so that every lane is a channel of its own.
+// Products in which every lane is on its own: a channel of a depthwise convolution, or a small
+// matrix.
 #pragma once
 
-#include "simd/product.hpp"
-#include "simd/vector.hpp"
+#include "product.hpp"
+#include "vector.hpp"
 
 namespace cupyops {
 

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from cupyops.core.arrays import Array
+
+def is_crowded(target: Array, picks: Sequence[Array]) -> bool: ...
+def add_at(target: Array, picks: Sequence[Array], terms: Array) -> None: ...

@@ -1,0 +1,4 @@
+from cupyops.core.arrays import Array
+from cupyops.cpu.boxes.bins import BinTable
+
+def spread(table: BinTable, gy: Array, gx: Array) -> None: ...

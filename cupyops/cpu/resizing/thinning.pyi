@@ -1,0 +1,5 @@
+from collections.abc import Sequence
+
+from cupyops.core.arrays import Array
+
+def thinned(x: Array, kept: Sequence[Array], first_axis: int) -> Array: ...
