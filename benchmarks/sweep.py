@@ -36,6 +36,16 @@ def is_slow(row: Row, rate: Work) -> bool:
     return row.seconds.get(OURS, 0) > max(min(bounds), least)
 
 
+def confirmed(run: Run, rows: list[Row]) -> Iterator[Row]:
+    """Time the slow rows again, at length: one short turn is often disturbed."""
+    run.arena.rounds, run.arena.budget = 3, 0.05
+    for row in rows:
+        if is_slow(row, run.rate):
+            yield from run.compare(row.workload.name, [row.workload], [row.mode], _PEERS)
+        else:
+            yield row
+
+
 def describe(workload: Workload) -> str:
     """Write a layer as a call."""
     fields = {name: getattr(workload, name) for name in ("weight", "boxes", "points", "rotation")}
@@ -84,8 +94,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         run = Run(arena, args.threads, args.peers, _MODES, pattern(""), False, None)
         rate = run.rate
         rows = [row for one in layers(args) for row in run.compare(one.name, [one], _MODES, _PEERS)]
+        rows = list(confirmed(run, rows))
     print(tabulate(rows, rate).markdown(), end="\n\n")
-    print(problems(arena.problems).markdown())
+    print(problems([*dict.fromkeys(arena.problems)]).markdown())
     if any(problem.contender == OURS for problem in arena.problems):
         sys.exit("cupyops failed or gave a wrong result")
 

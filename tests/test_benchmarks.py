@@ -7,6 +7,7 @@ import weakref
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -277,6 +278,13 @@ def test_a_sweep_lists_what_is_far_behind_a_peer_or_the_floor():
     ]
     listed = [cells[0] for cells in sweep.tabulate(rows, Work(1, 1)).rows]
     assert listed == ["conv-3x3", "pool-vgg", "conv-1x1"]
+
+
+def test_a_sweep_times_only_its_slow_rows_again():
+    disturbed, quick = row("pool-vgg", cupyops=9, pytorch=1), row("pool-c3d", cupyops=1, pytorch=1)
+    calm = row("pool-vgg", cupyops=2, pytorch=1)
+    run = Mock(rate=Work(1, 1), **{"compare.return_value": [calm]})
+    assert list(sweep.confirmed(run, [disturbed, quick])) == [calm, quick]
 
 
 def test_each_layout_has_the_same_values_in_other_memory():
