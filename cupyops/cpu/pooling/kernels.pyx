@@ -182,6 +182,6 @@ cdef bint _suits_pixelwise(const Job* job, ndarray x, ndarray y, ndarray argmax)
             return False
     if max(overlap(axes), overlap(axes + 1), overlap(axes + 2)) > MOST_PIXELWISE_OVERLAP:
         return False
-    if pixelwise.most_taps(axes) > LARGE_TASK // 16:  # the threads could not share such a window
+    if pixelwise.window_size(axes) > LARGE_TASK // 16:  # the threads could not share such a window
         return False
     return job.channels > FEW_CHANNELS and pixelwise.suits(axes)

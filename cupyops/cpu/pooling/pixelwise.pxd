@@ -6,7 +6,7 @@ from cupyops.cpu.pooling.loops cimport Reduction
 from cupyops.cpu.simd.loops cimport Index
 
 
-cdef Index most_taps(const Axis* axes) noexcept
+cdef Index window_size(const Axis* axes) noexcept
 cdef bint suits(const Axis* axes) noexcept
 cdef void pool(
     Reduction reduction, const Axis* axes, const Divisors* divisors, ndarray x, ndarray x_indices,

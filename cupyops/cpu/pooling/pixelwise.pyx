@@ -7,7 +7,7 @@ along x, then y, then z, through rings that hold the latest rows and slices.
 from cython.parallel cimport prange
 from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, import_array
 
-from cupyops.cpu.pooling.axes cimport SLIDING, SPREADING, reach, window_at
+from cupyops.cpu.pooling.axes cimport SPREADING, most_taps, window_at
 from cupyops.cpu.pooling.divisors cimport factor_of, list_factors
 from cupyops.cpu.pooling.loops cimport PixelRow, Pixels, PixelWindows, doubles, floats
 from cupyops.cpu.runtime.boundary cimport data, is_double
@@ -56,27 +56,24 @@ cdef struct Tile:
     PixelRow* window_rows
 
 
-cdef Index _taps(const Axis* axis) noexcept:
-    return min(reach(axis, 1), axis.kernel) if axis.kind == SLIDING else reach(axis, 1)
-
-
-cdef Index most_taps(const Axis* axes) noexcept:
+cdef Index window_size(const Axis* axes) noexcept:
     """Bound the number of inputs in one window."""
-    return _taps(axes) * _taps(axes + 1) * _taps(axes + 2)
+    return most_taps(axes) * most_taps(axes + 1) * most_taps(axes + 2)
 
 
 cdef bint _separates(const Axis* axes) noexcept:
     """Say whether to take one axis at a time. Each pass costs its taps, and a store."""
-    cdef Index depth = _taps(axes), height = _taps(axes + 1)
+    cdef Index depth = most_taps(axes), height = most_taps(axes + 1)
     if depth * height == 1 or max(axes[0].dilation, axes[1].dilation, axes[2].dilation) > 1:
         return False
-    cdef double cost = (_taps(axes + 2) + 1.0) * axes[1].size / axes[1].outputs + height + 1
+    cdef double cost = (most_taps(axes + 2) + 1.0) * axes[1].size / axes[1].outputs + height + 1
     cost = cost * axes[0].size / axes[0].outputs + (depth + 1 if depth > 1 else 0)
-    return most_taps(axes) > min(cost, <double>MOST_DIRECT_TAPS)
+    return window_size(axes) > min(cost, <double>MOST_DIRECT_TAPS)
 
 
 cdef Index _most_rows(const Axis* axes, bint separates) noexcept:
-    return max(_taps(axes), _taps(axes + 1)) if separates else _taps(axes) * _taps(axes + 1)
+    cdef Index depth = most_taps(axes), height = most_taps(axes + 1)
+    return max(depth, height) if separates else depth * height
 
 
 cdef bint suits(const Axis* axes) noexcept:
@@ -100,7 +97,7 @@ cdef void pool(
     call.batch, call.channels = x.shape[0], x.shape[x.ndim - 1]
     call.x, call.y = _pixels_of(x, x_indices), _pixels_of(y, y_indices)
     call.separates = x_indices is None and _separates(axes)
-    call.pools_depth = _taps(axes) > 1 or axes[0].kind == SPREADING
+    call.pools_depth = most_taps(axes) > 1 or axes[0].kind == SPREADING
     team.itemsize = sizeof(double) if call.is_double else sizeof(float)
     if call.separates:
         _choose_ring_tiles(&call, team.itemsize)
@@ -137,17 +134,17 @@ cdef void _choose_direct_tiles(PixelPooling* call) noexcept:
 cdef void _choose_ring_tiles(PixelPooling* call, Index itemsize) noexcept:
     """Keep as many channels together as leave room for a tile twice as wide as its halo."""
     cdef const Axis* axes = call.axes
-    cdef Index room = ROW_RING_BYTES // itemsize // _taps(axes + 1)
+    cdef Index room = ROW_RING_BYTES // itemsize // most_taps(axes + 1)
     if call.pools_depth:  # narrow rows leave room for tall slices, whose halo is computed twice
         room //= 4
-    cdef Index width = min(axes[2].outputs, 2 * _taps(axes + 2))
+    cdef Index width = min(axes[2].outputs, 2 * most_taps(axes + 2))
     call.block = _channel_block(call.channels, max(room // width, 2 * NARROWEST_BLOCK))
     call.tile[2] = even_block(axes[2].outputs, min(room // call.block, LONGEST_TILE))
     call.tile[0], call.tile[1] = 1, axes[1].outputs
     if call.pools_depth:
-        room = SLICE_RING_BYTES // itemsize // (_taps(axes) * call.tile[2] * call.block)
+        room = SLICE_RING_BYTES // itemsize // (most_taps(axes) * call.tile[2] * call.block)
         call.tile[0] = axes[0].outputs
-        call.tile[1] = even_block(axes[1].outputs, max(room, _taps(axes + 1)))
+        call.tile[1] = even_block(axes[1].outputs, max(room, most_taps(axes + 1)))
 
 
 cdef Index _channel_block(Index channels, Index most) noexcept:
@@ -167,7 +164,7 @@ cdef void _share_out(PixelPooling* call, Team team) noexcept:
     if pieces == 1:
         return
     for i in range(3):
-        if call.tile[i] >= pieces * (_taps(call.axes + i) if call.separates else 1):
+        if call.tile[i] >= pieces * (most_taps(call.axes + i) if call.separates else 1):
             call.tile[i] = ceil_div(call.tile[i], pieces)
             return
     call.block = _channel_block(call.channels, ceil_div(call.block, pieces))
@@ -175,9 +172,9 @@ cdef void _share_out(PixelPooling* call, Team team) noexcept:
 
 cdef void _make_rings(PixelPooling* call, Team team) except *:
     call.row_pitch = skewed(call.tile[2] * call.block)
-    call.rows = _ring(call, team, _taps(call.axes + 1), call.row_pitch)
+    call.rows = _ring(call, team, most_taps(call.axes + 1), call.row_pitch)
     if call.pools_depth:
-        call.slices = _ring(call, team, _taps(call.axes), skewed(call.tile[1] * call.row_pitch))
+        call.slices = _ring(call, team, most_taps(call.axes), skewed(call.tile[1] * call.row_pitch))
     # The next row of a tile is the next to be read or written.
     call.x.ahead = max(call.x.ahead, call.axes[2].size * call.channels)
     call.y.ahead = max(call.y.ahead, call.axes[2].outputs * call.channels)

@@ -182,7 +182,7 @@ cdef bint _search_windows(ndarray gy, ndarray indices, window, ndarray gx) excep
         if axes[i].dilation > 1:
             return False
         axes[i] = transposed(axes[i])
-    if pixelwise.most_taps(axes) > MOST_SEARCHED_WINDOWS:
+    if pixelwise.window_size(axes) > MOST_SEARCHED_WINDOWS:
         return False
     pixelwise.pool(Reduction.Sum, axes, NULL, gy, indices, gx, None)
     return True

@@ -18,6 +18,7 @@ from cupyops.cpu.pooling.axes cimport (
 )
 from cupyops.cpu.pooling.divisors cimport factor_of, list_factors
 from cupyops.cpu.pooling.jobs cimport inputs_of, outputs_of
+from cupyops.cpu.pooling.indices cimport Axes
 from cupyops.cpu.pooling.loops cimport Sheet, Line, Reduction, Windows
 from cupyops.cpu.pooling.tiling cimport (
     COLUMNS,
@@ -121,10 +122,10 @@ cdef bint _lies_along(const TilePooling* call, Index axis) noexcept:
     """Say whether the input's elements are neighbours in memory along an axis, and not along x."""
     cdef const Axis* axes = &call.job.axes[0]
     cdef Index loop, inner = 1, wanted = axes[2].size * (axes[1].size if axis == 0 else 1)
-    for loop in range(call.x.loops if call.job.channels == 1 and axes[axis].size > 1 else 0):
+    for loop in range(call.x.axes.count if call.job.channels == 1 and axes[axis].size > 1 else 0):
         if inner == wanted:
-            return 0 < 4 * abs(call.x.stride[loop]) < abs(call.x.stride[0])
-        inner *= call.x.size[loop]
+            return 0 < 4 * abs(call.x.axes.step[loop]) < abs(call.x.axes.step[0])
+        inner *= call.x.axes.size[loop]
     return False
 
 
@@ -147,9 +148,10 @@ cdef void _deal_tasks(TilePooling* call, Index threads) noexcept:
         inputs, outputs = inputs * reach(axes + i, plan.tile[i]), outputs * plan.tile[i]
         tiles *= ceil_div(axes[i].outputs, plan.tile[i])
     call.planes_per_task = ceil_div(TASK_WORK, max(inputs, outputs) * call.job.channels)
-    if call.x.loops > 1 and call.x.size[1] <= 4 and 0 < call.x.stride[1] < call.x.stride[0]:
+    cdef const Axes* stored = &call.x.axes
+    if stored.count > 1 and stored.size[1] <= 4 and 0 < stored.step[1] < stored.step[0]:
         # Planes that share their cache lines, as a photograph's colours do, go together.
-        call.planes_per_task = round_up(call.planes_per_task, call.x.size[1])
+        call.planes_per_task = round_up(call.planes_per_task, stored.size[1])
     elif not plan.sweeps[plan.outer] and axes[plan.outer].outputs > FEW_PARTS * plan.part:
         i = max(tiles // (TASKS_PER_THREAD * threads), 1)
         plan.tile[plan.outer] = min(i * plan.part, axes[plan.outer].outputs)
@@ -331,10 +333,10 @@ cdef const View* _read_brick(
         area.first += leap[inner]
     brick.origin = Rectangle(lanes, 0, itemsize, plan.simd.element, False)
     brick.offset = -(z * pitch[0] + y * pitch[1] + tile.inputs[2].start) * itemsize
-    brick.loops, brick.size[0], brick.size[1] = 3, axes[2].size, axes[1].size
-    brick.size[2] = call.planes * axes[0].size
-    brick.stride[0], brick.stride[1] = itemsize, pitch[1] * itemsize
-    brick.stride[2] = pitch[0] * itemsize
+    brick.axes.count, brick.axes.size[0], brick.axes.size[1] = 3, axes[2].size, axes[1].size
+    brick.axes.size[2] = call.planes * axes[0].size
+    brick.axes.step[0], brick.axes.step[1] = itemsize, pitch[1] * itemsize
+    brick.axes.step[2] = pitch[0] * itemsize
     return brick
 
 

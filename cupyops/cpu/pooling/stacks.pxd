@@ -5,6 +5,7 @@ from libc.stdint cimport uint8_t, uint16_t
 from numpy cimport PyArray_ISBEHAVED_RO, PyArray_ITEMSIZE, ndarray
 
 from cupyops.cpu.pooling.indices cimport Axes, offset_of
+from cupyops.cpu.pooling.views cimport merge_axes
 from cupyops.cpu.runtime.boundary cimport rectangle_of
 from cupyops.cpu.simd.loops cimport Element, Index, Rectangle, Span, doubles, floats
 
@@ -28,28 +29,12 @@ cdef struct Chunk:
     Span lanes, cells
 
 
-cdef inline void _merge_axes(Axes* axes, ndarray array, Index first, Index stop) noexcept:
-    """Describe some axes, as one wherever a single step serves neighbours."""
-    cdef Index axis, last = 0
-    axes.elements, axes.size[0], axes.step[0] = 1, 1, PyArray_ITEMSIZE(array)
-    for axis in reversed(range(first, stop)):
-        if array.shape[axis] == 1:
-            continue
-        if axes.elements > 1 and array.strides[axis] == axes.size[last] * axes.step[last]:
-            axes.size[last] *= array.shape[axis]
-        else:
-            last += axes.elements != 1
-            axes.size[last], axes.step[last] = array.shape[axis], array.strides[axis]
-        axes.elements *= array.shape[axis]
-    axes.count = last + 1
-
-
 cdef inline void describe(Stack* stack, ndarray array, Index rank, bint by_pixel) noexcept:
     """Prepare to move an array's elements bit for bit."""
     cdef Index leading = array.ndim - rank
     stack.origin, stack.itemsize = rectangle_of(array), PyArray_ITEMSIZE(array)
-    _merge_axes(&stack.items, array, 0, max(leading - 1, 0))
-    _merge_axes(&stack.cells, array, leading, array.ndim)
+    merge_axes(&stack.items, array, 0, max(leading - 1, 0))
+    merge_axes(&stack.cells, array, leading, array.ndim)
     stack.lanes = array.shape[leading - 1] if leading else 1
     stack.lane_step = array.strides[leading - 1] if leading else 0
     stack.by_pixel = by_pixel

@@ -77,16 +77,20 @@ cdef struct Tiling:
     Index brick, running, row_factors, column_factors, bytes
 
 
+cdef inline bint _runs_along_a_row(const Job* job, Index axis) noexcept:
+    return axis == 2 and job.channels == 1
+
+
 cdef inline Index longest_piece(const Job* job, Index axis) noexcept:
     """The most taps that a window may have, unless it is swept."""
-    if axis == 2 and job.channels == 1:  # one that lies along a row is summed pairwise
+    if _runs_along_a_row(job, axis):  # such a window is summed pairwise
         return LONGEST_ROW
     return LONGEST_RUN if job.reduction == Reduction.Sum else 4 * LONGEST_RUN
 
 
 cdef inline bint is_swept(const Job* job, Index axis) noexcept:
     """A little overlap is enough where a window outgrows the cache, or would be cut in pieces."""
-    cdef Index longest = LONGEST_ROW if axis == 2 and job.channels == 1 else CACHED_ROWS
+    cdef Index longest = LONGEST_ROW if _runs_along_a_row(job, axis) else CACHED_ROWS
     return overlap(job.axes + axis) > (2 if most_taps(job.axes + axis) > longest else MOST_OVERLAP)
 
 
