@@ -1,9 +1,11 @@
+import platform
 import sys
 import tracemalloc
 
 import pytest
 
 import cupyops
+from tests.boxes.cases import ROI
 from tests.convolution.builders import conv
 from tests.deformable.builders import deform_conv
 from tests.scripts import run_script
@@ -29,6 +31,25 @@ def test_second_derivative_builds_no_column_matrix(call, set_threads):
     finally:
         tracemalloc.stop()
     assert inputs["input"].array.nbytes < peak < 12 * inputs["input"].array.nbytes
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs malloc_trim and /proc")
+@pytest.mark.parametrize("name", ROI)
+def test_many_boxes_take_a_tenth_of_the_input(name):
+    """Their geometry is in C++ vectors, which tracemalloc does not see."""
+    script = f"""
+        import numpy as np, cupyops
+        from benchmarks.worker import peak_during
+        x = cupyops.Variable(np.ones((1, 4, 4096, 4096), np.float32))
+        corners = np.random.default_rng(0).uniform(0, 4000, (150_000, 2))
+        boxes = np.column_stack([np.zeros(len(corners)), corners, corners + (90, 4)])
+        limit = x.array.nbytes / 10
+        assert peak_during(lambda: cupyops.{name}(x.array, boxes, 2)) < limit
+        y = cupyops.{name}(x, boxes, 2)
+        gy = np.ones_like(y.array)
+        assert peak_during(lambda: cupyops.grad([y], [x], [gy])) < x.array.nbytes + limit
+    """
+    run_script(script, OMP_NUM_THREADS="2")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its own size from /proc")

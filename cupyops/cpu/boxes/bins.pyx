@@ -19,10 +19,13 @@ import_array()
 
 cdef enum:
     MAP_SIDE = 32
+    # What a box and a weighted pixel take, with their share of the kernels' plans.
+    BOX_BYTES = 256
+    ENTRY_BYTES = 32
 
 
 cdef struct Grid:
-    Index rank
+    Index rank, batch
     double scale[3]
     Index sampling_ratio  # -1 for bins of whole pixels
     bint aligned, position_sensitive
@@ -30,7 +33,7 @@ cdef struct Grid:
 
 cdef Grid _read_grid(grid) except *:
     cdef Grid result
-    result.rank, result.aligned = grid.rank, grid.aligned
+    result.rank, result.batch, result.aligned = grid.rank, grid.batch, grid.aligned
     result.scale[0], result.scale[1], result.scale[2] = grid.scale
     result.sampling_ratio = -1 if grid.sampling_ratio is None else grid.sampling_ratio
     result.position_sensitive = grid.position_sensitive
@@ -40,24 +43,24 @@ cdef Grid _read_grid(grid) except *:
 def find_bad_box(given, grid):
     cdef ndarray boxes = load_boxes(given)
     cdef Grid settings = _read_grid(grid)
-    cdef Index k, width = boxes.shape[1], batch = grid.batch
+    cdef Index k, width = boxes.shape[1]
     cdef bint good
     for k in range(boxes.shape[0]):
         if is_double(boxes):
-            good = _is_good(<double*>data(boxes) + k * width, &settings, batch)
+            good = _is_good(<double*>data(boxes) + k * width, &settings)
         else:
-            good = _is_good(<float*>data(boxes) + k * width, &settings, batch)
+            good = _is_good(<float*>data(boxes) + k * width, &settings)
         if not good:
             return k
     return None
 
 
-cdef bint _is_good(real* box, const Grid* grid, Index batch) noexcept nogil:
+cdef bint _is_good(real* box, const Grid* grid) noexcept nogil:
     cdef Index axis
     for axis in range(3 - grid.rank, 3):
         if not isfinite(_corner(box, grid, axis, 1) - _corner(box, grid, axis, 0)):
             return False
-    return box[0] == -1 or image_named(box[0], batch) >= 0
+    return box[0] == -1 or image_named(box[0], grid.batch) >= 0
 
 
 cdef inline real _corner(real* box, const Grid* grid, Index axis, Index end) noexcept nogil:
@@ -72,20 +75,27 @@ cdef class BinTable:
     Spans count pixels for `roi_pool`. For the averages the table is `weighted`, and they count
     entries of `pixels` and `weights`, in which a bin's pixels ascend. A box's region holds all the
     pixels that it reads.
+
+    The table takes the first `fewest` boxes, and as many more as fit in about `room` bytes.
     """
 
-    def __init__(self, given, grid):
-        cdef ndarray boxes = load_boxes(given)
+    def __init__(self, given, grid, Index room, Index fewest):
         cdef Grid settings = _read_grid(grid)
         self.size[0], self.size[1], self.size[2] = grid.input
         self.count[0], self.count[1], self.count[2] = grid.output
         self.weighted = settings.sampling_ratio >= 0 or settings.position_sensitive
-        self.images = ImageOrder(boxes, grid.batch)
-        self.spans.reserve(boxes.shape[0] * (self.count[0] + self.count[1] + self.count[2]))
+        cdef Index spans = self.count[0] + self.count[1] + self.count[2]
+        cdef Index most = max(room // (BOX_BYTES + spans * <Index>sizeof(Span)), fewest)
+        cdef ndarray boxes = load_boxes(given[:most])
+        self.spans.reserve(boxes.shape[0] * spans)
         if is_double(boxes):
-            _add_boxes(self, <double*>data(boxes), boxes.shape[0], &settings)
+            _add_boxes(self, <double*>data(boxes), boxes.shape[0], &settings, room, fewest)
         else:
-            _add_boxes(self, <float*>data(boxes), boxes.shape[0], &settings)
+            _add_boxes(self, <float*>data(boxes), boxes.shape[0], &settings, room, fewest)
+        self.images = ImageOrder(boxes[:len(self)], grid.batch)
+
+    def __len__(self):
+        return self.regions.size()
 
     cdef Index most_terms(self) noexcept:
         """Estimate how many bins read the busiest pixel, on a coarse map of each image."""
@@ -146,14 +156,23 @@ cdef inline Span _on_map(Span pixels, Index size) noexcept:
     return Span(first, ceil_div(pixels.start + pixels.count, cell) - first)
 
 
-cdef int _add_boxes(BinTable table, real* boxes, Index count, const Grid* grid) except -1:
+cdef inline Index _bytes_of(BinTable table) noexcept nogil:
+    return (table.regions.size() * BOX_BYTES + table.spans.size() * sizeof(Span)
+            + table.pixels.size() * ENTRY_BYTES)
+
+
+cdef int _add_boxes(
+    BinTable table, real* boxes, Index count, const Grid* grid, Index room, Index fewest
+) except -1:
     cdef real* box
     cdef Index k, axis
     cdef bint usable
     with nogil:
         for k in range(count):
+            if k >= fewest and _bytes_of(table) >= room:
+                break
             box = boxes + k * (1 + 2 * grid.rank)
-            usable = box[0] >= 0 and _is_good(box, grid, table.images.batch)
+            usable = box[0] >= 0 and _is_good(box, grid)
             for axis in range(3):
                 if not usable:
                     table.spans.resize(table.spans.size() + table.count[axis], Span(0, 0))

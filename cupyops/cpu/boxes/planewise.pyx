@@ -39,6 +39,7 @@ cdef struct Visit:
     Index room  # elements in a run of copies
     Index shares  # of an image's boxes, going forward
     Tiling bands  # of an image, going back
+    bint adds  # to the image, going back
     Scratch copies
 
 
@@ -146,16 +147,20 @@ cdef void _average_plane(
             simd.narrow(1, &single, <Half*>(results + table.images.order[i] * y.image))
 
 
-def spread(BinTable table, ndarray gy, ndarray gx):
-    """Fill `gx` with the transpose of `average`."""
-    if is_double(gx) or table.images.most > LONGEST_SCATTER:  # a plane has one bin of each box
-        _spread(doubles, table, gy, gx)
+def spread(BinTable table, ndarray gy, ndarray gx, bint adds):
+    """Fill `gx` with the transpose of `average`, or add that with one rounding."""
+    # A plane has one bin of each box.
+    if adds or is_double(gx) or table.images.most > LONGEST_SCATTER:
+        _spread(doubles, table, gy, gx, adds)
     else:
-        _spread(floats, table, gy, gx)
+        _spread(floats, table, gy, gx, adds)
 
 
-cdef void _spread(const Loops[real]* simd, BinTable table, ndarray gy, ndarray gx) except *:
+cdef void _spread(
+    const Loops[real]* simd, BinTable table, ndarray gy, ndarray gx, bint adds
+) except *:
     cdef Visit call
+    call.adds = adds
     cdef Team team = _prepare(&call, table, gx, gy, sizeof(real),
                               PyArray_SIZE(gx) + _count_terms(table, gy))
     if has_channels_inside(&call.images):
@@ -182,7 +187,11 @@ cdef void _spread_run(
     if not call.copies.base:
         sums = <real*>place_of(&gx, band.axis[0].start, band.axis[1].start, band.axis[2].start)
         pitch = volume(table.size)
+    elif call.adds:
+        copy_planes(simd, gx, run.count, band, sums, pitch, False)
     for i in range(run.count):
+        if not call.adds:
+            clear(sums + i * pitch, size_of(band))
         _spread_plane(table, call.bins, task, run.start + i, band, sums + i * pitch)
     if call.copies.base:
         copy_planes(simd, gx, run.count, band, sums, pitch, True)
@@ -200,7 +209,6 @@ cdef void _spread_plane(
     cdef bint clips = size_of(band) < volume(table.size)
     cdef Cuboid spans
     cdef double weight, value
-    clear(sums, size_of(band))
     for i in range(table.images.starts[image], table.images.starts[image + 1]):
         box = table.images.order[i]
         spans = _spans_of(table, box, bin)

@@ -53,12 +53,12 @@ cdef struct Crop:
     Span boxes  # of `order`
 
 
-def spread(BinTable table, ndarray gy, ndarray gx):
-    """Fill `gx` with the transpose of the table's averages."""
-    if is_double(gx) or table.most_terms() > LONGEST_SCATTER:
-        _run(doubles, Spreading(table, gy, gx, sizeof(double)))
+def spread(BinTable table, ndarray gy, ndarray gx, bint adds):
+    """Fill `gx` with the transpose of the table's averages, or add that with one rounding."""
+    if adds or is_double(gx) or table.most_terms() > LONGEST_SCATTER:
+        _run(doubles, Spreading(table, gy, gx, adds, sizeof(double)))
     else:
-        _run(floats, Spreading(table, gy, gx, sizeof(float)))
+        _run(floats, Spreading(table, gy, gx, adds, sizeof(float)))
 
 
 @cython.final
@@ -66,6 +66,7 @@ cdef class Spreading:
     cdef BinTable table
     cdef Team team
     cdef View gy, gx
+    cdef bint adds
     cdef Index piece  # the most bins that are held at once
     cdef Tiling bands
     cdef vector[Span] blocks
@@ -75,8 +76,8 @@ cdef class Spreading:
     cdef void* weights
     cdef Scratch pixels, values, spans
 
-    def __init__(self, BinTable table, ndarray gy, ndarray gx, Index itemsize):
-        self.table, self.gy, self.gx = table, view_of(gy), view_of(gx)
+    def __init__(self, BinTable table, ndarray gy, ndarray gx, bint adds, Index itemsize):
+        self.table, self.gy, self.gx, self.adds = table, view_of(gy), view_of(gx), adds
         self.team = team_for(PyArray_SIZE(gx) + gx.shape[1] * table.count_terms(), gx)
         self.team.itemsize = itemsize
         self.blocks = channel_blocks(gx.shape[1], itemsize)
@@ -142,11 +143,14 @@ cdef void _fill_band(const Loops[real]* simd, Spreading call, Index task) noexce
     cdef real* pixels = <real*>mine(call.pixels)
     cdef Index i, j, first = call.first_crop[task], stop = call.first_crop[task + 1]
     cdef Crop crop
-    if first == stop or size_of(call.crops[first].part) < size_of(band):
+    if not call.adds and (first == stop or size_of(call.crops[first].part) < size_of(band)):
         clear_tile(gx, block.count, band)
     for i in range(first, stop):
         crop = call.crops[i]
-        clear(pixels, size_of(crop.part) * block.count)
+        if call.adds:
+            copy_pixels(simd, gx, block.count, crop.part, pixels, False)
+        else:
+            clear(pixels, size_of(crop.part) * block.count)
         for j in range(crop.boxes.start, stop_of(crop.boxes)):
             _spread_box(simd, call, crop.part, block, call.order[j],
                         call.order[min(j + 1, stop_of(crop.boxes) - 1)])
