@@ -13,20 +13,24 @@ KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
     $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes boundary) tests/autograd/test_large_arrays.py \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
     $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums)
+# A checkout runs where it was built, so it needs only this processor's instruction set.
+export CUPYOPS_BUILD_ISAS ?= native
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
 # 12 or 13 if there is an NVIDIA driver, and otherwise empty.
 CUDA := $(shell nvidia-smi 2>/dev/null | awk -F 'CUDA (UMD )?Version: ' 'NF > 1 {print ($$2 + 0 < 13 ? 12 : 13)}')
 GPU_STAGES := test-gpu-suite test-gpu-large test-gpu-sanitize
 
-.PHONY: demo build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
+.PHONY: demo examples build test test-cuda test-peers test-sanitize test-large test-gpu test-package \
         $(GPU_STAGES) bench bench-gpu bench-gpu-counts lint format clean
 
-demo: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
+demo: build $(VENV)/with-demo $(if $(CUDA),$(VENV)/with-cupy)
 	$(BIN)/python examples/demo.py
 
+examples: build $(VENV)/with-examples $(if $(CUDA),$(VENV)/with-cupy)
+
 build: $(VENV)/with-build
-	$(BIN)/python setup.py --quiet build_ext --inplace
-	$(BIN)/python -m compileall -q cupyops
+	@$(BIN)/python setup.py --quiet build_ext --inplace
+	@$(BIN)/python -m compileall -q cupyops
 
 test test-cuda: export CUPYOPS_BUILD_ISAS = all
 
@@ -51,7 +55,7 @@ test-large: build $(VENV)/with-test
 # repeat the others' calls.
 test-sanitize: build $(VENV)/with-test
 	mkdir -p build/sanitized
-	tar -c --exclude '*.so' cupyops build/cython tests setup.py pyproject.toml README.md LICENSE \
+	tar -c --exclude '*.so' cupyops build/cython tests tools setup.py pyproject.toml README.md LICENSE \
 	    | tar -x -C build/sanitized
 	set -e; export CUPYOPS_BUILD_ISAS=$$($(ISA)(isa.active())'); cd build/sanitized; \
 	CUPYOPS_BUILD_SANITIZED=1 $(BIN)/python setup.py --quiet build_ext --inplace; \
@@ -122,14 +126,19 @@ clean:
 	find cupyops -name '*.so' -delete
 
 $(VENV)/created:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet 'pip>=25.1'
-	$(BIN)/python -c 'import site; open(site.getsitepackages()[0] + "/cupyops.pth", "w").write("$(CURDIR)")'
-	touch $@
+	@echo "Creating $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet 'pip>=25.1'
+	@$(BIN)/python -c 'import site; open(site.getsitepackages()[0] + "/cupyops.pth", "w").write("$(CURDIR)")'
+	@touch $@
+
+# Compiling every module of these to bytecode would take longer than installing them.
+$(VENV)/with-demo: PIP_FLAGS = --no-compile
 
 $(VENV)/with-%: pyproject.toml $(VENV)/created
-	$(BIN)/pip install --quiet --group $*
-	touch $@
+	@echo "Installing the $* dependencies"
+	@$(BIN)/pip install --quiet $(PIP_FLAGS) --group $*
+	@touch $@
 
 $(VENV)/with-cupy: pyproject.toml $(VENV)/created
 	$(BIN)/pip install --quiet $(if $(CUDA),'cupy-cuda$(CUDA)x[ctk]>=14',--group nvrtc)

@@ -44,6 +44,10 @@ def available() -> list[str]:
 def active() -> str:
     """Name the instruction set in use: the one in ``CUPYOPS_CPU_ISA``, or else the fastest."""
     names = available()
+    if not names:
+        raise ImportError(
+            "cupyops was built for another processor's instruction set; build it again here"
+        )
     name = os.environ.get("CUPYOPS_CPU_ISA") or names[-1]
     if name not in names:
         raise ValueError(
