@@ -2,7 +2,7 @@
 
 from cupyops import _former_paths as _former_paths
 from cupyops import gradient_check as gradient_check
-from cupyops.autograd import FunctionNode, Variable, grad
+from cupyops.autograd import FunctionNode, Variable, get_array_module, grad
 from cupyops.core.settings import force_backprop_mode, no_backprop_mode, using_config
 from cupyops.cpu.runtime.threads import get_num_threads, set_num_threads
 from cupyops.functions.boxes.overlap import batched_nms, box_iou, nms
@@ -37,7 +37,9 @@ from cupyops.functions.elementwise.activations import (
     tanh,
 )
 from cupyops.functions.elementwise.broadcasting import broadcast_to, mean, sum
-from cupyops.functions.elementwise.joining import concatenate
+from cupyops.functions.elementwise.choosing import maximum, minimum, where
+from cupyops.functions.elementwise.joining import concatenate, stack
+from cupyops.functions.elementwise.trigonometry import cos, sin
 from cupyops.functions.normalization.normalize import (
     batch_norm,
     group_norm,
@@ -94,12 +96,14 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cos",
     "deform_conv2d",
     "deform_conv3d",
     "elu",
     "exp",
     "force_backprop_mode",
     "gelu",
+    "get_array_module",
     "get_num_threads",
     "grad",
     "grid_sample",
@@ -119,7 +123,9 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "maximum",
     "mean",
+    "minimum",
     "ms_deform_attn",
     "nms",
     "no_backprop_mode",
@@ -133,10 +139,13 @@ __all__ = [
     "set_num_threads",
     "sigmoid",
     "silu",
+    "sin",
     "softmax",
     "softplus",
     "sqrt",
+    "stack",
     "sum",
     "tanh",
     "using_config",
+    "where",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd import Variable
-from cupyops.core.arrays import Array
+from cupyops.core.arrays import Array, to_host
 from cupyops.functions.known_answers import Case, data
 from cupyops.functions.operators import OPERATORS
 from cupyops.gradient_check import check_backward
@@ -51,7 +51,7 @@ def check(case: Case, xp: ModuleType) -> None:
         arrays = inputs_in(dtype)
         _compare(f"the {dtype.__name__} result", operator(*arrays), case.expected, tolerance)
         for found, expected in zip(_gradients(operator, arrays, xp), exact, strict=True):
-            _compare(f"a {dtype.__name__} gradient", found, _to_numpy(expected), tolerance)
+            _compare(f"a {dtype.__name__} gradient", found, to_host(expected), tolerance)
 
 
 def _gradients(operator: Callable[..., Any], arrays: list[Array], xp: ModuleType) -> list[Array]:
@@ -65,10 +65,6 @@ def _gradients(operator: Callable[..., Any], arrays: list[Array], xp: ModuleType
 def _compare(what: str, found: Array, expected: Array, tolerance: float) -> None:
     if found.shape != expected.shape:
         raise AssertionError(f"{what} has shape {found.shape}, not {expected.shape}")
-    error = np.linalg.norm(_to_numpy(found) - expected) / (np.linalg.norm(expected) or 1)
+    error = np.linalg.norm(to_host(found) - expected) / (np.linalg.norm(expected) or 1)
     if not error <= tolerance:
         raise AssertionError(f"{what} has a relative error of {error:.1e}, over {tolerance:.0e}")
-
-
-def _to_numpy(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else array.get()

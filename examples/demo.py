@@ -1,4 +1,4 @@
-"""Run the five core operators through double backward on a photograph and an MRI volume.
+"""Run seven operators through double backward on a photograph and an MRI volume.
 
 Prints each one's time and its error against finite differences, and saves a picture of what it
 did. Uses the GPU if CuPy finds one.
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import samples
+from devices import array_module
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
@@ -58,7 +59,7 @@ def load_samples() -> list[Sample]:
 
 
 def operators(sample: Sample, xp: ModuleType) -> list[Operator]:
-    """Set the five operators up for a sample of either rank."""
+    """Set the operators up for a sample of either rank."""
     x, boxes = sample.x, xp.asarray(sample.boxes, np.float32)
     channels, size = x.shape[1], x.shape[2:]
     rank = len(size)
@@ -108,6 +109,20 @@ def operators(sample: Sample, xp: ModuleType) -> list[Operator]:
             [x],
             mosaic,
         ),
+        Operator(
+            "grid_sample",
+            "grid sampling",
+            lambda x, grid: cupyops.grid_sample(
+                x, grid, padding_mode="reflection", normalized=False
+            ),
+            [x, turned(size)],
+        ),
+        Operator(
+            "interpolate",
+            "cubic resizing (detail)",
+            lambda x: cupyops.interpolate(x[..., *sample.detail], size, mode="cubic"),
+            [x],
+        ),
     ]
 
 
@@ -118,6 +133,14 @@ def swirl(size: tuple[int, ...], taps: int) -> np.ndarray:
     shift = position * (np.exp(2j * np.exp(-((abs(position) / (0.3 * size[-1])) ** 2))) - 1)
     axes = [np.zeros(size), shift.imag, shift.real][-len(size) :]
     return np.stack(axes * taps, dtype=np.float32)[None]
+
+
+def turned(size: tuple[int, ...]) -> np.ndarray:
+    """Make a grid, in pixels, that turns each plane and shrinks it."""
+    *depth, rows, columns = np.indices(size)
+    centre = (size[-1] + 1j * size[-2]) / 2
+    position = (columns + 1j * rows - centre) * 1.8 * np.exp(0.5j) + centre
+    return np.stack([position.real, position.imag, *depth], axis=-1, dtype=np.float32)[None]
 
 
 def mosaic(y: np.ndarray) -> np.ndarray:
@@ -135,7 +158,7 @@ def differentiate(operator: Operator, arrays: list[Any]) -> tuple[Any, list[tupl
     penalty = sum((g * g).sum() for g in first)
     second = cupyops.grad([penalty], inputs)
     orders = (loss, first), (penalty, second)
-    return y.array, [(value.array.item(), [g.array for g in grads]) for value, grads in orders]
+    return y.array, [(value.item(), [g.array for g in grads]) for value, grads in orders]
 
 
 def errors(operator: Operator, xp: ModuleType) -> list[float]:
@@ -166,9 +189,9 @@ def timed(operator: Operator, xp: ModuleType) -> tuple[np.ndarray, float]:
 
 def draw(rows: list[tuple[Sample, dict[str, np.ndarray]]], path: Path) -> None:
     """Save each sample beside its captioned results. A volume shows one slice."""
-    figure = Figure(figsize=(9.6, 3.4), dpi=100, layout="constrained")
+    figure = Figure(figsize=(12.8, 3.4), dpi=100, layout="constrained")
     figure.get_layout_engine().set(w_pad=0.02, h_pad=0.02, wspace=0, hspace=0)
-    for row, (sample, results) in zip(figure.subplots(len(rows), 6), rows, strict=True):
+    for row, (sample, results) in zip(figure.subplots(len(rows), 8), rows, strict=True):
         for axes, (caption, y) in zip(row, ({"input": sample.x} | results).items(), strict=True):
             pixels = y[0].transpose(1, 2, 0) if y.ndim == 4 else 1.3 * y[0, 0, y.shape[2] * 2 // 3]
             axes.imshow(pixels.clip(0, 1), cmap="gray", vmin=0, vmax=1)
@@ -182,16 +205,6 @@ def draw(rows: list[tuple[Sample, dict[str, np.ndarray]]], path: Path) -> None:
     full_colour = io.BytesIO()
     figure.savefig(full_colour, format="png")
     Image.open(full_colour).convert("RGB").quantize().save(path, "png", optimize=True)
-
-
-def array_module() -> ModuleType:
-    """Give CuPy if it has a GPU, and otherwise NumPy."""
-    try:
-        import cupy
-
-        return cupy if cupy.cuda.runtime.getDeviceCount() else np
-    except Exception:  # without a driver, CuPy fails in several ways
-        return np
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Running the examples in the manual."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -28,3 +29,11 @@ def run_page(page):
         lines_before = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(lines_before + block[1], str(page), "exec"), namespace)
     return namespace
+
+
+def long_signatures(module):
+    """Give the length of each public signature that would fill a screen of `help`."""
+    lengths = {
+        name: len(f"{name}{inspect.signature(getattr(module, name))}") for name in module.__all__
+    }
+    return {name: length for name, length in lengths.items() if length >= 400}

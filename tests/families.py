@@ -10,10 +10,11 @@ reference
 cases
     `catalogue(batch)`, with a small call of each operator, and `TYPED_CALLS` or `EXACT_TYPES`, for
     the type checker. The rest is what the declarations do not say: the stems that only move values
-    (`SELECTING`) or take `ANY_LEADING_AXES`, and the operators left out of a list (`NO_STRATEGY`,
-    `NOT_SELF_CHECKED`, `NOT_IN_TORCH`, `NOT_ON_OPERATORS_PAGE`). `huge_calls(huge)` adds calls with
-    extreme sizes that the catalogue's arrays would not fit. `TERM_SIZES` has, for each stem with
-    coefficients of either sign, a function that sums the magnitudes of each result's terms.
+    (`SELECTING`), take `ANY_LEADING_AXES` or are `BROADCASTING`, and the operators left out of a
+    list (`NO_STRATEGY`, `NOT_SELF_CHECKED`, `NOT_IN_TORCH`, `NOT_ON_OPERATORS_PAGE`).
+    `huge_calls(huge)` adds calls with extreme sizes that the catalogue's arrays would not fit.
+    `TERM_SIZES` has, for each stem with coefficients of either sign, a function that sums the
+    magnitudes of each result's terms.
 strategies
     `STRATEGIES`, with Hypothesis's random calls of each stem.
 cpu_cases

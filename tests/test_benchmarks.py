@@ -1,6 +1,7 @@
 """The benchmark's machinery, on shrunken rows. No time is judged here."""
 
 import os
+import re
 import subprocess
 import sys
 import weakref
@@ -14,7 +15,7 @@ import pytest
 
 import cupyops
 from benchmarks import __main__ as command
-from benchmarks import chart, profile, sweep, worker
+from benchmarks import chart, overview, profile, sweep, worker
 from benchmarks.arena import Arena, Entry
 from benchmarks.contenders import OURS, PYTORCH
 from benchmarks.contenders.ours import Cupyops
@@ -48,6 +49,10 @@ def benchmark(*args, **environment):
 
 def row(name, mode="forward", **seconds):
     return Row((WORKLOADS | NETWORKS)[name], mode, seconds, Work(1, 1))
+
+
+def shown(table):
+    return [[*map(str, cells)] for cells in table.rows]
 
 
 def test_a_run_prints_its_tables_and_fills_a_page(tmp_path):
@@ -208,11 +213,11 @@ def test_summary_takes_geometric_means_and_lists_losses():
         row("pool-vgg", cupyops=1, pytorch=32, openvino=2),
         row("pool-c3d", cupyops=2, pytorch=4, onnxruntime=1),
     ]
-    assert tables.families("", rows, with_targets=True).rows[0][2] == "1.00× (1.2, missed)"
+    assert shown(tables.families("", rows, with_targets=True))[0][2] == "1.00× (1.2, missed)"
     against_pytorch, _ = tables.speedups(rows)
     assert against_pytorch == {("max_pool", "forward"): pytest.approx(8)}
     lost = ["pool-c3d", "forward", "onnxruntime", "0.50× (0.8, missed)"]
-    assert tables.losses("", rows).rows == [lost]
+    assert shown(tables.losses("", rows)) == [lost]
     assert tables.times("", "", rows).header[:3] == ["Row", OURS, PYTORCH]
 
 
@@ -222,7 +227,7 @@ def test_the_scientific_summary_holds_all_rows_to_the_targets():
         row("conv-3x3", cupyops=2, scipy=1),
         row("conv-1x1", cupyops=1, opencv=2),
     ]
-    everything, pooling, _ = scientific.summary(rows).rows
+    everything, pooling, _ = shown(scientific.summary(rows))
     assert everything == ["all", "2.00× (1.5)", "0.50× (0.5)", "3.00×", "0.50× (1, missed)"]
     assert pooling == ["max_pool", "8.00×", "8.00×", "18.0×", "18.0×"]
 
@@ -231,7 +236,7 @@ def test_the_scientific_summary_holds_all_rows_to_the_targets():
     ("name", "target"), [("resnet18", 0.9), ("convt-3d", 0.85), ("conv-1x1", 0.85)]
 )
 def test_some_rows_have_a_higher_floor(name, target):
-    (lost,) = tables.losses("", [row(name, cupyops=1, openvino=0.82)]).rows
+    (lost,) = shown(tables.losses("", [row(name, cupyops=1, openvino=0.82)]))
     assert lost[-1] == f"0.82× ({target}, missed)"
 
 
@@ -248,6 +253,42 @@ def test_the_chart_joins_sections_that_were_timed_apart(tmp_path):
     drawing = (tmp_path / "page.svg").read_text(encoding="utf-8")
     labels = ["max_pool", "2.5×", "networks", "1.3×", "other_networks", "3.0×"]
     assert [label for label in labels if f">{label}<" not in drawing] == []
+
+
+def test_the_overview_hides_no_loss_and_no_page_shows_a_target(tmp_path):
+    page = tmp_path / "page.md"
+    layers = [
+        row("pool-vgg", cupyops=1, pytorch=32, openvino=2),
+        row("pool-c3d", cupyops=2, pytorch=4, openvino=0.25),
+        row("pool-c3d", "train", cupyops=1, pytorch=3),
+        row("nms-3d", cupyops=1),
+    ]
+    networks = [
+        row("resnet18", cupyops=1, pytorch=2),
+        row("r3d-train", "train", cupyops=2, pytorch=1),
+    ]
+    found = [
+        *tables.times_by_mode("layers", "Layers", layers, None),
+        *tables.summaries("", layers, with_targets=True),
+        tables.times("networks", "Networks", networks),
+        Table("machine", "", ["Part", "Value"], [["Device", "Z80"], ["Threads", "2"]]),
+    ]
+    assert "missed" in "".join(table.markdown() for table in found)
+    fill_regions(page, found, append=True)
+    assert not re.search("target|missed", page.read_text(encoding="utf-8"))
+    assert "2 threads of Z80" in overview.brief(page).title
+    assert overview.brief(page).rows == [
+        ["Whole networks", "2.00×", "0.50×", "–", "0.50×"],
+        ["max_pool", "0.49×", "3.00×", "–", "0.12×"],
+    ]
+    assert overview.detailed(page).rows[0] == [
+        "ResNet-18, 1×3×224×224",
+        "2.00×",
+        "–",
+        "–",
+        "2.00×",
+        "2.00×",
+    ]
 
 
 def test_a_page_without_the_region_can_be_left_alone(tmp_path):

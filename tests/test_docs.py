@@ -47,6 +47,13 @@ def test_every_public_name_has_an_example(module):
     assert [name for name in module.__all__ if ">>> " not in getattr(module, name).__doc__] == []
 
 
+@pytest.mark.parametrize(
+    "module", [cupyops, cupyops.dask, cupyops.gradient_check], ids=lambda module: module.__name__
+)
+def test_help_opens_with_a_short_signature(module):
+    assert documents.long_signatures(module) == {}
+
+
 def operator_table():
     """Give each operator in the table of operators.md, with its differentiable operands."""
     page = (documents.ROOT / "docs" / "operators.md").read_text("utf-8")

@@ -10,6 +10,10 @@ import pytest
 import skimage.data
 from PIL import ExifTags, Image
 
+from tests.cuda import nvrtc
+from tests.operators.checks import assert_close
+from tests.operators.seeded import normal
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -39,11 +43,11 @@ def cat(tmp_path):
     return tmp_path / "cat.jpg"
 
 
-def test_demo_checks_five_operators_on_both_samples_and_draws_them(run, tmp_path, monkeypatch):
+def test_demo_checks_seven_operators_on_both_samples_and_draws_them(run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)  # other tests may have put the stand-in there
     output = run("demo.py", tmp_path / "demo.png")
     errors = re.findall(r"^(?:photograph|MRI volume) .* ms +(\S+) +(\S+)$", output, re.MULTILINE)
-    assert len(errors) == 10
+    assert len(errors) == 14
     assert np.array(errors, float).max() < 1e-5
     with Image.open(tmp_path / "demo.png") as picture:
         assert len(picture.getcolors()) > 200
@@ -54,6 +58,28 @@ def test_a_missing_folder_is_refused_before_the_work_starts(run, script, tmp_pat
     with pytest.raises(SystemExit):
         run(script, tmp_path / "nowhere" / "picture.png")
     assert "expected a file in a folder that exists" in capsys.readouterr().err
+
+
+def test_the_custom_kernel_passes_its_checks(device, capsys):
+    runpy.run_path(str(EXAMPLES / "custom_kernel.py"))["main"](device.xp)
+    assert capsys.readouterr().out.count(f"on {device.xp.__name__}: two derivatives agree") == 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [0, 255, 256, 257])
+def test_the_custom_kernel_gives_the_right_values_on_a_view(device, dtype, length):
+    charbonnier = runpy.run_path(str(EXAMPLES / "custom_kernel.py"))["charbonnier"]
+    host = normal(length, 2).astype(dtype)
+    y = device.get(charbonnier(device.put(host)[:, 1], 0.5))
+    assert y.dtype == dtype
+    assert_close(y, np.hypot(host[:, 1].astype(float), 0.5))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_custom_kernel_compiles_for_a_gpu(gpu, dtype):
+    kernel = runpy.run_path(str(EXAMPLES / "custom_kernel.py"))["kernel"](gpu.xp, dtype)
+    assert list(nvrtc.compile_source(kernel.code, nvrtc.OPTIMISED)) == ["charbonnier"]
 
 
 def test_gradient_penalty_lowers_the_loss_and_the_penalty(run):

@@ -3,16 +3,18 @@
 from cupyops.autograd import (
     arithmetic,
     backward,
+    choosing,
     comparisons,
     indexing,
     matmul,
     reductions,
     routines,
     shapes,
+    statistics,
 )
 from cupyops.autograd.backward import grad
 from cupyops.autograd.node import FunctionNode, Gradients, call, call_all
-from cupyops.autograd.variable import Operand, Variable, unwrap
+from cupyops.autograd.variable import Operand, Variable, get_array_module, unwrap
 
 __all__ = [
     "FunctionNode",
@@ -23,12 +25,15 @@ __all__ = [
     "backward",
     "call",
     "call_all",
+    "choosing",
     "comparisons",
+    "get_array_module",
     "grad",
     "indexing",
     "matmul",
     "reductions",
     "routines",
     "shapes",
+    "statistics",
     "unwrap",
 ]

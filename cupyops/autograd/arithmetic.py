@@ -28,11 +28,11 @@ class Binary(FunctionNode):
 
     def widened_to_sum(self, index: int, gy: Variable) -> Variable:
         """Widen `gy` if an operand was broadcast, so that its terms are summed unrounded."""
-        return gy if self.inputs[index].shape == gy.shape else widened(gy)
+        return gy if self._records[index].shape == gy.shape else widened(gy)
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Bring each partial derivative to its operand's shape and dtype."""
-        return [sum_to(self.partial(index, gys[0]), self.inputs[index]) for index in targets]
+        return [sum_to(self.partial(index, gys[0]), self._records[index]) for index in targets]
 
 
 def retain_factors(node: FunctionNode) -> None:
@@ -233,9 +233,9 @@ def _apply(node: Binary, function: str, a: Any, b: Any) -> Variable:
 def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:
     """Check two operands, of which one at least is a Variable, and turn a scalar into an array."""
     if isinstance(b, SCALARS):
-        return a, _constant(b, a)
+        return a, constant(b, a)
     if isinstance(a, SCALARS):
-        return _constant(a, b), b
+        return constant(a, b), b
     left, right = unwrap(function, a=a, b=b)
     if left.shape != right.shape:
         check_broadcast(function, left.shape, right.shape)
@@ -250,10 +250,12 @@ def check_broadcast(function: str, a: Shape, b: Shape) -> Shape:
         raise ValueError(f"{function}: expected shapes that broadcast, got {a} and {b}") from None
 
 
-def _constant(scalar: Any, like: Variable) -> Array:
-    value = _python_scalar(scalar)
-    with on_device(like.array):
-        return namespace(like.array).full((), value, np.result_type(like.dtype, value))
+@quietly
+def constant(scalar: Any, like: Variable | Array) -> Array:
+    """Make an array of a scalar, on the device of `like` and, if it can be, in its dtype."""
+    value, array = _python_scalar(scalar), like.array if isinstance(like, Variable) else like
+    with on_device(array):
+        return namespace(array).full((), value, np.result_type(array.dtype, value))
 
 
 def _python_scalar(scalar: Any) -> Any:

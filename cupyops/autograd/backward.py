@@ -1,5 +1,8 @@
 """The backward pass."""
 
+from __future__ import annotations
+
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from operator import attrgetter
@@ -9,12 +12,24 @@ import numpy as np
 from cupyops.autograd.indexing import Index, IndexTranspose
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.node import FunctionNode
+from cupyops.autograd.records import Record
 from cupyops.autograd.routines import is_dense
 from cupyops.autograd.shapes import cast, widened
-from cupyops.autograd.variable import Record, Variable, check_like, check_matches
+from cupyops.autograd.variable import Variable, check_like
 from cupyops.core.arrays import Array, namespace, on_device, type_name
 from cupyops.core.layouts import empty_in, memory_order
 from cupyops.core.settings import Settings, config, using_config
+
+_NO_GRAPH = (
+    "backward: this variable has no graph, so no gradient is set. Compute it outside "
+    "no_backprop_mode from a Variable that requires a gradient, and if it comes from grad or "
+    "backward, pass them enable_double_backprop=True"
+)
+_UNRECORDED_GRADIENT = (
+    "backward: this variable depends on a gradient that has no graph, so nothing passes through "
+    "that gradient. Pass enable_double_backprop=True where it is computed, which overrides "
+    "no_backprop_mode, or use its .detach() if it is meant as a constant"
+)
 
 
 def grad(
@@ -64,7 +79,7 @@ def grad(
     previous, config.enable_backprop = config.enable_backprop, bool(enable_double_backprop)
     try:
         found = _propagate(nodes_behind(roots), zip(roots, seeds, strict=True), set(wanted))
-        return list(_unshared([found.get(record) for record in wanted], seeds))
+        return list(_handed_over([found.get(record) for record in wanted], seeds))
     finally:
         config.enable_backprop = previous
 
@@ -79,12 +94,17 @@ def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool
         )
     seed = _seed(output, upstream, "grad")
     nodes = nodes_behind([output._record])
+    warning = None if nodes else _NO_GRAPH
     receivers: dict[Record, Variable] = {}
     for node in nodes:
         for index in node._differentiable:
-            record = node.inputs[index]
+            record = node._records[index]
             if (retain_grad or record.creator is None) and (held := record.variable()) is not None:
                 receivers[record] = held
+            if record.is_unrecorded_gradient:
+                warning = _UNRECORDED_GRADIENT
+    if warning:
+        warnings.warn(warning, stacklevel=3)
 
     with using_config("enable_backprop", bool(enable_double_backprop)):
         found = _propagate(nodes, [(output._record, seed)], receivers)
@@ -101,7 +121,7 @@ def _store(variables: list[Variable], gradients: Iterable[Variable], seed: Varia
         for x, gradient in zip(variables, gradients, strict=True)
     ]
     # Nothing is written until nothing can fail.
-    for x, total in zip(variables, list(_unshared(totals, [seed])), strict=True):
+    for x, total in zip(variables, list(_handed_over(totals, [seed])), strict=True):
         x._grad_var = total
 
 
@@ -113,7 +133,7 @@ def nodes_behind(records: Iterable[Record]) -> list[FunctionNode]:
         node = pending.pop().creator
         if node is not None and id(node) not in nodes:
             nodes[id(node)] = node
-            pending.extend([node.inputs[index] for index in node._differentiable])
+            pending.extend([node._records[index] for index in node._differentiable])
     return sorted(nodes.values(), key=attrgetter("_graph_depth"))
 
 
@@ -124,7 +144,7 @@ def _propagate(
     useful = {record for record in wanted if record.requires_grad}
     steps = []
     for node in nodes:
-        targets = tuple([i for i in node._differentiable if node.inputs[i] in useful])
+        targets = tuple([i for i in node._differentiable if node._records[i] in useful])
         if targets:
             steps.append((node, targets))
             useful.update([record for record in node._output_records() if record is not None])
@@ -157,7 +177,7 @@ def _propagate(
         if not isinstance(node, Index):
             add(_differentiate(node, targets, upstream))
         elif upstream[0] is not None:
-            parts.setdefault(node.inputs[0], []).append((node, upstream[0]))
+            parts.setdefault(node._records[0], []).append((node, upstream[0]))
     for record in list(parts):
         add_parts(record)
     return {record: cast(gx, record.dtype) for record, gx in gradients.items() if record in wanted}
@@ -200,18 +220,18 @@ def _checked(
     function = f"{node.label}.backward"
     if not isinstance(results, (tuple, list)):
         raise TypeError(f"{function}: expected a tuple of gradients, got {type_name(results)}")
-    for_each_input = len(results) == len(node.inputs)
+    for_each_input = len(results) == len(node._records)
     if not for_each_input and len(results) != len(targets):
         raise ValueError(
             f"{function}: expected a gradient for each of {len(targets)} targets or "
-            f"{len(node.inputs)} inputs, got {len(results)}"
+            f"{len(node._records)} inputs, got {len(results)}"
         )
     pairs = []
     for position, index in enumerate(targets):
-        record, gx = node.inputs[index], results[index if for_each_input else position]
+        record, gx = node._records[index], results[index if for_each_input else position]
         name = f"the gradient of input {index}"
         if isinstance(gx, Variable):
-            check_matches(function, name, gx._array, record)
+            record.check_matches(function, name, gx._array)
         elif gx is not None:
             # An array would make every higher derivative silently zero.
             raise TypeError(f"{function}: expected {name} to be a Variable, got {type_name(gx)}")
@@ -219,10 +239,10 @@ def _checked(
     return pairs
 
 
-def _unshared(
+def _handed_over(
     gradients: Iterable[Variable | None], seeds: list[Variable]
 ) -> Iterator[Variable | None]:
-    """Copy just the gradients that could not be changed in place without changing another."""
+    """Mark the gradients that have no graph, and copy those that share memory with another."""
     taken = {id(_owner(seed._array)) for seed in seeds}
     for gradient in gradients:
         if gradient is None:
@@ -232,10 +252,11 @@ def _unshared(
         owner = id(_owner(array))
         read_only = isinstance(array, np.ndarray) and not array.flags.writeable
         if owner in taken or read_only or not is_dense(array):
-            yield gradient.astype(gradient.dtype)
+            gradient = gradient.astype(gradient.dtype)
         else:
             taken.add(owner)
-            yield gradient
+        gradient._record.is_unrecorded_gradient = not config.enable_backprop
+        yield gradient
 
 
 def _owner(array: Array) -> object:

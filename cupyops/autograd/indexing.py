@@ -50,7 +50,7 @@ class IndexTranspose(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Index again."""
-        return [cast(call(Index(self.keys[i]), gys[0]), self.inputs[i].dtype) for i in targets]
+        return [cast(call(Index(self.keys[i]), gys[0]), self._records[i].dtype) for i in targets]
 
 
 def index(x: Variable, key: Any) -> Variable:

@@ -55,7 +55,7 @@ class MatMul(Binary):
         """Multiply by the other factor's transpose."""
         other = self.retained_input(1 - index)
         other = transpose(other, (*range(other.ndim - 2), -1, -2))
-        shape = self.inputs[index].shape
+        shape = self._records[index].shape
         batch: Shape | None = shape[:-2]
         rows, columns, depth = shape[-2], shape[-1], gy.shape[-1 - index]
         is_summed = math.prod(shape[:-2]) < math.prod(gy.shape[:-2])

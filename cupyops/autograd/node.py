@@ -7,11 +7,32 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cupyops.autograd.locking import graph_lock
-from cupyops.autograd.variable import Record, Variable
+from cupyops.autograd.records import Record
+from cupyops.autograd.variable import Variable
 from cupyops.core.arrays import Array, check_array, check_same_device, on_device, type_name
 from cupyops.core.settings import Settings, config
 
 Gradients: TypeAlias = Sequence[Variable | None]
+
+
+class Input:
+    """What a node knows of one input. `data` is its array if that was retained, or else None."""
+
+    def __init__(self, record: Record, data: Array | None) -> None:
+        self._record, self.data = record, data
+        self.shape, self.dtype = record.shape, record.dtype
+        self.requires_grad, self.creator = record.requires_grad, record.creator
+
+    def get_variable(self) -> Variable:
+        """Give the input as a Variable, at its place in the graph."""
+        variable = self._record.variable()
+        if variable is not None and (self.data is None or self.data is variable.array):
+            return variable
+        if self.data is None:
+            raise RuntimeError(
+                "get_variable: this input has been freed; call retain_inputs in forward to keep it"
+            )
+        return Variable._recall(self.data, self._record)
 
 
 class FunctionNode:
@@ -19,11 +40,6 @@ class FunctionNode:
 
     `forward` maps arrays to arrays. `backward` maps Variables to Variables, so it can itself be
     differentiated. An input or an output may be None, and keeps its position.
-
-    Attributes
-    ----------
-    inputs : tuple
-        In `backward`, a record of each input, with its ``shape`` and ``dtype``.
 
     Examples
     --------
@@ -41,7 +57,7 @@ class FunctionNode:
     """
 
     # Defaults live on the class, so a subclass's `__init__` need not call this one's.
-    inputs: tuple[Any, ...] = ()
+    _records: tuple[Any, ...] = ()
     _output_references: "Sequence[weakref.ref[Record] | None]" = ()
     _differentiable: tuple[int, ...] = ()
     _graph_depth = 0
@@ -56,6 +72,16 @@ class FunctionNode:
         """The name that error messages use."""
         return type(self).__name__
 
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """In `backward`, an `Input` for each input that was not None."""
+        return tuple(
+            [
+                None if record is None else Input(record, self._kept_inputs.get(index))
+                for index, record in enumerate(self._records)
+            ]
+        )
+
     def apply(self, inputs: Sequence[Variable | Array]) -> tuple[Variable, ...]:
         """Run `forward` on Variables or arrays, and join the results to the graph."""
         if not isinstance(inputs, (tuple, list)):
@@ -63,7 +89,7 @@ class FunctionNode:
                 f"{self.label}.apply: expected inputs to be a tuple or list, "
                 f"got {type_name(inputs)}"
             )
-        if self.inputs:
+        if self._records:
             raise RuntimeError(f"{self.label}.apply: this node is in a graph; make a new one")
         arrays, differentiable = list(inputs), []
         for index, x in enumerate(inputs):
@@ -129,14 +155,15 @@ class FunctionNode:
     def retained_input(self, index: int) -> Any:
         """Return one input by its position, or None if it was None or was not retained."""
         array = self._kept_inputs.get(index)
-        return None if array is None else Variable._recall(array, self.inputs[index])
+        return None if array is None else Variable._recall(array, self._records[index])
 
     def unchain(self) -> None:
         """Leave the graph: the outputs become leaves, and the retained arrays are let go."""
         for record in self._output_records():
             if record is not None:
                 record.creator = None
-        self.inputs, self._output_references, self._kept_inputs, self._kept_outputs = (), (), {}, {}
+        self._records = self._output_references = ()
+        self._kept_inputs, self._kept_outputs = {}, {}
 
     def _run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         """Run `forward` on the arrays' device, and check what goes in and what comes out."""
@@ -176,9 +203,9 @@ class FunctionNode:
         self._kept_inputs = _arrays_at(inputs, self._input_indexes)
         self._kept_outputs = _arrays_at(outputs, self._output_indexes)
         self._settings = Settings.current()
-        self.inputs = tuple([None if x is None else x._record for x in inputs])
+        self._records = tuple([None if x is None else x._record for x in inputs])
         for index in self._differentiable:
-            creator = self.inputs[index].creator
+            creator = self._records[index].creator
             if creator is not None:
                 self._graph_depth = max(self._graph_depth, creator._graph_depth + 1)
         self._output_references = [self._adopt(y) for y in outputs]

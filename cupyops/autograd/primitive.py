@@ -175,7 +175,7 @@ class Primitive(FunctionNode, Generic[Options]):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Any, ...]) -> Gradients:
         """Apply the derivative rule to Variables."""
-        operands, results = list(self.inputs), []
+        operands, results = list(self._records), []
         for index, array in self._kept_inputs.items():
             operands[index] = Variable._recall(array, operands[index])
         for index, array in self._kept_outputs.items():
@@ -185,7 +185,7 @@ class Primitive(FunctionNode, Generic[Options]):
         operands = _widened(operands)
         sums = self.derivative(Pullback(targets, _widened(gys), operands, results, call_all))
         return [
-            None if total is None else cast(total, self.inputs[index].dtype)
+            None if total is None else cast(total, self._records[index].dtype)
             for index, total in zip(targets, sums, strict=True)
         ]
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cupyops.autograd.node import FunctionNode, Gradients, call
+from cupyops.autograd.records import Record
 from cupyops.autograd.routines import is_large, quotient
 from cupyops.autograd.shapes import Reshape, cast, check_axes, quietly
-from cupyops.autograd.variable import Operand, Record, Variable
+from cupyops.autograd.variable import Operand, Variable
 from cupyops.backends import gpu_sum
 from cupyops.core.arrays import Array, namespace, native_dtype
 from cupyops.core.geometry import Shape
@@ -38,7 +39,7 @@ class Sum(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Spread the gradient."""
-        return (call(Broadcast(self.inputs[0].shape, self.divisor), gys[0]),)
+        return (call(Broadcast(self._records[0].shape, self.divisor), gys[0]),)
 
 
 class Broadcast(FunctionNode):
@@ -58,18 +59,18 @@ class Broadcast(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Add up the repeats."""
-        return (call(Sum(self.inputs[0].shape, self.divisor), gys[0]),)
+        return (call(Sum(self._records[0].shape, self.divisor), gys[0]),)
 
 
 def total(x: Operand, axis: object, keepdims: bool) -> Operand:
     """Sum as NumPy does."""
-    return _reduce(x, _axes("sum", axis, x.ndim), keepdims, None)
+    return divided_sum(x, reduced_axes("sum", axis, x.ndim), keepdims, None)
 
 
 def mean(x: Operand, axis: object, keepdims: bool) -> Operand:
     """Average as NumPy does."""
-    axes = _axes("mean", axis, x.ndim)
-    return _reduce(x, axes, keepdims, math.prod([x.shape[axis] for axis in axes]))
+    axes = reduced_axes("mean", axis, x.ndim)
+    return divided_sum(x, axes, keepdims, math.prod([x.shape[axis] for axis in axes]))
 
 
 def sum_to(gradient: Variable, record: Record) -> Variable:
@@ -79,11 +80,13 @@ def sum_to(gradient: Variable, record: Record) -> Variable:
     return cast(gradient, record.dtype)
 
 
-def _axes(function: str, axis: object, ndim: int) -> tuple[int, ...]:
+def reduced_axes(function: str, axis: object, ndim: int) -> tuple[int, ...]:
+    """Parse the `axis` of a reduction."""
     return tuple(range(ndim)) if axis is None else check_axes(function, "axis", axis, ndim)
 
 
-def _reduce(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Operand:
+def divided_sum(x: Operand, axes: tuple[int, ...], keepdims: bool, divisor: int | None) -> Operand:
+    """Sum along checked axes, and divide before rounding."""
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     y: Operand = call(Sum(kept, divisor), x)
     if not keepdims:

@@ -35,7 +35,7 @@ class Reshape(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Restore the shape."""
-        return (call(Reshape(self.inputs[0].shape), gys[0]),)
+        return (call(Reshape(self._records[0].shape), gys[0]),)
 
 
 class Transpose(FunctionNode):
@@ -66,13 +66,22 @@ class Cast(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Restore the dtype."""
-        return (cast(gys[0], self.inputs[0].dtype),)
+        return (cast(gys[0], self._records[0].dtype),)
 
 
 def reshape(x: Operand, shape: object) -> Operand:
     """Reshape as NumPy does."""
     y: Operand = call(Reshape(check_integers("reshape", "shape", shape)), x)
     return y
+
+
+def squeeze(x: Operand, axis: object) -> Operand:
+    """Drop axes of length one as NumPy does."""
+    ones = [position for position, size in enumerate(x.shape) if size == 1]
+    axes = ones if axis is None else check_axes("squeeze", "axis", axis, x.ndim)
+    if not set(axes) <= set(ones):
+        raise ValueError(f"squeeze: expected axis {axis} to have length 1, got shape {x.shape}")
+    return reshape(x, [size for position, size in enumerate(x.shape) if position not in axes])
 
 
 def transpose(x: Operand, axes: object) -> Operand:
@@ -123,7 +132,7 @@ def check_axes(function: str, name: str, value: object, ndim: int) -> tuple[int,
     given = check_integers(function, name, value)
     if not all(-ndim <= axis < ndim for axis in given):
         raise ValueError(
-            f"{function}: expected {name} to lie in [{-ndim}, {ndim}) for an input of {ndim} axes, "
+            f"{function}: expected {name} to lie in [{-ndim}, {ndim}) for an array of {ndim} axes, "
             f"got {value}"
         )
     axes = tuple([axis % ndim for axis in given])

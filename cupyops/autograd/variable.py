@@ -1,9 +1,9 @@
-"""Variable, and the record that stands for it in a graph."""
+"""Variable, and the checks of arrays against one."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 # The methods of Variable are nodes, and nodes make Variables, so their modules are looked up late.
 from cupyops import autograd
 from cupyops.autograd.locking import graph_lock
+from cupyops.autograd.records import Record
 from cupyops.core.arrays import (
     Array,
     check_array,
     check_same_device,
-    native_dtype,
+    gpu_array_type,
+    namespace,
     on_device,
+    to_host,
     type_name,
 )
 from cupyops.core.geometry import Shape
@@ -32,26 +35,13 @@ Mask: TypeAlias = NDArray[np.bool_]
 Values: TypeAlias = float | np.number[Any] | np.bool_ | NDArray[Any]
 
 
-class Record:
-    """What a graph knows of a variable. It keeps neither the variable nor its array alive."""
-
-    __slots__ = ("__weakref__", "creator", "dtype", "requires_grad", "shape", "variable")
-
-    def __init__(self, variable: Variable, requires_grad: bool) -> None:
-        array = variable._array
-        self.variable = weakref.ref(variable)
-        self.shape: Shape = array.shape
-        self.dtype = native_dtype(array)
-        self.requires_grad = requires_grad and self.dtype.kind == "f"
-        self.creator: FunctionNode | None = None
-
-
 class Variable:
     """An array that remembers how it was computed, so that it can be differentiated.
 
-    It offers ``+ - * / ** @``, negation and indexing, with NumPy's broadcasting, and with arrays
-    and scalars on either side. Scalars never widen a dtype. Comparisons give plain bool arrays,
-    except that ``==`` and ``!=`` between two Variables test identity.
+    It offers ``+ - * / ** @``, negation, ``abs`` and indexing, with NumPy's broadcasting, and
+    with arrays and scalars on either side. A scalar never widens a floating-point Variable. The
+    methods take NumPy's arguments. Comparisons give plain bool arrays, except that ``==`` and
+    ``!=`` between two Variables test identity.
 
     Parameters
     ----------
@@ -137,6 +127,7 @@ class Variable:
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
         self._record.requires_grad = bool(value) and self.dtype.kind == "f"
+        self._record.is_unrecorded_gradient = False
 
     @property
     def creator(self) -> FunctionNode | None:
@@ -164,6 +155,11 @@ class Variable:
         return self._record.dtype
 
     @property
+    def xp(self) -> ModuleType:
+        """NumPy or CuPy, whichever made the array."""
+        return namespace(self._array)
+
+    @property
     def T(self) -> Variable:
         """The variable with its axes reversed."""
         return self.transpose()
@@ -177,6 +173,11 @@ class Variable:
             Also set the `grad` of the variables in between.
         enable_double_backprop : bool
             Record the backward pass, so that each `grad_var` can be differentiated.
+
+        Warns
+        -----
+        UserWarning
+            If this variable has no graph, or depends on a gradient whose graph was not recorded.
 
         Notes
         -----
@@ -193,23 +194,75 @@ class Variable:
         for node in autograd.backward.nodes_behind([self._record]):
             node.unchain()
 
+    def detach(self) -> Variable:
+        """Give a constant that shares this variable's array. No gradient passes through it."""
+        return Variable(self._array, requires_grad=False)
+
+    def item(self, *index: Any) -> Any:
+        """Give the only element, or the one at an index, as a Python number."""
+        return to_host(self._array).item(*index)
+
     def sum(
-        self, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        axis: Axes | None = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
     ) -> Variable:
         """Add up the elements along some axes, or all. Long sums lose no precision."""
-        if dtype is None:
-            return autograd.reductions.total(self, axis, keepdims)
-        return self.astype(dtype, copy=False).sum(axis, keepdims=keepdims).astype(dtype, copy=False)
+        _refuse_out("sum", out)
+        return self._in_dtype(dtype, autograd.reductions.total, axis, keepdims)
 
     def mean(
-        self, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        axis: Axes | None = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
     ) -> Variable:
         """Average the elements along some axes, or all."""
-        if dtype is None:
-            return autograd.reductions.mean(self, axis, keepdims)
-        return (
-            self.astype(dtype, copy=False).mean(axis, keepdims=keepdims).astype(dtype, copy=False)
-        )
+        _refuse_out("mean", out)
+        return self._in_dtype(dtype, autograd.reductions.mean, axis, keepdims)
+
+    def var(
+        self,
+        axis: Axes | None = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        ddof: int = 0,
+        keepdims: bool = False,
+    ) -> Variable:
+        """Give the variance along some axes, or all: the summed squares over ``count - ddof``."""
+        _refuse_out("var", out)
+        return self._in_dtype(dtype, autograd.statistics.variance, axis, ddof, keepdims)
+
+    def max(self, axis: Axes | None = None, out: None = None, keepdims: bool = False) -> Variable:
+        """Give the maximum along some axes, or all. The first of equal ones gets the gradient."""
+        _refuse_out("max", out)
+        return autograd.statistics.extreme("max", self, axis, keepdims)
+
+    def min(self, axis: Axes | None = None, out: None = None, keepdims: bool = False) -> Variable:
+        """Give the minimum along some axes, or all. The first of equal ones gets the gradient."""
+        _refuse_out("min", out)
+        return autograd.statistics.extreme("min", self, axis, keepdims)
+
+    def clip(
+        self,
+        min: Variable | Values | None = None,
+        max: Variable | Values | None = None,
+        out: None = None,
+    ) -> Variable:
+        """Hold the elements between two bounds. An element on a bound keeps its gradient."""
+        _refuse_out("clip", out)
+        return autograd.choosing.clip(self, min, max)
+
+    def squeeze(self, axis: Axes | None = None) -> Variable:
+        """Drop some axes of length one, or all."""
+        return autograd.shapes.squeeze(self, axis)
+
+    def ravel(self, order: str = "C") -> Variable:
+        """Give the elements along one axis."""
+        return self.reshape(-1, order=order)
 
     def reshape(self, *shape: Axes, order: str = "C") -> Variable:
         """Give the elements a new shape, as one sequence or as separate sizes. One may be -1."""
@@ -230,11 +283,21 @@ class Variable:
             return self
         return autograd.shapes.astype(self, dtype)
 
+    def _in_dtype(
+        self, dtype: DTypeLike | None, reduce: Callable[..., Variable], *arguments: object
+    ) -> Variable:
+        if dtype is None:
+            return reduce(self, *arguments)
+        return reduce(self.astype(dtype, copy=False), *arguments).astype(dtype, copy=False)
+
     def __getitem__(self, key: Any) -> Variable:
         return autograd.indexing.index(self, key)
 
     def __neg__(self) -> Variable:
         return autograd.arithmetic.negative(self)
+
+    def __abs__(self) -> Variable:
+        return autograd.choosing.Absolute().apply((self,))[0]
 
     def __add__(self, other: Array) -> Variable:
         return autograd.arithmetic.add(self, other)
@@ -322,6 +385,16 @@ class Variable:
     def __float__(self) -> float:
         return float(self._array.item())
 
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        if self.size != 1:
+            raise TypeError(
+                f"Variable: expected one element to format as {specification!r}, "
+                f"got shape {self.shape}"
+            )
+        return format(self._array.item(), specification)
+
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("Variable: converting to an array would lose the graph; use .array")
 
@@ -348,6 +421,21 @@ _GRAPH_ATTRIBUTES = ("_record", "_grad_var")
 Operand = TypeVar("Operand", Variable, np.ndarray[Any, Any])
 
 
+def get_array_module(*arrays: object) -> ModuleType:
+    """Give CuPy if any argument is a CuPy array or a Variable of one, and otherwise NumPy.
+
+    Examples
+    --------
+    >>> cupyops.get_array_module(cupyops.Variable(np.ones(2)), None) is np
+    True
+    """
+    for value in arrays:
+        array = value._array if isinstance(value, Variable) else value
+        if isinstance(array, gpu_array_type()):
+            return namespace(array)
+    return np
+
+
 def unwrap(function: str, **operands: object) -> list[Array]:
     """Return the arrays of the named Variables and arrays, which must share a device."""
     arrays = []
@@ -368,19 +456,16 @@ def check_like(function: str, name: str, value: object, variable: Variable) -> A
     array = check_array(function, name, value)
     if not (type(array) is type(variable._array) is np.ndarray):
         check_same_device(function, {"the variable": variable._array, name: array})
-    check_matches(function, name, array, variable._record)
+    variable._record.check_matches(function, name, array)
     return array
 
 
-def check_matches(function: str, name: str, array: Array, record: Record) -> None:
-    """Raise unless an array has a record's shape and dtype."""
-    if array.shape != record.shape:
-        raise ValueError(
-            f"{function}: expected {name} to have shape {record.shape}, got {array.shape}"
-        )
-    if array.dtype is not record.dtype and native_dtype(array) != record.dtype:
+def _refuse_out(function: str, out: object) -> None:
+    """NumPy's functions pass ``out=None`` on to the method of their name."""
+    if out is not None:
         raise TypeError(
-            f"{function}: expected {name} to have dtype {record.dtype}, got {array.dtype}"
+            f"{function}: expected out to be None, since an array cannot hold a graph, "
+            f"got {type_name(out)}"
         )
 
 

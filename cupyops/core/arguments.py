@@ -150,14 +150,11 @@ def sizes(function: str, name: str, value: object, rank: int, minimum: int = 1) 
     return bounded(function, name, value, per_axis(function, name, value, rank), minimum)
 
 
-def padding_pairs(function: str, padding: object, rank: int) -> Pairs:
+def padding_pairs(function: str, padding: object, rank: int, takes_same: bool = False) -> Pairs:
     """Parse any padding but "same", which depends on the input."""
     if isinstance(padding, str):
         if padding != "valid":
-            raise ValueError(
-                f"{function}: expected padding to be ints, (before, after) pairs or 'valid', "
-                f"got {padding!r} (only convolution, and pooling without ceil_mode, take 'same')"
-            )
+            raise ValueError(_unknown_padding(function, padding, takes_same))
         padding = 0
     if is_sequence(padding) and len(padding) == 2 * rank and all(map(is_int, padding)):
         raise ValueError(
@@ -175,6 +172,23 @@ def padding_pairs(function: str, padding: object, rank: int) -> Pairs:
         before, after = bounded(function, "padding", padding, sides, minimum=0)
         pairs.append((before, after))
     return tuple(pairs)
+
+
+def _unknown_padding(function: str, padding: str, takes_same: bool) -> str:
+    """Name the forms that padding may take, and the likely meaning of this one."""
+    named = ", 'valid' or 'same'" if takes_same else " or 'valid'"
+    message = (
+        f"{function}: expected padding to be ints, (before, after) pairs{named}, got {padding!r}"
+    )
+    if padding == "same":
+        return f"{message}; transposed convolution, unpooling and ceil_mode do not take it"
+    if padding.lower() in ("same", "valid"):
+        return message
+    if function in ("conv1d", "conv2d", "conv3d"):
+        return (
+            f"{message}; padding says how much, and padding_mode what it holds, such as 'reflect'"
+        )
+    return f"{message}; to pad with other values, such as a reflection, call pad first"
 
 
 def check_result_size(function: str, shape: Shape) -> None:

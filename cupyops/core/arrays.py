@@ -95,6 +95,11 @@ def converted(array: Array, dtype: Any, copy: bool = False) -> Array:
         return array.astype(dtype, copy=copy)
 
 
+def to_host(array: Array) -> np.ndarray[Any, Any]:
+    """Give a NumPy array as it is, and copy a CuPy array to one."""
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
 def native_dtype(array: Array) -> np.dtype[Any]:
     """Return the array's dtype in this machine's byte order."""
     dtype: np.dtype[Any] = array.dtype

@@ -51,7 +51,7 @@ def parse_window(
                 f"which is {pairs} for {kernel_name} {kernel}{dilated}"
             )
     else:
-        pairs = padding_pairs(function, padding, rank)
+        pairs = padding_pairs(function, padding, rank, takes_same=not round_up)
     output = geometry.window_counts(input, span, steps, pairs, round_up)
     if any(count < 1 for count in output):
         raise ValueError(

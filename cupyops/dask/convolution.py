@@ -1,5 +1,7 @@
 """Convolution of Dask arrays, and its transpose."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

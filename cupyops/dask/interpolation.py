@@ -1,5 +1,7 @@
 """Interpolation of Dask arrays. Positions are those in the whole array, so chunks join exactly."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

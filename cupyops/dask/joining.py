@@ -32,7 +32,7 @@ def concatenate(inputs: Sequence[Operand], axis: Int = 0) -> da.Array:
     >>> cupyops.dask.concatenate([a, b]).chunks
     ((1, 2), (4, 4))
     """
-    plain.check_inputs(inputs)
+    plain.check_inputs("concatenate", inputs)
     lazy = [x for x in inputs if isinstance(x, da.Array)]
     if not lazy:
         raise TypeError(

@@ -1,5 +1,7 @@
 """Normalisation of Dask arrays, by running statistics or by those of the whole volume."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from functools import partial

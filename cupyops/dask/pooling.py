@@ -1,5 +1,7 @@
 """Max and average pooling of Dask arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """A stand-in for the deformable attention of Hugging Face's transformers, which is not imported."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Sequence
 

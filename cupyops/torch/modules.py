@@ -1,5 +1,7 @@
 """Modules that take the arguments and state dicts of torchvision's."""
 
+from __future__ import annotations
+
 import math
 from typing import ClassVar, NoReturn
 

@@ -210,3 +210,42 @@ def test_an_array_that_backward_does_not_need_is_freed(use):
 def test_bad_arguments(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(Variable(np.ones(2)))
+
+
+BOTH_REMEDIES = "(?=.*enable_double_backprop)(?=.*no_backprop_mode)"
+
+
+def test_backward_with_no_graph_warns():
+    x = Variable(np.ones(2))
+    with cupyops.no_backprop_mode():
+        unrecorded = x.sum()
+    for y in unrecorded, x.detach().sum():
+        with pytest.warns(UserWarning, match=BOTH_REMEDIES) as caught:
+            y.backward()
+        assert [warning.filename for warning in caught] == [__file__]
+    assert x.grad is None
+
+
+@pytest.mark.parametrize("power", [1, 3])
+@pytest.mark.parametrize("beside_a_score", [False, True])
+@pytest.mark.parametrize("through_grad", [False, True])
+def test_a_penalty_without_double_backprop_warns(power, beside_a_score, through_grad):
+    x, w = Variable(np.ones(2)), Variable(np.ones(2))
+    score = (w * x**power).sum()
+    score.backward()
+    gx = grad([score], [x])[0] if through_grad else x.grad_var
+    with pytest.warns(UserWarning, match=BOTH_REMEDIES):
+        ((gx**2).sum() + (score if beside_a_score else 0)).backward()
+
+
+@pytest.mark.filterwarnings("error")
+def test_deliberate_constants_and_new_leaves_do_not_warn():
+    w = Variable(np.ones(2))
+    (gw,) = grad([(w**2).sum()], [w])
+    (w * gw.detach()).sum().backward()
+    with cupyops.no_backprop_mode():
+        stepped = w - 0.25 * gw
+    (stepped**2).sum().backward()
+    gw.requires_grad = True
+    gw.sum().backward()
+    assert [x.grad.tolist() for x in (w, stepped, gw)] == [[2, 2], [1, 1], [1, 1]]

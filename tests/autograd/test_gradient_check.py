@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cupyops import FunctionNode, Variable, concatenate
+from cupyops import FunctionNode, Variable, concatenate, conv2d, tanh
 from cupyops.gradient_check import check_backward, check_double_backward, numerical_grad
+from tests.operators.catalogue import EACH_OPERATOR, SELECTING
 from tests.operators.seeded import normal
 
 
@@ -101,9 +102,92 @@ def test_numerical_grad(device):
         ({"y_grad": np.ones(3)}, r"y_grad\[0\] to have shape \(2,\), got \(3,\)"),
         ({"y_grad": [np.ones(2)] * 2}, "1 gradients, got 2"),
         ({"order": 0}, "order to be at least 1"),
+        ({"no_grads": [True]}, "array that no_grads does not skip"),
+        ({"no_grads": [False, True]}, "a bool for each of 1 inputs"),
+        ({"dtype": "float16"}, "dtype to be None, float64 or float32"),
+        ({"x_data": np.full(2, 1e20)}, "eps to be large enough to change input 0"),
         ({"eps": 0}, "eps to be positive"),
     ],
 )
 def test_a_check_that_could_prove_nothing_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         check_backward(**{"func": lambda x: -x, "x_data": np.ones(2)} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide", "factor"),
+    [("float16", "float64", 1.02), ("float32", "float64", 1.001), ("float32", "float32", 1.02)],
+)
+@pytest.mark.parametrize("flawed", [1, 2])
+def test_a_dtype_tests_the_narrow_kernel(device, narrow, wide, factor, flawed):
+    def f(x, factor):
+        return Exp(flawed, factor if x.dtype == narrow else 1).apply((x,))
+
+    x = device.put(normal(300).astype(narrow))
+    check_backward(lambda x: f(x, factor), x, order=2)
+    check_backward(lambda x: f(x, 1), x, order=2, dtype=wide)
+    with pytest.raises(AssertionError, match=f"order {flawed}, the gradient of input 0 is wrong"):
+        check_double_backward(lambda x: f(x, factor), x, dtype=wide)
+
+
+# Those that select round nothing, and float16 data would put them on ties.
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize(
+    "call", [call for call in EACH_OPERATOR if call.inputs and call.stem not in SELECTING], ids=str
+)
+def test_our_own_narrow_kernels_pass_at_the_default_tolerances(cpu, call, dtype):
+    def f(*inputs):
+        return call(call.constants | dict(zip(call.inputs, inputs, strict=True)))
+
+    check_backward(f, list(call.astype(dtype).inputs.values()), order=2, dtype=np.float64)
+
+
+@pytest.mark.parametrize("dtype", [None, "float64"])
+@pytest.mark.parametrize("flawed", [1, 2])
+def test_parameters_are_checked_and_left_as_they_were(device, dtype, flawed):
+    x, array, gradient = (device.put(normal(5, seed=i).astype("float32")) for i in range(3))
+    w = Variable(array, name="w")
+    w.grad = gradient
+    earlier = (3 * w).sum()
+
+    def f(x, factor):
+        return x * Exp(flawed, factor).apply((w,))[0], w
+
+    check_backward(lambda x: f(x, 1), x, params=iter([w]), dtype=dtype, order=3)
+    with pytest.raises(AssertionError, match=f"order {flawed}, the gradient of parameter 'w'"):
+        check_double_backward(lambda x: f(x, 1.01), x, None, x, params=w, dtype=dtype)
+    assert w.array is array
+    assert w.grad is gradient
+    assert_array_equal(device.get(w), normal(5, seed=1).astype("float32"), strict=True)
+    w.cleargrad()
+    earlier.backward()
+    assert_array_equal(device.get(w.grad), 3)
+
+
+def test_parameters_will_do_alone_and_must_be_variables():
+    w = Variable(np.ones(2))
+    with pytest.raises(AssertionError, match="parameter 0 is missing"):
+        check_backward(lambda: 2 * w.detach(), (), params=[w])
+    with pytest.raises(TypeError, match=r"params\[0\] to be a Variable, got numpy.ndarray"):
+        check_backward(lambda: 2 * w, (), params=w.array)
+
+
+def test_no_grads_skips_inputs_at_every_order():
+    def f(x, constant):
+        return tanh(x * constant.array)
+
+    xs = normal(3), normal(3, seed=1)
+    check_backward(f, xs, no_grads=[False, True], order=3)
+    with pytest.raises(AssertionError, match="input 1 is missing"):
+        check_backward(f, xs, no_grads=[True, False])
+
+
+@pytest.mark.parametrize("dtype", [None, "float64"])
+def test_a_weight_that_was_not_widened_is_explained(dtype):
+    x, w = np.ones((1, 3, 3), "float32"), Variable(np.ones((1, 1, 2, 2), "float32"))
+    with pytest.raises(
+        TypeError, match=r"float32 inputs were widened to float64: conv2d: .*params"
+    ):
+        check_backward(lambda x: conv2d(x, w), x, dtype=dtype)
+    with pytest.raises(TypeError, match=r"^conv2d: expected"):
+        check_backward(lambda x: conv2d(x, w), x.astype("float16"), dtype=dtype)

@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 import cupyops
 from cupyops import FunctionNode, Variable, grad
 from cupyops.autograd import call, call_all
-from cupyops.core.arrays import namespace
 from cupyops.gradient_check import check_backward
 
 
@@ -16,7 +15,7 @@ class Exponentials(FunctionNode):
 
     def forward(self, inputs):
         self.retain_outputs((1, 0))
-        return tuple(namespace(inputs[0]).exp(sign * inputs[0]) for sign in (1, -1))
+        return tuple(cupyops.get_array_module(*inputs).exp(sign * inputs[0]) for sign in (1, -1))
 
     def backward(self, target_input_indexes, grad_outputs):
         down, up = self.get_retained_outputs()
@@ -109,3 +108,24 @@ def test_mistakes_are_named(methods, error, message):
     x = Variable(np.ones(2))
     with pytest.raises(error, match=message):
         grad(node_with(**methods).apply((x,)), [x])
+
+
+def test_inputs_have_chainers_data_and_get_variable(device):
+    class Scale(FunctionNode):
+        def forward(self, inputs):
+            self.retain_inputs((0,))
+            return (inputs[0] ** 2 + inputs[1],)
+
+        def backward(self, target_input_indexes, grad_outputs):
+            assert self.inputs[1].data is None
+            return 2 * self.inputs[0].get_variable() * grad_outputs[0], grad_outputs[0]
+
+    a, b = device.put([1.0, 2.0]), device.put([3.0, 4.0])
+    check_backward(lambda a, b: Scale().apply((3 * a, b)), (a, b), order=2)
+    x, node = Variable(a), Scale()
+    node.apply((x, Variable(b) + 1))
+    assert node.inputs[0].get_variable() is x
+    x.array = b
+    assert node.inputs[0].data is node.inputs[0].get_variable().array is a
+    with pytest.raises(RuntimeError, match="call retain_inputs"):
+        node.inputs[1].get_variable()

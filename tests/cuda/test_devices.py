@@ -71,7 +71,8 @@ def test_unchecked_calls_leave_the_host_alone(call, deterministic, simulated_gpu
 def test_checking_values_costs_one_read_and_backward_none(call, simulated_gpu):
     rehearsal = Rehearsal(call, simulated_gpu)
     forward_calls = 1 + rehearsal.order
-    checked = any(not call.role(key).updated_if for key in call.constants)
+    # A mask has no bad values, and running statistics are not checked.
+    checked = any(not call.role(key).updated_if for key in call.constants.keys() - {"condition"})
     assert traffic_of(rehearsal.run) == Traffic(reads=forward_calls * checked)
 
 

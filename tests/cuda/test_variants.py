@@ -1,6 +1,7 @@
 """Every variant of every kernel runs, and agrees with the CPU."""
 
-import functools
+import hashlib
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +62,21 @@ def all_cases():
 CASES = all_cases()
 
 
-@functools.cache
-def run(number):
-    """Check a case, and return the source and entry of each launch."""
+@pytest.fixture(scope="module")
+def notes(tmp_path_factory):
+    """A folder that all of this run's processes share, with what each finished case launched."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "variants"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def fingerprint(source, entry):
+    return hashlib.sha256(f"{entry} {source}".encode()).hexdigest()
+
+
+def run(number, notes):
+    """Check a case, and note the variant of each launch."""
     call, limits, deterministic = CASES[number]
     module, changes = LIMITS[limits]
     with (
@@ -72,23 +85,31 @@ def run(number):
         cupyops.using_config("deterministic", deterministic),
     ):
         assert_agrees_with_cpu(call, Device.named("cuda"), order=1)
-    return {(each.source, each.entry) for each in found}
+    if limits == "64-bit":
+        assert all("using Index = long long;" in each.source for each in found)
+    draft = notes / f"draft-{os.getpid()}"
+    draft.write_text(" ".join({fingerprint(each.source, each.entry) for each in found}))
+    draft.replace(notes / str(number))
 
 
 @pytest.mark.parametrize("number", range(len(CASES)), ids=map(str, CASES))
-def test_a_case_agrees_with_the_cpu(number):
-    launched = run(number)
-    if CASES[number].limits == "64-bit":
-        assert all("using Index = long long;" in source for source, _ in launched)
+def test_a_case_agrees_with_the_cpu(number, notes):
+    if not (notes / str(number)).exists():
+        run(number, notes)
 
 
-def test_every_variant_of_every_kernel_was_run():
-    # This runs whichever cases its own process has not, so it needs no other test.
-    launched = set().union(*map(run, range(len(CASES))))
+def test_every_variant_of_every_kernel_was_run(notes):
+    # This runs whichever cases no process has, so it needs no other test. It goes backwards, to
+    # meet a process that is still at work.
+    launched = set()
+    for number in reversed(range(len(CASES))):
+        if not (notes / str(number)).exists():
+            run(number, notes)
+        launched.update((notes / str(number)).read_text().split())
     never_run = [
         f"{kernel.entry}({describe(variant)})"
         for kernel in declared_kernels()
         for variant in kernel.variants
-        if (kernel.source(**variant), kernel.entry) not in launched
+        if fingerprint(kernel.source(**variant), kernel.entry) not in launched
     ]
     assert not never_run, "\n".join(never_run)

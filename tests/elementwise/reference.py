@@ -63,6 +63,26 @@ def sqrt(input):
     return np.sqrt(input)
 
 
+def sin(input):
+    return np.sin(input)
+
+
+def cos(input):
+    return np.cos(input)
+
+
+def where(condition, x, y):
+    return np.where(condition, x, y)
+
+
+def maximum(x, y):
+    return np.where((x > y) | (x != x), x, y)
+
+
+def minimum(x, y):
+    return np.where((x < y) | (x != x), x, y)
+
+
 def softmax(input, axis=-1):
     return np.exp(input) / np.exp(input).sum(axis, keepdims=True)
 
@@ -73,6 +93,10 @@ def log_softmax(input, axis=-1):
 
 def concatenate(inputs, axis=0):
     return np.concatenate(inputs, axis)
+
+
+def stack(inputs, axis=0):
+    return np.stack(inputs, axis)
 
 
 def broadcast_to(input, shape):

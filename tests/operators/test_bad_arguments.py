@@ -13,6 +13,7 @@ from tests.operators.refusals import assert_change_is_refused, assert_refused
 every_call = pytest.mark.parametrize("call", CATALOGUE, ids=str)
 with_geometry = pytest.mark.parametrize("call", SPATIAL, ids=str)
 ANY_LEADING_AXES = gathered("cases", "ANY_LEADING_AXES")
+BROADCASTING = gathered("cases", "BROADCASTING")
 
 
 def each_operator_with(condition):
@@ -31,7 +32,7 @@ def only_real(call):
 
 def of_fixed_rank(call):
     """Name the arrays whose number of axes is not free, once the first is given."""
-    return list(call.arrays)[call.stem in ANY_LEADING_AXES :]
+    return [] if call.stem in BROADCASTING else list(call.arrays)[call.stem in ANY_LEADING_AXES :]
 
 
 def with_input(call, shape):

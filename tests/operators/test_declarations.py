@@ -1,7 +1,7 @@
 """Every public operator is declared, truthfully. The other tests of completeness rest on this."""
 
 import inspect
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import pytest
 
@@ -15,6 +15,7 @@ NOT_OPERATORS = {
     "PackedWeight",
     "Variable",
     "force_backprop_mode",
+    "get_array_module",
     "get_num_threads",
     "grad",
     "no_backprop_mode",
@@ -41,9 +42,10 @@ def test_the_catalogue_holds_every_public_operator():
 def test_roles_follow_the_signature(name):
     operands = OPERATORS[name].operands
     parameters = inspect.signature(OPERATORS[name].function).parameters
+    annotations = get_type_hints(OPERATORS[name].function)
     assert operands.keys() <= parameters.keys()
     for key, role in operands.items():
-        default, annotation = parameters[key].default, parameters[key].annotation
+        default, annotation = parameters[key].default, annotations[key]
         assert role.optional == (default is None or type(None) in get_args(annotation)), key
         assert role.updated_if is None or role.updated_if in parameters, key
 

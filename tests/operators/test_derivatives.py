@@ -90,6 +90,7 @@ def test_backward_twice_through_one_graph(device, call):
 def test_boxes_and_indices_are_constants(device, call):
     variables = {key: cupyops.Variable(array) for key, array in call.put(device).items()}
     (y,) = call(variables)
-    gx, g_constant = cupyops.grad([y], list(variables.values()))
-    assert_close(device.get(gx), gradients(call, device)[1]["input"])
-    assert g_constant is None
+    found = dict(zip(variables, cupyops.grad([y], list(variables.values())), strict=True))
+    for key, expected in gradients(call, device)[1].items():
+        assert_close(device.get(found[key]), expected)
+    assert all(found[key] is None for key in call.constants)

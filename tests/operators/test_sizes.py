@@ -69,3 +69,21 @@ def test_named_padding(device, padding, stride):
     ):
         (y,) = assert_matches_reference(call, device)
         assert padding == "valid" or y.shape[2:] == (np.ceil(7 / stride), np.ceil(8 / stride))
+
+
+@pytest.mark.parametrize(
+    ("call", "padding", "message"),
+    [
+        (
+            conv((1, 1, 4, 4), 1, (1, 1)),
+            "reflect",
+            "'valid' or 'same', got 'reflect'; .*padding_mode",
+        ),
+        (conv((1, 1, 4, 4), 1, (1, 1)), "SAME", "'valid' or 'same', got 'SAME'$"),
+        (pool("max_pool2d", (4, 4), kernel_size=2), "reflect", "or 'same', .* call pad first"),
+        (pool("max_pool2d", (4, 4), kernel_size=2, ceil_mode=True), "same", "ceil_mode do not"),
+    ],
+)
+def test_an_unknown_padding_is_told_what_would_do(cpu, call, padding, message):
+    with pytest.raises(ValueError, match=message):
+        call.having(padding=padding).run(cpu)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import cupyops.torch
 from tests import documents
 
 
@@ -9,3 +10,7 @@ from tests import documents
 def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     documents.run_page(page)
+
+
+def test_help_opens_with_a_short_signature():
+    assert documents.long_signatures(cupyops.torch) == {}

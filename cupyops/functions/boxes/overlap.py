@@ -1,5 +1,7 @@
 """Intersection over union, and non-maximum suppression."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Sequence

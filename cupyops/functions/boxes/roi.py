@@ -1,5 +1,7 @@
 """Pooling each box, or region of interest, into a grid of bins."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Grouped convolution and its transpose."""
 
+from __future__ import annotations
+
 from numpy import ndarray
 
 from cupyops.autograd import call

@@ -1,5 +1,7 @@
 """Deformable convolution."""
 
+from __future__ import annotations
+
 import math
 
 from cupyops.autograd import call

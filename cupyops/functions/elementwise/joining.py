@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from cupyops.autograd import FunctionNode, Gradients, Variable, call, call_all, routines, unwrap
-from cupyops.autograd.shapes import cast, check_axes
+from cupyops.autograd.shapes import Reshape, cast, check_axes
 from cupyops.core.arguments import Int, integer
 from cupyops.core.arrays import Array, namespace, type_name
 from cupyops.core.roles import ANY_DATA, roles
 from cupyops.functions.operators import operator
 from cupyops.functions.signatures import Plain, V
+
+_LISTED = roles(inputs=ANY_DATA._replace(listed=True))
 
 
 class Concatenate(FunctionNode):
@@ -24,9 +26,9 @@ class Concatenate(FunctionNode):
 
     def backward(self, targets: tuple[int, ...], gys: tuple[Variable, ...]) -> Gradients:
         """Cut the gradient up."""
-        lengths = [x.shape[self.axis] for x in self.inputs]
+        lengths = [x.shape[self.axis] for x in self._records]
         pieces = call_all(Split(self.axis, lengths, targets), gys[0])
-        return [cast(pieces[i], self.inputs[i].dtype) for i in targets]
+        return [cast(pieces[i], self._records[i].dtype) for i in targets]
 
 
 class Split(FunctionNode):
@@ -56,7 +58,7 @@ class Split(FunctionNode):
         return (call(Concatenate(self.axis), *pieces),)
 
 
-@operator(roles(inputs=ANY_DATA._replace(listed=True)))
+@operator(_LISTED)
 def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     """Join arrays or Variables along an axis. Their other axes must match.
 
@@ -67,20 +69,44 @@ def concatenate(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
     >>> cupyops.concatenate([np.zeros((1, 2)), np.ones((1, 1))], axis=1)
     array([[0., 0., 1.]])
     """
-    check_inputs(inputs)
+    check_inputs("concatenate", inputs)
     arrays = unwrap("concatenate", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
     y: V = call(Concatenate(joined_axis(arrays, axis)), *inputs)
     return y
 
 
-def check_inputs(inputs: object) -> None:
+@operator(_LISTED)
+def stack(inputs: Sequence[V | Plain], axis: Int = 0) -> V:
+    """Join arrays or Variables of one shape along a new axis, which is `axis` of the result.
+
+    Examples
+    --------
+    >>> cupyops.stack([np.zeros(2), np.ones(2)], axis=1)
+    array([[0., 1.],
+           [0., 1.]])
+    """
+    check_inputs("stack", inputs)
+    first, *others = unwrap("stack", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
+    for i, array in enumerate(others, start=1):
+        if array.shape != first.shape:
+            raise ValueError(
+                f"stack: expected inputs[{i}] to have the shape of inputs[0], {first.shape}, "
+                f"got {array.shape}"
+            )
+    (along,) = check_axes("stack", "axis", integer("stack", "axis", axis), first.ndim + 1)
+    layer = (*first.shape[:along], 1, *first.shape[along:])
+    y: V = call(Concatenate(along), *[call(Reshape(layer), x) for x in inputs])
+    return y
+
+
+def check_inputs(function: str, inputs: object) -> None:
     """Raise unless there is a list of something to join."""
     if not isinstance(inputs, tuple | list):
         raise TypeError(
-            f"concatenate: expected inputs to be a list or tuple, got {type_name(inputs)}"
+            f"{function}: expected inputs to be a list or tuple, got {type_name(inputs)}"
         )
     if not inputs:
-        raise ValueError("concatenate: expected inputs to hold at least one array, got none")
+        raise ValueError(f"{function}: expected inputs to hold at least one array, got none")
 
 
 def joined_axis(arrays: Sequence[Array], axis: object) -> int:

@@ -1,5 +1,7 @@
 """Average pooling, over sliding and adaptive windows."""
 
+from __future__ import annotations
+
 from cupyops.autograd import call
 from cupyops.core.arguments import Int, Padding, Size, cached
 from cupyops.core.geometry import Average, Shape

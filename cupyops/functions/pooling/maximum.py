@@ -1,5 +1,7 @@
 """Max pooling, over sliding and adaptive windows."""
 
+from __future__ import annotations
+
 from cupyops.autograd import Variable, call, call_all
 from cupyops.core.arguments import Padding, Size, flag
 from cupyops.core.arrays import converted

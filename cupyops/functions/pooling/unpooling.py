@@ -1,5 +1,7 @@
 """Max unpooling."""
 
+from __future__ import annotations
+
 from cupyops.autograd import call
 from cupyops.core import geometry
 from cupyops.core.arguments import (

@@ -1,5 +1,7 @@
 """Interpolation to another size."""
 
+from __future__ import annotations
+
 import math
 
 from cupyops.autograd import call

@@ -1,5 +1,7 @@
 """Padding and cropping."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

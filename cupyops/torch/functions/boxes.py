@@ -1,5 +1,7 @@
 """Region pooling, overlap and suppression of boxes, on tensors."""
 
+from __future__ import annotations
+
 from torch import Tensor
 
 import cupyops

@@ -1,5 +1,7 @@
 """Ordinary, transposed and deformable convolution of tensors."""
 
+from __future__ import annotations
+
 from torch import Tensor
 
 import cupyops

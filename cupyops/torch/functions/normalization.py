@@ -1,5 +1,7 @@
 """Batch, instance, group and layer normalisation of tensors."""
 
+from __future__ import annotations
+
 from torch import Tensor
 
 import cupyops

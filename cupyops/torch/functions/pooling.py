@@ -1,5 +1,7 @@
 """Max, average and adaptive pooling of tensors."""
 
+from __future__ import annotations
+
 from torch import Tensor
 
 import cupyops

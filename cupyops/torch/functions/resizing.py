@@ -1,5 +1,7 @@
 """Resizing and padding of tensors."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Sampling tensors at given positions."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from torch import Tensor

@@ -19,10 +19,10 @@ from tests.cuda.standin.devices import count_read
 from tests.cuda.standin.streams import enqueue, evaluate
 
 UFUNCS = """
-    abs absolute add bitwise_and bitwise_or ceil divide equal exp expm1 floor floor_divide greater
-    greater_equal invert isfinite isinf isnan less less_equal log log1p logaddexp logical_and
-    logical_not logical_or maximum minimum multiply negative not_equal positive power reciprocal
-    remainder sign sqrt square subtract tanh
+    abs absolute add bitwise_and bitwise_or ceil cos divide equal exp expm1 floor floor_divide
+    greater greater_equal invert isfinite isinf isnan less less_equal log log1p logaddexp
+    logical_and logical_not logical_or maximum minimum multiply negative not_equal positive power
+    reciprocal remainder sign sin sqrt square subtract tanh
 """
 OPERATORS = {
     "add": "add",
