@@ -20,7 +20,7 @@ from contextlib import closing
 from pathlib import Path
 
 import cupyops
-from benchmarks import chart
+from benchmarks import chart, overview
 from benchmarks.arena import Arena
 from benchmarks.contenders import ADAPTER, COLUMNS, OURS, PEERS, TF32_PEERS
 from benchmarks.devices import device_name
@@ -32,7 +32,7 @@ from benchmarks.sections.tables import problems
 from benchmarks.workloads import MEMORY_FORMATS, MODES
 
 ROOT = Path(__file__).parent.parent
-PAGE = ROOT / "docs" / "performance.md"
+PAGE, GUIDE = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "performance.md"
 CONTENDERS = (OURS, COLUMNS, ADAPTER, *PEERS, *TF32_PEERS)
 
 
@@ -68,7 +68,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         const=PAGE,
         type=Path,
         metavar="PAGE",
-        help="also fill a page's marked regions and the CPU's chart (default: docs/performance.md)",
+        help="also fill a page's marked regions and the CPU's chart (default: the manual's)",
     )
     args = parser.parse_args(argv)
 
@@ -80,6 +80,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if not set(args.sections) <= set(possible):
         device = "--gpu" if args.gpu else "the CPU"
         parser.error(f"{device} has only the sections {', '.join(possible)}")
+    if args.write and args.write.resolve() in (PAGE.resolve(), GUIDE.resolve()):
+        args.write = PAGE
     filtered = args.rows.pattern or args.modes != MODES or args.contenders != CONTENDERS
     if args.write == PAGE and (filtered or args.memory_format or args.shrink or args.gpu):
         parser.error("the manual takes only whole sections on the CPU; give --write another page")
@@ -111,14 +113,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     except Exception as error:  # CuPy has many ways to fail without a driver
         sys.exit(f"--gpu needs CuPy and a working GPU, and found none: {error}")
 
-    tables, headlines = [], []
+    tables = []
 
     def show(table: Table) -> None:
-        if table.region.startswith("headline"):  # the README's, which only repeat the others
-            headlines.append(table)
-        else:
-            tables.append(table)
-            print(table.markdown(), end="\n\n", flush=True)
+        tables.append(table)
+        print(table.markdown(), end="\n\n", flush=True)
 
     with closing(Arena(args.gpu, args.rounds, args.seconds)) as arena:
         choices = args.contenders, args.modes, args.rows, args.shrink, args.memory_format
@@ -136,10 +135,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     if any(problem.contender in (OURS, COLUMNS, ADAPTER) for problem in arena.problems):
         sys.exit("cupyops failed or gave a wrong result")
     if args.write:
-        fill_regions(args.write, tables, append=True)
+        fill_regions(args.write, tables, append=True, notes=args.write != PAGE)
         chart.draw(args.write)
     if args.write == PAGE:
-        fill_regions(ROOT / "README.md", headlines, append=False)
+        fill_regions(GUIDE, [overview.detailed(PAGE)], append=False)
+        fill_regions(ROOT / "README.md", [overview.brief(PAGE)], append=False)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,13 @@ def device_name(gpu: bool) -> str:
     if gpu:
         return array_module(gpu).cuda.runtime.getDeviceProperties(0)["name"].decode()
     cpuinfo = Path("/proc/cpuinfo")
-    model = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
-    return model[1] if model else platform.processor() or platform.machine()
+    facts = (
+        dict(re.findall(r"^(.+?)\s*: (.+)", cpuinfo.read_text(), re.M)) if cpuinfo.exists() else {}
+    )
+    if not facts.keys() >= {"model name", "cpu family", "model"}:
+        return platform.processor() or platform.machine()
+    # A virtual machine's name may not say which generation it is.
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def median_seconds(call: Call, gpu: bool, budget: float) -> float:

@@ -8,26 +8,44 @@ from typing import NamedTuple
 MISSING = "–"
 
 
+class Judged(NamedTuple):
+    """A figure or a title, and a note on its target. The manual leaves the note out."""
+
+    text: str
+    note: str
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.note})"
+
+
+Text = str | Judged
+
+
 class Table(NamedTuple):
     """Text in rows. `region` names its place in a page; the first `labels` columns are words."""
 
     region: str
-    title: str
+    title: Text
     header: list[str]
-    rows: list[list[str]]
+    rows: list[list[Text]]
     labels: int = 1
 
-    def markdown(self) -> str:
+    def markdown(self, *, notes: bool = True) -> str:
         """Lay the table out, aligned so that it also reads well as plain text."""
-        if not self.rows:
-            return f"{self.title}: none."
-        widths = [max(3, *map(len, cells)) for cells in zip(self.header, *self.rows, strict=True)]
+
+        def show(text: Text) -> str:
+            return text.text if isinstance(text, Judged) and not notes else str(text)
+
+        title, rows = show(self.title), [[*map(show, row)] for row in self.rows]
+        if not rows:
+            return f"{title}: none."
+        widths = [max(3, *map(len, cells)) for cells in zip(self.header, *rows, strict=True)]
         sides = ["<" if i < self.labels else ">" for i in range(len(widths))]
         columns = list(zip(sides, widths, strict=True))
         rule = ["-" * (width - 1) + (":" if side == ">" else "-") for side, width in columns]
         line = "|" + "".join(f" {{:{side}{width}}} |" for side, width in columns)
-        lines = [line.format(*row) for row in (self.header, rule, *self.rows)]
-        return "\n".join([f"{self.title}:", "", *lines])
+        lines = [line.format(*row) for row in (self.header, rule, *rows)]
+        return "\n".join([f"{title}:", "", *lines])
 
 
 def figure(value: float | None, scale: float = 1, unit: str = "") -> str:
@@ -62,7 +80,7 @@ def read_region(page: Path, region: str) -> list[dict[str, str]]:
     return [dict(zip(rows[0], cells, strict=True)) for cells in rows[2:]]
 
 
-def fill_regions(page: Path, tables: Iterable[Table], *, append: bool) -> None:
+def fill_regions(page: Path, tables: Iterable[Table], *, append: bool, notes: bool = False) -> None:
     """Put each table between ``<!-- begin REGION -->`` and ``<!-- end REGION -->``.
 
     A table with no region in the page gets one at the end if `append`, and is otherwise left out.
@@ -70,7 +88,7 @@ def fill_regions(page: Path, tables: Iterable[Table], *, append: bool) -> None:
     text = page.read_text(encoding="utf-8") if page.exists() else ""
     for table in tables:
         name = table.region
-        region = f"<!-- begin {name} -->\n{table.markdown()}\n<!-- end {name} -->"
+        region = f"<!-- begin {name} -->\n{table.markdown(notes=notes)}\n<!-- end {name} -->"
         if old := _find(name, text):
             text = text[: old.start()] + region + text[old.end() :]
         elif append:

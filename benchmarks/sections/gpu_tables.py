@@ -7,7 +7,7 @@ from benchmarks.contenders import COLUMNS, OURS, PYTORCH_PEERS, TF32_PEERS
 from benchmarks.floor import Work
 from benchmarks.report import MISSING, Table, factor, figure, quotient
 from benchmarks.run import Row
-from benchmarks.sections.tables import beside, family_means, floor_cells, losses
+from benchmarks.sections.tables import beside, family_means, floor_cells, losses, targeted
 from benchmarks.workloads import MODES
 
 # Each ratio is against whichever memory format was the faster.
@@ -72,8 +72,8 @@ def _families(region: str, title: str, rows: list[Row]) -> Table:
     families = dict.fromkeys(family for found in means.values() for family, _ in found)
     body = [[family, *(cell(family, *column) for column in columns)] for family in families]
     header = ["Family", *(f"vs {peer}: {mode}" for peer, mode in columns)]
-    title += ": PyTorch's time in its faster format over ours, geometric mean (and target)"
-    return Table(region, title, header, body)
+    title += ": PyTorch's time in its faster format over ours, geometric mean"
+    return Table(region, targeted(title), header, body)
 
 
 def _dense_methods(region: str, title: str, rows: list[Row]) -> Table:

@@ -13,8 +13,7 @@ from benchmarks.workloads import Workload, load
 
 def layers(run: Run) -> Iterator[Table]:
     """Time the layers that the targets are set on, and some for every other operator."""
-    core = load("core")
-    rows = run.compare("layers", core + load("families"), rivals=(*NETWORK_PEERS, ADAPTER))
+    rows = run.compare("layers", load("core", "families"), rivals=(*NETWORK_PEERS, ADAPTER))
     if not rows:
         return
     yield from tables.times_by_mode("layers", "Layers", rows, run.rate)
@@ -23,8 +22,6 @@ def layers(run: Run) -> Iterator[Table]:
     if (table := penalty_without_peers(rows)).rows:
         yield table
     yield from tables.summaries("", rows, with_targets=True)
-    if headline := [row for row in rows if row.workload in core and row.fastest_peer]:
-        yield tables.families("headline", headline, with_targets=False)
 
 
 def channels_last(run: Run) -> Iterator[Table]:
@@ -58,8 +55,8 @@ def adapter(rows: list[Row]) -> Table:
         arrays, tensors = row.seconds.get(OURS), row.seconds[ADAPTER]
         cost = tables.beside(quotient(tensors, arrays), targets.ADAPTER_OVER_ARRAYS, ceiling=True)
         body.append([row.workload.name, row.mode, *map(milliseconds, (arrays, tensors)), cost])
-    header = ["Row", "Mode", OURS, ADAPTER, "Ratio (target)"]
-    return Table("adapter", "The PyTorch adapter, in ms", header, body, labels=2)
+    header = ["Row", "Mode", OURS, ADAPTER, "Ratio"]
+    return Table("adapter", tables.targeted("The PyTorch adapter, in ms"), header, body, labels=2)
 
 
 def penalty_without_peers(rows: list[Row]) -> Table:
@@ -73,5 +70,5 @@ def penalty_without_peers(rows: list[Row]) -> Table:
         [family, tables.beside(ratio, targets.PENALTY_OVER_TRAIN, ceiling=True)]
         for (family, _), ratio in means.items()
     ]
-    title = "Second derivatives that no peer has"
-    return Table("penalty-alone", title, ["Family", "Our penalty / our train (target)"], body)
+    title = tables.targeted("Second derivatives that no peer has")
+    return Table("penalty-alone", title, ["Family", "Our penalty / our train"], body)

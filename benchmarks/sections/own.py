@@ -7,7 +7,7 @@ from benchmarks import targets, worker
 from benchmarks.contenders import OURS
 from benchmarks.report import Table, factor, figure, milliseconds, quotient
 from benchmarks.run import Run
-from benchmarks.sections.tables import beside
+from benchmarks.sections.tables import beside, targeted
 from benchmarks.workloads import Workload, load
 
 _MODES = ("forward", "train")
@@ -40,8 +40,8 @@ def threads(run: Run) -> Iterator[Table]:
         gain = beside(quotient(one, two), targets.TWO_THREADS)
         body.append([workload.name, mode, milliseconds(one), milliseconds(two), gain])
     if body:
-        header = ["Row", "Mode", "1 thread", "2 threads", "Gain (target)"]
-        yield Table("threads", "One thread and two, in ms", header, body, labels=2)
+        header = ["Row", "Mode", "1 thread", "2 threads", "Gain"]
+        yield Table("threads", targeted("One thread and two, in ms"), header, body, labels=2)
 
 
 def deform3d(run: Run) -> Iterator[Table]:
@@ -54,8 +54,9 @@ def deform3d(run: Run) -> Iterator[Table]:
         cost = beside(quotient(deformable, plain), targets.DEFORMABLE_OVER_PLAIN_3D, ceiling=True)
         body.append([workload.name, mode, milliseconds(plain), milliseconds(deformable), cost])
     if body:
-        header = ["Row", "Mode", "conv3d", "deform_conv3d", "Ratio (target)"]
-        yield Table("deform3d", "Deformable and plain convolution, in ms", header, body, labels=2)
+        header = ["Row", "Mode", "conv3d", "deform_conv3d", "Ratio"]
+        title = targeted("Deformable and plain convolution, in ms")
+        yield Table("deform3d", title, header, body, labels=2)
 
 
 def scaling(run: Run) -> Iterator[Table]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from benchmarks import targets
 from benchmarks.contenders import PYTORCH
-from benchmarks.report import Table, milliseconds
+from benchmarks.report import Judged, Table, milliseconds
 from benchmarks.run import Run
 from benchmarks.sections import tables
 from benchmarks.workloads import load
@@ -23,12 +23,13 @@ print(time.perf_counter() - start)
 def overhead(run: Run) -> Iterator[Table]:
     """Time calls with next to no work, and the import."""
     if rows := run.compare("overhead", load("tiny"), ("forward",), (PYTORCH,)):
-        title = f"Calls on tiny arrays (target: under {targets.TINY_CALL_MICROSECONDS} µs)"
-        yield tables.times("tiny", title, rows, unit="µs")
+        table = tables.times("tiny", "Calls on tiny arrays", rows, unit="µs")
+        target = f"target: under {targets.TINY_CALL_MICROSECONDS}"
+        yield table._replace(title=Judged(str(table.title), target))
     if run.pattern.search("import"):
         command = [sys.executable, "-c", _TIME_IMPORT]
         seconds = min(float(subprocess.check_output(command)) for _ in range(2 * run.arena.rounds))
-        title = f"Start-up (target: under {targets.IMPORT_MILLISECONDS} ms)"
+        title = Judged("Start-up", f"target: under {targets.IMPORT_MILLISECONDS} ms")
         body = [["`import cupyops`, after NumPy", milliseconds(seconds)]]
         yield Table("import", title, ["Statement", "ms"], body)
 

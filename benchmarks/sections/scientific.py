@@ -30,9 +30,7 @@ def summary(rows: list[Row]) -> Table:
         ratios = _means_and_worsts([row for row in rows if row.workload.family == family])
         body.append([family, *(tables.beside(ratio, None) for ratio in ratios)])
     columns = [f"vs {peer}: {what}" for peer in ("fastest", "SciPy") for what in ("mean", "worst")]
-    title = (
-        "Scientific arrays: the peer's time over ours, geometric mean and worst row (and target)"
-    )
+    title = tables.targeted("The peer's time over ours, geometric mean and worst row")
     return Table("scientific-families", title, ["Family", *columns], body)
 
 

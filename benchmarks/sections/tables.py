@@ -8,7 +8,7 @@ from benchmarks import targets
 from benchmarks.arena import Problem
 from benchmarks.contenders import OURS, PEERS, PYTORCH, SCIPY
 from benchmarks.floor import Work
-from benchmarks.report import MISSING, Table, factor, figure, quotient
+from benchmarks.report import MISSING, Judged, Table, Text, factor, figure, quotient
 from benchmarks.run import Row
 from benchmarks.workloads import MODES, Workload
 
@@ -98,9 +98,9 @@ def families(region: str, rows: list[Row], *, with_targets: bool) -> Table:
                 beside(means.get((name, mode)), with_targets and goals.get(name, {}).get(mode))
                 for name in names
             ]
-    title = "The peer's time over ours, geometric mean" + " (and target)" * with_targets
+    title = "The peer's time over ours, geometric mean"
     body = [list(cells) for cells in zip(*columns.values(), strict=True)]
-    return Table(region, title, list(columns), body)
+    return Table(region, targeted(title) if with_targets else title, list(columns), body)
 
 
 def _least(workload: Workload) -> float:
@@ -118,8 +118,8 @@ def losses(
         [row.workload.name, row.mode, row.fastest_peer, beside(ratio, target(row.workload))]
         for ratio, row in lost
     ]
-    header = ["Row", "Mode", "Fastest peer", "Its time / ours (target)"]
-    return Table(region, "Rows that we lose", header, body, labels=3)
+    header = ["Row", "Mode", "Fastest peer", "Its time / ours"]
+    return Table(region, targeted("Rows that we lose"), header, body, labels=3)
 
 
 def summaries(prefix: str, rows: list[Row], *, with_targets: bool) -> list[Table]:
@@ -138,9 +138,14 @@ def problems(found: list[Problem]) -> Table:
     return Table("problems", "Not timed", header, [*map(list, found)], labels=4)
 
 
-def beside(ratio: float | None, target: float | None, *, ceiling: bool = False) -> str:
+def beside(ratio: float | None, target: float | None, *, ceiling: bool = False) -> Text:
     """Write a ratio with its target, if it has one, and flag a miss."""
     if ratio is None or not target:
         return factor(ratio)
     missed = ratio > target if ceiling else ratio < target
-    return f"{factor(ratio)} ({'≤' * ceiling}{target:g}{', missed' * missed})"
+    return Judged(factor(ratio), f"{'≤' * ceiling}{target:g}{', missed' * missed}")
+
+
+def targeted(title: str) -> Judged:
+    """Title a table whose figures stand `beside` their targets."""
+    return Judged(title, "targets in brackets")
