@@ -99,6 +99,7 @@ bench-gpu:
 bench-gpu-counts: build $(VENV)/with-test $(VENV)/with-cupy
 	$(BIN)/python -m benchmarks.counts $(ARGS)
 
+# clang-tidy is here to show that Clang accepts the vector loops, since the tests use GCC.
 # import-linter cannot read Cython, so grep holds a folder to the packages that it may import.
 imports_only = ! grep -rnIP '^\s*(from|c?import) cupyops(?!\.($(2))\b)' cupyops/$(1)
 
@@ -116,6 +117,9 @@ lint: $(VENV)/with-lint $(VENV)/with-build $(VENV)/with-peers
 	$(call imports_only,cpu/simd,cpu.simd|core)
 	PATH="$(BIN):$$PATH" cython-lint $(call SOURCES,pyx pxd)
 	$(BIN)/clang-format --dry-run --Werror $(call SOURCES,cpp hpp h cu cuh)
+	$(BIN)/clang-tidy --quiet --checks='-*,bugprone-use-after-move' cupyops/cpu/simd/module.cpp -- \
+	    -std=c++17 -Icupyops/cpu -DINSTRUCTION_SET=baseline \
+	    -I$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 format: $(VENV)/with-lint
 	$(BIN)/ruff format

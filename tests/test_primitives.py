@@ -10,8 +10,9 @@ from numpy.testing import assert_array_equal
 import cupyops
 from cupyops.autograd import call_all
 from cupyops.backends import Backend, backend_for
-from cupyops.core.dtypes import INTEGERS
 from tests.primitives import KERNELS, PRIMITIVES, uses_of
+
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 

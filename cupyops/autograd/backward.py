@@ -26,9 +26,9 @@ _NO_GRAPH = (
     "backward, pass them enable_double_backprop=True"
 )
 _UNRECORDED_GRADIENT = (
-    "backward: this variable depends on a gradient that has no graph, so nothing passes through "
-    "that gradient. Pass enable_double_backprop=True where it is computed, which overrides "
-    "no_backprop_mode, or use its .detach() if it is meant as a constant"
+    "the output depends on a gradient that has no graph, so nothing passes through that gradient. "
+    "Pass enable_double_backprop=True where it is computed, which overrides no_backprop_mode, or "
+    "use its .detach() if it is meant as a constant"
 )
 
 
@@ -75,10 +75,13 @@ def grad(
         )
     seeds = [_seed(y, grad_outputs[i], f"grad_outputs[{i}]") for i, y in enumerate(outputs)]
     roots, wanted = [y._record for y in outputs], [x._record for x in inputs]
+    nodes = nodes_behind(roots)
+    if _meets_unrecorded_gradient(nodes, roots, wanted):
+        warnings.warn(f"grad: {_UNRECORDED_GRADIENT}", stacklevel=2)
     # A `with` block would be a twentieth of a small training step.
     previous, config.enable_backprop = config.enable_backprop, bool(enable_double_backprop)
     try:
-        found = _propagate(nodes_behind(roots), zip(roots, seeds, strict=True), set(wanted))
+        found = _propagate(nodes, zip(roots, seeds, strict=True), set(wanted))
         return list(_handed_over([found.get(record) for record in wanted], seeds))
     finally:
         config.enable_backprop = previous
@@ -86,6 +89,11 @@ def grad(
 
 def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool) -> None:
     """Carry out `Variable.backward`."""
+    if hasattr(retain_grad, "dtype") and retain_grad.dtype.kind == "f":
+        raise TypeError(
+            f"backward: expected retain_grad to be a bool, got {type_name(retain_grad)}; "
+            "to give an upstream gradient, set .grad first"
+        )
     upstream = output.grad_var
     if upstream is None and output.size != 1:
         raise ValueError(
@@ -94,17 +102,16 @@ def accumulate(output: Variable, retain_grad: bool, enable_double_backprop: bool
         )
     seed = _seed(output, upstream, "grad")
     nodes = nodes_behind([output._record])
-    warning = None if nodes else _NO_GRAPH
+    if not nodes:
+        warnings.warn(_NO_GRAPH, stacklevel=3)
+    elif _meets_unrecorded_gradient(nodes, [output._record], ()):
+        warnings.warn(f"backward: {_UNRECORDED_GRADIENT}", stacklevel=3)
     receivers: dict[Record, Variable] = {}
     for node in nodes:
         for index in node._differentiable:
             record = node._records[index]
             if (retain_grad or record.creator is None) and (held := record.variable()) is not None:
                 receivers[record] = held
-            if record.is_unrecorded_gradient:
-                warning = _UNRECORDED_GRADIENT
-    if warning:
-        warnings.warn(warning, stacklevel=3)
 
     with using_config("enable_backprop", bool(enable_double_backprop)):
         found = _propagate(nodes, [(output._record, seed)], receivers)
@@ -135,6 +142,20 @@ def nodes_behind(records: Iterable[Record]) -> list[FunctionNode]:
             nodes[id(node)] = node
             pending.extend([node._records[index] for index in node._differentiable])
     return sorted(nodes.values(), key=attrgetter("_graph_depth"))
+
+
+def _meets_unrecorded_gradient(
+    nodes: list[FunctionNode], roots: list[Record], ends: Collection[Record]
+) -> bool:
+    """Tell whether a path from the roots comes to such a gradient, before any of the `ends`."""
+    records = [record for node in nodes for record in node._records] + roots
+    if not [record for record in records if record is not None and record.is_unrecorded_gradient]:
+        return False
+    reached = set(roots)
+    for node in reversed(nodes):
+        if any(record in reached and record not in ends for record in node._output_records()):
+            reached.update([node._records[index] for index in node._differentiable])
+    return any(x.is_unrecorded_gradient and x.requires_grad and x not in ends for x in reached)
 
 
 def _propagate(

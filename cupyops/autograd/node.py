@@ -58,6 +58,7 @@ class FunctionNode:
 
     # Defaults live on the class, so a subclass's `__init__` need not call this one's.
     _records: tuple[Any, ...] = ()
+    _assigned_inputs: tuple[Any, ...] = ()
     _output_references: "Sequence[weakref.ref[Record] | None]" = ()
     _differentiable: tuple[int, ...] = ()
     _graph_depth = 0
@@ -75,12 +76,18 @@ class FunctionNode:
     @property
     def inputs(self) -> tuple[Any, ...]:
         """In `backward`, an `Input` for each input that was not None."""
+        if not self._records:
+            return self._assigned_inputs
         return tuple(
             [
                 None if record is None else Input(record, self._kept_inputs.get(index))
                 for index, record in enumerate(self._records)
             ]
         )
+
+    @inputs.setter
+    def inputs(self, value: tuple[Any, ...]) -> None:
+        self._assigned_inputs = value  # A subclass may use the name until the node joins a graph.
 
     def apply(self, inputs: Sequence[Variable | Array]) -> tuple[Variable, ...]:
         """Run `forward` on Variables or arrays, and join the results to the graph."""

@@ -15,7 +15,7 @@ from cupyops.core.settings import config
 
 def extreme(name: Literal["max", "min"], x: Variable, axis: object, keepdims: bool) -> Variable:
     """Reduce as NumPy's method of that name does. The first of equal values gets the gradient."""
-    axes = reductions.reduced_axes(name, axis, x.ndim)
+    axes = _axes(name, axis, x.ndim)
     if any(x.shape[axis] == 0 for axis in axes):
         raise ValueError(f"{name}: expected no empty axis among {axes}, got shape {x.shape}")
     with on_device(x.array):
@@ -31,13 +31,19 @@ def extreme(name: Literal["max", "min"], x: Variable, axis: object, keepdims: bo
 
 def variance(x: Variable, axis: object, ddof: object, keepdims: bool) -> Variable:
     """Give the variance as NumPy does, and accurately however large the mean is."""
-    axes = reductions.reduced_axes("var", axis, x.ndim)
+    axes = _axes("var", axis, x.ndim)
     count = math.prod([x.shape[axis] for axis in axes]) - integer("var", "ddof", ddof)
     dtype = x.dtype if x.dtype.kind == "f" else np.dtype(float)
     centred = widened(cast(x, dtype))
     for _ in range(2):  # The second time takes away what rounding the mean left.
         centred = centred - centred.mean(axes, keepdims=True)
     return cast(reductions.divided_sum(centred**2, axes, keepdims, max(count, 0)), dtype)
+
+
+def _axes(function: str, axis: object, ndim: int) -> tuple[int, ...]:
+    if isinstance(axis, bool):  # such as PyTorch's `unbiased`
+        raise TypeError(f"{function}: expected axis to be an int or a sequence of ints, got {axis}")
+    return reductions.reduced_axes(function, axis, ndim)
 
 
 def _first_extremes(name: str, x: Array, axes: list[int]) -> tuple[Array, ...]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cupyops import autograd
 from cupyops.autograd.locking import graph_lock
 from cupyops.autograd.records import Record
+from cupyops.core.arguments import choice
 from cupyops.core.arrays import (
     Array,
     check_array,
@@ -40,8 +41,8 @@ class Variable:
 
     It offers ``+ - * / ** @``, negation, ``abs`` and indexing, with NumPy's broadcasting, and
     with arrays and scalars on either side. A scalar never widens a floating-point Variable. The
-    methods take NumPy's arguments. Comparisons give plain bool arrays, except that ``==`` and
-    ``!=`` between two Variables test identity.
+    methods take NumPy's usual arguments. Comparisons give plain bool arrays, except that ``==``
+    and ``!=`` between two Variables test identity.
 
     Parameters
     ----------
@@ -261,8 +262,8 @@ class Variable:
         return autograd.shapes.squeeze(self, axis)
 
     def ravel(self, order: str = "C") -> Variable:
-        """Give the elements along one axis."""
-        return self.reshape(-1, order=order)
+        """Give the elements along one axis, in the order "C" or "F"."""
+        return self.reshape(-1, order=choice("ravel", "order", order, ("C", "F")))
 
     def reshape(self, *shape: Axes, order: str = "C") -> Variable:
         """Give the elements a new shape, as one sequence or as separate sizes. One may be -1."""
@@ -385,6 +386,9 @@ class Variable:
     def __float__(self) -> float:
         return float(self._array.item())
 
+    def __int__(self) -> int:
+        return int(self._array.item())
+
     def __format__(self, specification: str) -> str:
         if not specification:
             return str(self)
@@ -396,7 +400,10 @@ class Variable:
         return format(self._array.item(), specification)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise TypeError("Variable: converting to an array would lose the graph; use .array")
+        raise TypeError(
+            "Variable: converting to an array would lose the graph. Call the method or cupyops's "
+            "function of that name, if there is one, or to leave the graph use .array"
+        )
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
@@ -464,8 +471,8 @@ def _refuse_out(function: str, out: object) -> None:
     """NumPy's functions pass ``out=None`` on to the method of their name."""
     if out is not None:
         raise TypeError(
-            f"{function}: expected out to be None, since an array cannot hold a graph, "
-            f"got {type_name(out)}"
+            f"{function}: expected out to be None, got {type_name(out)}; an array cannot hold a "
+            "graph, and keepdims is best given by name"
         )
 
 

@@ -46,7 +46,6 @@ _TABLE = [
 # By `dtype.char`, which ignores byte order. C has two names, and so two chars, for some integers.
 TRAITS = {char: row for char in np.typecodes["All"] for row in _TABLE if row.dtype == char}
 FLOATS = tuple(row.dtype for row in _TABLE if row.dtype.kind == "f")
-INTEGERS = tuple(row.dtype for row in _TABLE if row.dtype.kind in "iu")
 FLOAT32, FLOAT64, INT32, INT64, BOOL = map(np.dtype, ("f4", "f8", "i4", "i8", "b1"))
 
 # The chars of the dtypes that are computed in a wider one.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cupyops.autograd import Variable, grad
 from cupyops.core.arrays import Array
+from cupyops.core.dtypes import FLOAT64
 from cupyops.core.settings import force_backprop_mode
 from cupyops.gradient_check.arguments import (
+    HostArray,
     Precision,
     arrays_in,
     as_list,
@@ -30,6 +33,16 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _DIRECTIONS = 3
+_TIES = ". Note that random float16 values often tie, and a tie in a maximum is a kink"
+
+
+class _Slopes(NamedTuple):
+    """One direction's slope from the gradient, and the rest as in a `Difference`."""
+
+    analytic: float
+    numeric: float
+    noise: float
+    hidden: float
 
 
 def check_backward(
@@ -194,8 +207,8 @@ class _Check:
             raise TypeError(
                 f"{self.caller}: func failed once its {' and '.join(own)} inputs were widened to "
                 f"{dtype}: {error}. If it closes over a weight, list that Variable in params, or "
-                "pass the array in x_data, so that it is widened too. If it has no float64 kernel, "
-                "pass dtype=np.float32"
+                "pass the array in x_data, so that it is widened too; a PackedWeight cannot be. "
+                "If it has no float64 kernel, pass dtype=np.float32"
             ) from error
         for index, y in enumerate(ys):
             if is_float(y) and y.dtype.itemsize < dtype.itemsize:
@@ -240,34 +253,58 @@ class _Check:
 
     def fault(self, xs: list[Array], gys: list[Any], index: int, gx: Variable | None) -> str | None:
         """Say what is wrong with one input's gradient, if anything is."""
-        shape, (_, _, rounding, eps, atol, rtol) = xs[index].shape, self.precision
-        if 0 in shape:
+        if xs[index].size == 0:
             return None
-        gradient, trials = np.zeros(shape) if gx is None else fetch(gx), []
-        for _ in range(_DIRECTIONS):
-            step = np.asarray(self.rng.standard_normal(shape))
-            step *= eps / math.sqrt(np.sum(step**2))
-            found = difference(lambda *xs: self.f(*self.variables(xs)), xs, gys, index, step)
-            if not found.span.any() and np.any(np.abs(gradient) > atol):
-                raise ValueError(
-                    f"{self.caller}: expected eps to be large enough to change "
-                    f"{self.names[index]} in {self.precision.dtype}, got {eps}"
-                )
-            with np.errstate(all="ignore"):
-                terms = gradient * found.span
-                noise = 2 * found.noise + 2 * rounding * math.sqrt(np.sum(terms**2))
-                trials.append(np.array([terms.sum(), found.change, noise]) / (2 * eps))
-        largest = max([abs(slope) for _, slope, _ in trials if math.isfinite(slope)], default=0)
-        for analytic, numeric, noise in np.array(trials).tolist():
+        gradient = np.zeros(xs[index].shape) if gx is None else fetch(gx)
+        trials = [self.trial(xs, gys, index, gradient) for _ in range(_DIRECTIONS)]
+        largest = max([abs(t.numeric) for t in trials if math.isfinite(t.numeric)], default=0)
+        is_unused = gx is None and not any(trial.numeric for trial in trials)
+        if is_unused and self.order == 1 and index >= self.input_count:
+            warnings.warn(
+                f"{self.caller}: func does not use {self.names[index]}, so it is not checked. "
+                "Whatever derives from it must be computed inside func",
+                stacklevel=4,
+            )
+        # Higher derivatives are often zero, and then there is no slope to resolve.
+        if self.precision.dtype != FLOAT64 and (self.order == 1 or largest):
+            self.check_resolution(index, trials, largest)
+        for analytic, numeric, noise, _ in trials:
             error = abs(analytic - numeric)
-            allowed = atol + rtol * largest + (noise if math.isfinite(noise) else 0)
+            allowed = self.precision.atol + self.precision.rtol * largest + noise
             if not error <= allowed:
                 wrong = f"wrong by {error:.3g}: it gives {analytic:.9g}, but"
                 return (
                     f"{'missing:' if gx is None else wrong} finite differences give a slope of "
-                    f"{numeric:.9g} ± {allowed:.1g}"
+                    f"{numeric:.9g} ± {allowed:.1g}{_TIES * (self.xs[index].itemsize == 2)}"
                 )
         return None
+
+    def trial(self, xs: list[Array], gys: list[Any], index: int, gradient: HostArray) -> _Slopes:
+        """Find the slope along a random direction, from the gradient and from a difference."""
+        eps, step = self.precision.eps, np.asarray(self.rng.standard_normal(gradient.shape))
+        step *= eps / math.sqrt(np.sum(step**2))
+        found = difference(lambda *xs: self.f(*self.variables(xs)), xs, gys, index, step)
+        if not found.span.any() and np.any(np.abs(gradient) > self.precision.atol):
+            raise ValueError(
+                f"{self.caller}: expected eps to be large enough to change "
+                f"{self.names[index]} in {self.precision.dtype}, got {eps}"
+            )
+        with np.errstate(all="ignore"):
+            terms = gradient * found.span
+            rounding = self.precision.rounding * math.sqrt(np.sum(terms**2))
+            noise = 2 * (found.noise + (rounding if math.isfinite(rounding) else 0))
+            changes = terms.sum(), found.change, noise, 2 * found.hidden
+            return _Slopes(*[float(change / (2 * eps)) for change in changes])
+
+    def check_resolution(self, index: int, trials: list[_Slopes], largest: float) -> None:
+        """Raise if rounding is so large beside the slopes that a wrong gradient could pass."""
+        blur = max(trial.noise + trial.hidden for trial in trials)
+        if blur > max(largest / 4, self.precision.atol):
+            raise ValueError(
+                f"{self.caller}: {self.precision.dtype} differences cannot resolve the slope in "
+                f"{self.names[index]}, which is {largest:.1g} ± {blur:.1g}. Check the outputs "
+                "before they are summed, use a smaller input or a larger eps, or skip it"
+            )
 
 
 def _with_params_as_inputs(func: Function, params: list[Variable]) -> Function:

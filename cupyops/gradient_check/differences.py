@@ -26,11 +26,15 @@ Function: TypeAlias = Callable[..., Any]
 
 
 class Difference(NamedTuple):
-    """The `change` in a sum across a `span` of an input, and the `noise` that rounding adds."""
+    """The `change` in a sum across a `span` of an input, and the `noise` that rounding adds.
+
+    If no output changed at all, `hidden` is how large a change their rounding could have hidden.
+    """
 
     change: float
     span: HostArray
     noise: float
+    hidden: float
 
 
 def numerical_grad(
@@ -86,13 +90,15 @@ def difference(
         ys = as_list(f(*xs[:index], moved, *xs[index + 1 :]))
         pairs = zip(ys, gys, strict=True)
         ends.append([(fetch(y), fetch(gy)) for y, gy in pairs if gy is not None])
-    change = squares = 0.0
+    change = squares = all_squares = 0.0
     with np.errstate(all="ignore"):
         for (after, gy), (before, _) in zip(*ends, strict=True):
+            all_squares += float(np.sum((after * gy)[np.isfinite(after)] ** 2))
             changed = after != before  # An empty window's maximum is -inf at both ends.
             after, before, gy = after[changed], before[changed], gy[changed]
             change += float(np.sum((after - before) * gy))
             squares += float(np.sum((after * gy) ** 2))
         span = np.where(np.isfinite(points[0]), points[0] - points[1], 0)
     rounding = 4 * float(np.finfo(xs[index].dtype).eps)
-    return Difference(change, span, rounding * math.sqrt(squares) if math.isfinite(squares) else 0)
+    noise = rounding * math.sqrt(squares) if math.isfinite(squares) else 0
+    return Difference(change, span, noise, 0 if squares else rounding * math.sqrt(all_squares))

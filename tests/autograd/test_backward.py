@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import warnings
 import weakref
 
 import numpy as np
@@ -249,3 +250,20 @@ def test_deliberate_constants_and_new_leaves_do_not_warn():
     gw.requires_grad = True
     gw.sum().backward()
     assert [x.grad.tolist() for x in (w, stepped, gw)] == [[2, 2], [1, 1], [1, 1]]
+
+
+def test_grad_warns_of_an_unrecorded_gradient_unless_it_lies_behind_an_input():
+    w = Variable(np.ones(2))
+    loss = (w**3).sum()
+    (gw,) = grad([loss], [w])
+    for output in gw, loss + (gw**2).sum():
+        with pytest.warns(UserWarning, match=f"grad: {BOTH_REMEDIES}"):
+            grad([output], [w])
+    stepped = w - gw
+    with warnings.catch_warnings(action="error"):
+        assert grad([stepped**2], [stepped])[0].array.tolist() == [-4, -4]
+
+
+def test_an_upstream_gradient_is_not_taken_for_a_flag():
+    with pytest.raises(TypeError, match=r"retain_grad to be a bool, .* set \.grad first"):
+        Variable(np.ones(2)).sum().backward(np.array(0.5))

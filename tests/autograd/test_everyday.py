@@ -169,10 +169,25 @@ def test_shapes_that_do_not_fit(function, message):
         function(Variable(np.ones((2, 3))))
 
 
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: cupyops.where(x == x.max(), 1, 0), "got False; .* test identity"),
+        (lambda x: x.var(False), "var: expected axis to be an int"),
+        (lambda x: x.max(0, True), "keepdims is best given by name"),
+        (lambda x: np.stack([x, x]), "cupyops's function of that name"),
+    ],
+)
+def test_habits_from_elsewhere_are_refused(function, message):
+    with pytest.raises(TypeError, match=message):
+        function(Variable(np.ones((2, 3))))
+
+
 def test_numbers_and_text(device):
     x = Variable(device.put([[1.0, 2.0], [3.0, 4.5]]))
     assert f"{x.mean():.3f} {x[:1, :1]:4.0f} {x}" == f"2.625    1 {x!r}"
     assert (x.max().item(), x.item(2), x.item(0, 1)) == (4.5, 3, 2)
+    assert int(x.max()) == 4
     assert type(x.max().item()) is float
     with pytest.raises(TypeError, match=r"one element to format as '\.3f', got shape \(2, 2\)"):
         f"{x:.3f}"

@@ -191,3 +191,18 @@ def test_a_weight_that_was_not_widened_is_explained(dtype):
         check_backward(lambda x: conv2d(x, w), x, dtype=dtype)
     with pytest.raises(TypeError, match=r"^conv2d: expected"):
         check_backward(lambda x: conv2d(x, w), x.astype("float16"), dtype=dtype)
+
+
+@pytest.mark.parametrize("factor", [0, 1])
+def test_float32_differences_refuse_a_slope_that_rounding_hides(factor):
+    x = normal(256, 256).astype("float32")
+    with pytest.raises(ValueError, match="float32 differences cannot resolve the slope in input 0"):
+        check_backward(lambda x: Exp(1, factor).apply((x,))[0].sum(), x, dtype=np.float32)
+
+
+def test_a_parameter_that_func_never_reaches_is_reported():
+    w = Variable(np.ones(2))
+    derived = Exp(1, 5).apply((w,))[0]
+    with pytest.warns(UserWarning, match="func does not use parameter 0") as caught:
+        check_backward(lambda x: x * derived, np.ones(2), params=[w])
+    assert caught[0].filename == __file__

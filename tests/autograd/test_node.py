@@ -129,3 +129,13 @@ def test_inputs_have_chainers_data_and_get_variable(device):
     assert node.inputs[0].data is node.inputs[0].get_variable().array is a
     with pytest.raises(RuntimeError, match="call retain_inputs"):
         node.inputs[1].get_variable()
+
+
+def test_forward_may_use_the_name_inputs():
+    def forward(self, inputs):
+        self.inputs = inputs
+        return (-self.inputs[0],)
+
+    x, node = Variable(np.ones(2)), node_with(forward=forward)
+    assert node.apply((x,))[0].array.tolist() == [-1, -1]
+    assert node.inputs[0].get_variable() is x

@@ -24,11 +24,11 @@ def nms(gpu):
     return cuda_module("boxes.overlap")
 
 
-def random_corners(count, sizes, dtype="float32", longest=1.0):
+def random_corners(count, sizes, dtype="float32"):
     """Draw boxes over a map of `sizes`, some of which leave it."""
     rng, extent = np.random.default_rng(count), np.array(sizes[::-1])
     start = rng.uniform(-0.2, 0.9, (count, len(sizes))) * extent
-    return np.hstack([start, start + rng.uniform(0, longest, start.shape) * extent]).astype(dtype)
+    return np.hstack([start, start + rng.uniform(0, 1, start.shape) * extent]).astype(dtype)
 
 
 def random_boxes(count, shape, dtype="float32"):

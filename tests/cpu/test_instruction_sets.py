@@ -25,3 +25,9 @@ def test_one_that_cannot_run_is_refused():
     error = run_script(REPORT, check=False, CUPYOPS_CPU_ISA="mmx").stderr
     assert "ValueError: CUPYOPS_CPU_ISA: expected" in error
     assert f"{isa.available()[-1]}), got 'mmx'" in error
+
+
+def test_a_build_for_another_processor_is_refused(monkeypatch):
+    monkeypatch.setattr(isa, "available", list)
+    with pytest.raises(ImportError, match="built for another processor"):
+        isa.active.__wrapped__()

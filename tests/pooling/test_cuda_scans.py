@@ -17,7 +17,7 @@ RUN, FAN = scans.WINDOWS_PER_THREAD, 2**scans.FAN_BITS
 
 
 @pytest.fixture
-def every_window_scans(monkeypatch):
+def every_window_scans():
     with replanned(scans, READS_PER_PASS=1e-9):
         yield
 

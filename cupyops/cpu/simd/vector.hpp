@@ -56,8 +56,12 @@ constexpr int kLanes = VECTOR_BYTES / sizeof(T);
 template <class T>
 constexpr int kGroup = 16 / sizeof(T);
 
+// Empty for a class, so that overloads for `Half` can stand beside these templates.
+template <class T, int N, bool = !std::is_class_v<T>>
+struct VectorOf {};
+
 template <class T, int N>
-struct VectorOf {
+struct VectorOf<T, N, true> {
   typedef T type __attribute__((vector_size(N * sizeof(T))));
   typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
 };

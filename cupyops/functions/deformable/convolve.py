@@ -144,7 +144,9 @@ def _deformation(
             f"{weight[0]}, for weight of shape {weight}"
         )
         fits = _forms_groups(input[-1], weight)
-        raise ValueError(channel_mismatch(function, rank, input, expected, fits))
+        swapped = len(offset) == len(weight) and 0 not in offset and _forms_groups(channels, offset)
+        hint = "; note that offset comes before weight" if swapped and not fits else ""
+        raise ValueError(channel_mismatch(function, rank, input, expected, fits) + hint)
     stride, padding, dilation = sizes
     groups = channels // weight[1]
     window = conv_geometry(

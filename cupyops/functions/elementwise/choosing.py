@@ -17,7 +17,7 @@ _PAIR = roles(x=REAL_DATA, y=REAL_DATA)
 
 
 @operator(roles(condition=Role("ignored", "fiub"), **_PAIR))
-def where(condition: V | Plain | bool, x: V | Plain | Real, y: V | Plain | Real) -> V:
+def where(condition: V | Plain, x: V | Plain | Real, y: V | Plain | Real) -> V:
     """Give `x` where the condition is true or nonzero, and `y` elsewhere.
 
     The three broadcast to the result's shape. Each gradient is zero where its operand was passed
@@ -29,6 +29,11 @@ def where(condition: V | Plain | bool, x: V | Plain | Real, y: V | Plain | Real)
     >>> cupyops.where(x > 0, x, 0)
     array([0., 2.])
     """
+    if isinstance(condition, bool):
+        raise TypeError(
+            f"where: expected condition to be an array, got {condition}; between two Variables "
+            "== and != test identity, so compare with one's .array"
+        )
     mask, x, y = broadcasting("where", condition=condition, x=x, y=y)
     mask = getattr(mask, "array", mask)
     if mask.dtype != BOOL or is_recorded(x) or is_recorded(y):

@@ -135,9 +135,10 @@ def _check_mode(
 ) -> None:
     """Check that the input's rank and the flags suit the mode."""
     if mode in _RANKS and _RANKS[mode] != len(shape) - 2:
+        batch = "for one item, pass input[None]; " if _RANKS[mode] == len(shape) - 1 else ""
         raise ValueError(
             f"{function}: expected input of shape (N, C, {AXES[_RANKS[mode]]}) for mode {mode!r}, "
-            f"got shape {shape}; mode {_RULES[mode].name.lower()!r} serves every rank"
+            f"got shape {shape}; {batch}mode {_RULES[mode].name.lower()!r} serves every rank"
         )
     demands: list[tuple[str, bool | None, bool | None]] = []
     if mode == "lanczos":

@@ -104,7 +104,10 @@ def describe_padding(function: str, shape: Shape, pad: object, mode: object) -> 
     """Give the number of spatial axes, and the maps of all that are spatial or padded."""
     name = choice(function, "mode", mode, ("constant", *EXTENDING))
     if not (is_sequence(pad) and all(map(is_int, pad))):
-        raise TypeError(f"{function}: expected pad to be a flat sequence of ints, got {pad!r}")
+        raise TypeError(
+            f"{function}: expected pad to be a flat sequence of ints that starts at the last axis, "
+            f"as in (left, right, top, bottom), got {pad!r}"
+        )
     if len(pad) % 2 or len(pad) > 2 * len(shape):
         raise ValueError(
             f"{function}: expected pad to hold two amounts for each of the last axes of input, "

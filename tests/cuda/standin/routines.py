@@ -147,11 +147,6 @@ def ascontiguousarray(a, dtype=None):
 
 
 @offered
-def asnumpy(a):
-    return a.get() if isinstance(a, ndarray) else np.asarray(a)
-
-
-@offered
 def copyto(dst, src):
     _compute(np.asarray, src, out=dst)
 
