@@ -36,6 +36,8 @@ FEWER_PASSES = [
     *("-fno-schedule-insns2", "-fno-gcse", "-fno-rerun-cse-after-loop", "-fno-ipa-icf"),
     *("-fno-tree-tail-merge", "-fno-crossjumping", "-fno-code-hoisting", "-fno-thread-jumps"),
 ]
+# Its loop over nearest pixels would lose a fifth, so it takes neither those nor the common header.
+FULLY_OPTIMIZED = {"cupyops.cpu.sampling.gathering"}
 
 
 def is_cython(extension: Extension) -> bool:
@@ -55,7 +57,8 @@ class BuildKernels(build_ext):
         is_gcc = self.compiles("", "-c", "-Werror", *FEWER_PASSES)
         for extension in self.extensions:
             flags = extension.extra_compile_args + openmp
-            if is_gcc and is_cython(extension) and "-O3" in flags:
+            is_glue = is_cython(extension) and extension.name not in FULLY_OPTIMIZED
+            if is_gcc and is_glue and "-O3" in flags:
                 flags += FEWER_PASSES
             extension.extra_compile_args = flags
             extension.extra_link_args = extension.extra_link_args + openmp
@@ -79,14 +82,14 @@ class BuildKernels(build_ext):
                 return
             number, note = self.extensions.index(ext) + 1, "" if translating else " (the longest)"
             print(f"[{number}/{len(self.extensions)}] Compiling {ext.name}{note}", flush=True)
-            if translating:
+            if translating and ext.name not in FULLY_OPTIMIZED:
                 ext.extra_compile_args = [*ext.extra_compile_args, "-include", self.header(ext)]
         builder = copy.copy(self)
         builder.build_temp = os.path.join(self.build_temp, ext.name)
         build_ext.build_extension(builder, ext)
 
     def header(self, ext: Extension) -> str:
-        """Precompile the common header once, with the flags that all Cython modules share."""
+        """Precompile the common header once, with the flags that its users share."""
         header = Path(self.build_temp, "precompiled.cpp")
         if not self.has_header:
             header.parent.mkdir(parents=True, exist_ok=True)
