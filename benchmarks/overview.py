@@ -25,9 +25,10 @@ class Result(NamedTuple):
 
 
 def brief(page: Path) -> Table:
-    """Give the networks one line, each family of layers one, and the scientific arrays one."""
+    """Give each family of layers a line, and each of the other suites one."""
     lines = [("Whole networks", result) for result in _networks(page)]
     lines += [(result.workload.family, result) for result in _layers(page)]
+    lines += [("Awkward layers", result) for result in _layers(page, "cliffs")]
     lines += [("Scientific arrays", result) for result in _read(page, "scientific")]
     rows = [[name, *_cells(results)] for name, results in _grouped(lines).items()]
     return Table("overview", _title(page), _HEADER, rows)
@@ -41,7 +42,7 @@ def detailed(page: Path) -> Table:
     ]
     lines += [(result.workload.family, result) for result in _layers(page)]
     lines += [(f"{r.workload.family}, channels-last", r) for r in _read(page, "channels-last")]
-    lines += [("Awkward layers", r) for mode in MODES for r in _read(page, f"cliffs-{mode}", mode)]
+    lines += [("Awkward layers", result) for result in _layers(page, "cliffs")]
     lines += [(f"{r.workload.family}, scientific", r) for r in _read(page, "scientific")]
     rows = [
         [name, *_cells(results), _mean([result.pytorch for result in results if result.pytorch])]
@@ -54,8 +55,8 @@ def _networks(page: Path) -> list[Result]:
     return [*_read(page, "networks", None), *_read(page, "other-networks", None)]
 
 
-def _layers(page: Path) -> list[Result]:
-    return [result for mode in MODES for result in _read(page, f"layers-{mode}", mode)]
+def _layers(page: Path, prefix: str = "layers") -> list[Result]:
+    return [result for mode in MODES for result in _read(page, f"{prefix}-{mode}", mode)]
 
 
 def _read(page: Path, region: str, mode: str | None = "forward") -> Iterator[Result]:
