@@ -11,6 +11,7 @@ import torchvision
 from tests.boxes.builders import box_iou, corners, nms, roi
 from tests.convolution.builders import conv, conv_transpose
 from tests.deformable.builders import deform_conv
+from tests.elementwise.cases import BROADCASTING
 from tests.operators.catalogue import CATALOGUE
 from tests.operators.seeded import normal
 from tests.peers.derivatives import (
@@ -70,8 +71,10 @@ def from_torchvision():
 
 
 def peer(call, tensors):
-    if call.name == "concatenate":
-        return (torch.concatenate(list(tensors.values()), **call.options),)
+    if call.name in ("concatenate", "stack"):
+        return (getattr(torch, call.name)(list(tensors.values()), call.options["axis"]),)
+    if call.name in BROADCASTING:  # whose operands have NumPy's names
+        return (getattr(torch, call.name)(*(tensors[key] for key in call.parameters)),)
     if call.name == "hardsigmoid":  # whose own gradient has a float32 constant, and no derivative
         return (torch.nn.functional.relu6(tensors["input"] + 3) / 6,)
     options = {{"axis": "dim", "shape": "size"}.get(k, k): v for k, v in call.options.items()}
