@@ -6,7 +6,7 @@ It is drawn from a page's tables, so sections that were timed in separate runs a
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import MISSING, read_region
+from benchmarks.report import MISSING, read_factor, read_region
 
 _PANELS = {
     "Whole networks": "networks-families",
@@ -48,10 +48,10 @@ def draw(page: Path) -> None:
 
 def _read(page: Path, region: str) -> Speedups:
     return {
-        (row["Family"].removeprefix("channels_last_"), mode): float(cell.partition("×")[0])
+        (row["Family"].removeprefix("channels_last_"), mode): ratio
         for row in read_region(page, region)
         for mode in _COLOURS
-        if (cell := row.get(f"vs fastest: {mode}", MISSING)) != MISSING
+        if (ratio := read_factor(row.get(f"vs fastest: {mode}", MISSING))) is not None
     }
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from benchmarks.report import MISSING, Table, factor, read_region
+from benchmarks.report import MISSING, Table, factor, read_factor, read_region
 from benchmarks.workloads import MODES, Workload, load
 
 _HEADER = ["Workload", *map(str.capitalize, MODES), "Worst row"]
@@ -64,13 +64,9 @@ def _read(page: Path, region: str, mode: str | None = "forward") -> Iterator[Res
     suites = "core", "families", "cliffs", "scientific", "networks"
     workloads = {workload.name: workload for workload in load(*suites)}
     for row in read_region(page, region):
-        workload, pytorch = workloads[row["Row"]], _ratio(row.get("vs PyTorch", MISSING))
-        if fastest := _ratio(row.get("vs fastest", MISSING)) or pytorch:
+        workload, pytorch = workloads[row["Row"]], read_factor(row.get("vs PyTorch", MISSING))
+        if fastest := read_factor(row.get("vs fastest", MISSING)) or pytorch:
             yield Result(workload, mode or workload.modes[0], fastest, pytorch)
-
-
-def _ratio(cell: str) -> float | None:
-    return None if cell == MISSING else float(cell.removesuffix("×"))
 
 
 def _grouped(lines: Iterable[tuple[str, Result]]) -> dict[str, list[Result]]:

@@ -67,6 +67,11 @@ def factor(ratio: float | None) -> str:
     return figure(ratio, unit="×")
 
 
+def read_factor(cell: str) -> float | None:
+    """Read back a ratio, with or without its note."""
+    return None if cell == MISSING else float(cell.partition("×")[0])
+
+
 def quotient(a: float | None, b: float | None) -> float | None:
     """Divide two measurements, either of which may be missing."""
     return a / b if a is not None and b else None

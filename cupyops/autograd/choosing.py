@@ -8,8 +8,8 @@ from cupyops.autograd import routines
 from cupyops.autograd.arithmetic import SCALARS, Binary, check_broadcast, constant
 from cupyops.autograd.node import FunctionNode, Gradients, call
 from cupyops.autograd.shapes import quietly
-from cupyops.autograd.variable import Variable, unwrap
-from cupyops.core.arrays import Array, namespace, native_dtype, on_device
+from cupyops.autograd.variable import Variable, check_real, unwrap
+from cupyops.core.arrays import Array, namespace, on_device
 
 
 class Where(Binary):
@@ -90,11 +90,7 @@ def broadcasting(function: str, **operands: Any) -> list[Any]:
     arrays = unwrap(function, **given)
     shape = arrays[0].shape
     for name, array in zip(given, arrays, strict=True):
-        if array.dtype.kind not in "fiub":
-            raise TypeError(
-                f"{function}: expected {name} to have a floating-point, integer or bool dtype, "
-                f"got {native_dtype(array)}"
-            )
+        check_real(function, name, array)
         shape = shape if shape == array.shape else check_broadcast(function, shape, array.shape)
     has_values = any(name in given for name in list(operands)[-2:])
 

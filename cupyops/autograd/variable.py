@@ -68,7 +68,7 @@ class Variable:
     def __init__(
         self, array: Array, *, requires_grad: bool = True, name: str | None = None
     ) -> None:
-        self._array = _check_real(array)
+        self._array = check_real("Variable", "array", array)
         self._record = Record(self, bool(requires_grad))
         self.name = name
 
@@ -467,6 +467,17 @@ def check_like(function: str, name: str, value: object, variable: Variable) -> A
     return array
 
 
+def check_real(function: str, name: str, value: object) -> Array:
+    """Return `value` as an array, or raise unless it is real. A long double will do."""
+    array = value if type(value) is np.ndarray else check_array(function, name, value)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(
+            f"{function}: expected {name} to have a floating-point, integer or bool dtype, "
+            f"got {array.dtype}"
+        )
+    return array
+
+
 def _refuse_out(function: str, out: object) -> None:
     """NumPy's functions pass ``out=None`` on to the method of their name."""
     if out is not None:
@@ -474,13 +485,3 @@ def _refuse_out(function: str, out: object) -> None:
             f"{function}: expected out to be None, got {type_name(out)}; an array cannot hold a "
             "graph, and keepdims is best given by name"
         )
-
-
-def _check_real(value: object) -> Array:
-    array = value if type(value) is np.ndarray else check_array("Variable", "array", value)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(
-            "Variable: expected array to have a floating-point, integer or bool dtype, "
-            f"got {array.dtype}"
-        )
-    return array

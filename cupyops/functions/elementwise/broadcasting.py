@@ -2,6 +2,7 @@
 
 from cupyops.autograd import Operand, call, reductions, unwrap
 from cupyops.autograd.shapes import astype, check_integers
+from cupyops.autograd.variable import check_real
 from cupyops.core.arguments import Size, check_result_size, flag
 from cupyops.core.arrays import native_dtype
 from cupyops.core.roles import ANY_DATA, REAL_DATA, roles
@@ -22,11 +23,7 @@ def broadcast_to(input: Operand, shape: Size) -> Operand:
            [1., 2.]])
     """
     (x,) = unwrap("broadcast_to", input=input)
-    if x.dtype.kind not in REAL_DATA.kinds:  # With no kernel to suit, a long double will do too.
-        raise TypeError(
-            "broadcast_to: expected input to have a floating-point, integer or bool dtype, "
-            f"got {x.dtype}"
-        )
+    check_real("broadcast_to", "input", x)
     sizes = check_integers("broadcast_to", "shape", shape)
     pairs = zip(reversed(x.shape), reversed(sizes), strict=False)
     if len(sizes) < x.ndim or min(sizes, default=0) < 0 or any(n not in (1, m) for n, m in pairs):
