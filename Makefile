@@ -12,7 +12,7 @@ KERNEL_TESTS := -m "not cuda" --ignore-glob '*/test_cuda_*' \
     $(FAMILY_TESTS) \
     $(patsubst %,tests/cpu/test_%.py,tiles idle_lanes boundary) tests/autograd/test_large_arrays.py \
     tests/cpu/test_threads.py::test_thread_count_changes_no_bit \
-    $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums)
+    $(patsubst %,tests/operators/test_%.py,values properties real_data long_sums layouts)
 # A checkout runs where it was built, so it needs only this processor's instruction set.
 export CUPYOPS_BUILD_ISAS ?= native
 SOURCES = $(shell find cupyops tests $(foreach suffix,$(1),-name '*.$(suffix)' -o) -false)
@@ -62,7 +62,7 @@ test-sanitize: build $(VENV)/with-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(PARALLEL_PYTEST) --capture sys $(filter-out %/test_idle_lanes.py,$(KERNEL_TESTS)) \
-	    $(patsubst %,tests/operators/test_%.py,extreme_values layouts sizes)
+	    $(patsubst %,tests/operators/test_%.py,extreme_values sizes)
 
 # Installs the wheel built from the sdist into an empty environment outside the checkout. Every
 # instruction set has the same sources, so one will do, and the other targets test optimised code.

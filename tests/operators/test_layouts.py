@@ -87,6 +87,17 @@ def test_broadcast_views(device, call, kept):
     assert_layouts_do_not_matter(call, device, copies, [views])
 
 
+@pytest.mark.parametrize("call", [call for call in SPATIAL if call.inputs], ids=str)
+def test_the_upstream_gradient_of_a_global_pooling(device, call):
+    """Its channels lie side by side, yet it is not channels-last."""
+    arrays = host_arrays(call)
+    shape = arrays["upstream"].shape
+    per_channel = arrays["upstream"][(..., *[slice(1)] * (len(shape) - 2))]
+    view = device.xp.broadcast_to(device.put(per_channel), shape)
+    arrays["upstream"] = np.broadcast_to(per_channel, shape)
+    assert_layouts_do_not_matter(call, device, arrays, [{"upstream": view}])
+
+
 @pytest.mark.cpu
 @pytest.mark.parametrize("call", CATALOGUE, ids=str)
 def test_read_only_memory_maps(cpu, call, tmp_path):

@@ -83,6 +83,14 @@ def test_a_thinned_view_gives_the_result_of_a_clean_array(size, mode, limit, cpu
         (assert_close if limit else np.testing.assert_array_equal)(y, expected)
 
 
+@pytest.mark.parametrize("shape", [(2, 5, 400), (2, 20, 9, 400)], ids=str)
+def test_a_view_broadcast_over_its_pixels_gives_the_result_of_its_copy(shape):
+    """The loops for channels-last arrays would add these long sums in another order."""
+    x = np.broadcast_to(normal(*shape[:2], *[1] * len(shape[2:])), shape)
+    y, expected = (cupyops.interpolate(a, 4, mode="lanczos", antialias=True) for a in (x, x.copy()))
+    np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize(
     ("dtype", "mode"),
     [("u1", "nearest"), (">u2", "nearest"), ("c16", "nearest"), ("f2", "cubic"), (">f8", "linear")],

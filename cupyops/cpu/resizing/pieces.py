@@ -111,7 +111,11 @@ def _apply(picks: bool, x: Array, resizing: Resizing, y: Array, dtype: DType) ->
 def _has_channels_last(array: Array, rank: int) -> bool:
     if array.flags.c_contiguous or array.ndim != rank + 2:
         return False
-    return bool(array.shape[1] > 1 and array.strides[1] == array.itemsize)
+    if array.shape[1] < 2 or array.strides[1] != array.itemsize:
+        return False
+    # One pixel that is broadcast has its channels side by side too.
+    pixels = zip(array.shape[2:], array.strides[2:], strict=True)
+    return all(stride or size == 1 for size, stride in pixels)
 
 
 def _is_plain(array: Array, dtype: DType) -> bool:
