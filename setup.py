@@ -66,7 +66,6 @@ def vector_loops(isa: Any) -> Extension:
         define_macros=[("INSTRUCTION_SET", isa.name), ("VECTOR_BYTES", str(isa.vector_bytes))],
         extra_compile_args=[
             *FLAGS,
-            "-ffp-contract=fast",
             "-Wno-psabi",
             *(f"-m{feature}" for feature in isa.features),
             # Emulated and sanitized vectors are slow to optimise.

@@ -54,11 +54,14 @@ class BuildKernels(build_ext):
         openmp = ["-fopenmp"] if self.has_openmp() else []
         if not openmp:
             print("warning: no OpenMP found; cupyops will use one CPU thread", file=sys.stderr)
-        is_gcc = self.compiles("", "-c", "-Werror", *FEWER_PASSES)
+        is_clang = self.compiles("int version = __clang_major__;", "-c")
         for extension in self.extensions:
             flags = extension.extra_compile_args + openmp
-            is_glue = is_cython(extension) and extension.name not in FULLY_OPTIMIZED
-            if is_gcc and is_glue and "-O3" in flags:
+            if not is_cython(extension):
+                # With "fast", Clang fuses other products in each loop, and so an array's layout
+                # would change its results' last bits. With "on", GCC before 14 fuses none.
+                flags += ["-ffp-contract=on" if is_clang else "-ffp-contract=fast"]
+            elif not is_clang and "-O3" in flags and extension.name not in FULLY_OPTIMIZED:
                 flags += FEWER_PASSES
             extension.extra_compile_args = flags
             extension.extra_link_args = extension.extra_link_args + openmp

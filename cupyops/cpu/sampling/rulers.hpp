@@ -17,8 +17,8 @@ struct Ruler {
 // a * b + c, where a float32 product is not rounded.
 template <class T>
 INLINE Vector<T> fused(Vector<T> a, T b, Vector<T> c) {
-#if (defined(__FMA__) || defined(__aarch64__)) && !defined(FOR_TESTING) && !defined(__clang__)
-  return a * b + c;  // GCC contracts this. Clang does not where the product has a second use.
+#if (defined(__FMA__) || defined(__aarch64__)) && !defined(FOR_TESTING)
+  return a * b + c;  // which the build has the compiler contract
 #else
   using Wide = Vector<double, kLanes<T> >;
   const Wide sum = __builtin_convertvector(a, Wide) * double(b) + __builtin_convertvector(c, Wide);
