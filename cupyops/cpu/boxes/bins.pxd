@@ -2,7 +2,8 @@ cimport cython
 from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
-from cupyops.cpu.boxes.cuboids cimport Cuboid, stop_of
+from cupyops.cpu.boxes.cuboids cimport Cuboid
+from cupyops.cpu.runtime.counting cimport stop_of
 from cupyops.cpu.runtime.image_order cimport ImageOrder
 from cupyops.cpu.simd.loops cimport Index, Span
 

@@ -1,15 +1,11 @@
 # Ranges along the three axes: of pixels, of bins, or of a table's entries.
 
-from cupyops.cpu.runtime.counting cimport ceil_div, even_block, take_block
+from cupyops.cpu.runtime.counting cimport ceil_div, even_block, stop_of, take_block
 from cupyops.cpu.simd.loops cimport Index, Span
 
 
 cdef struct Cuboid:
     Span axis[3]
-
-
-cdef inline Index stop_of(Span span) noexcept nogil:
-    return span.start + span.count
 
 
 cdef inline Span span_union(Span a, Span b) noexcept nogil:

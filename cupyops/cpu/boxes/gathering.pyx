@@ -34,7 +34,6 @@ from cupyops.cpu.boxes.cuboids cimport (
     longest_axis,
     nothing,
     size_of,
-    stop_of,
     tile_at,
     tiling_of,
     whole,
@@ -50,7 +49,7 @@ from cupyops.cpu.boxes.views cimport (
     view_of,
 )
 from cupyops.cpu.runtime.boundary cimport is_double
-from cupyops.cpu.runtime.counting cimport share_of, take_digit, volume
+from cupyops.cpu.runtime.counting cimport share_of, stop_of, take_digit, volume
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Bins, Index, Span, element_at, real
 

@@ -7,7 +7,7 @@ from cython.parallel cimport prange
 from numpy cimport PyArray_NBYTES, PyArray_SIZE, import_array, ndarray
 
 from cupyops.cpu.boxes.bins cimport BinTable
-from cupyops.cpu.boxes.cuboids cimport Cuboid, Tiling, size_of, stop_of, take_tile, tiling_of, whole
+from cupyops.cpu.boxes.cuboids cimport Cuboid, Tiling, size_of, take_tile, tiling_of, whole
 from cupyops.cpu.boxes.views cimport (
     View,
     copy_planes,
@@ -19,7 +19,15 @@ from cupyops.cpu.boxes.views cimport (
 )
 from cupyops.cpu.runtime.boundary cimport LONGEST_SCATTER, is_double
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.counting cimport ceil_div, share_of, skewed, take_block, take_digit, volume
+from cupyops.cpu.runtime.counting cimport (
+    ceil_div,
+    share_of,
+    skewed,
+    stop_of,
+    take_block,
+    take_digit,
+    volume,
+)
 from cupyops.cpu.runtime.room cimport room_for
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Half, Index, Loops, Span, doubles, element_at, floats, real

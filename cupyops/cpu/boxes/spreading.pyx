@@ -29,7 +29,6 @@ from cupyops.cpu.boxes.cuboids cimport (
     overlap,
     size_of,
     span_union,
-    stop_of,
     tile_at,
     tiling_of,
     whole,
@@ -37,7 +36,7 @@ from cupyops.cpu.boxes.cuboids cimport (
 from cupyops.cpu.boxes.views cimport View, clear_tile, copy_pixels, fetch_soon, moved, view_of
 from cupyops.cpu.runtime.boundary cimport LONGEST_SCATTER, is_double
 from cupyops.cpu.runtime.channels_last cimport clear
-from cupyops.cpu.runtime.counting cimport ceil_div, take_digit, volume
+from cupyops.cpu.runtime.counting cimport ceil_div, stop_of, take_digit, volume
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Bins, Index, Loops, Span, doubles, floats, real
 

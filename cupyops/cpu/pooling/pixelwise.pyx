@@ -11,7 +11,14 @@ from cupyops.cpu.pooling.axes cimport SPREADING, most_taps, window_at
 from cupyops.cpu.pooling.divisors cimport factor_of, list_factors
 from cupyops.cpu.pooling.loops cimport PixelRow, Pixels, PixelWindows, doubles, floats
 from cupyops.cpu.runtime.boundary cimport data, is_double
-from cupyops.cpu.runtime.counting cimport ceil_div, even_block, round_up, skewed, take_block
+from cupyops.cpu.runtime.counting cimport (
+    ceil_div,
+    even_block,
+    round_up,
+    skewed,
+    stop_of,
+    take_block,
+)
 from cupyops.cpu.runtime.team cimport Scratch, Team, mine, team_for
 from cupyops.cpu.simd.loops cimport Span
 
@@ -211,9 +218,9 @@ cdef void _pool_directly(PixelPooling* call, Tile* tile) noexcept nogil:
     cdef Index z, y, i, j
     cdef Span depth, rows
     cdef PixelWindows windows = _windows_in_input(call, tile)
-    for z in range(tile.outputs[0].start, _stop(tile.outputs[0])):
+    for z in range(tile.outputs[0].start, stop_of(tile.outputs[0])):
         depth = window_at(axes, z)
-        for y in range(tile.outputs[1].start, _stop(tile.outputs[1])):
+        for y in range(tile.outputs[1].start, stop_of(tile.outputs[1])):
             rows = window_at(axes + 1, y)
             for i in range(depth.count):
                 for j in range(rows.count):
@@ -229,16 +236,16 @@ cdef void _pool_separately(PixelPooling* call, Tile* tile) noexcept nogil:
     cdef Span depth
     cdef Pixels slices
     cdef PixelWindows windows
-    for z in range(tile.outputs[0].start, _stop(tile.outputs[0])):
+    for z in range(tile.outputs[0].start, stop_of(tile.outputs[0])):
         depth = window_at(call.axes, z)
         if not call.pools_depth:
             _pool_slice(call, tile, depth.start, z)
             continue
-        for i in range(max(done, depth.start), _stop(depth)):
+        for i in range(max(done, depth.start), stop_of(depth)):
             _pool_slice(call, tile, i, z)
             done = i + 1
         slices, windows = _slot(&call.slices, tile, 0), _windows_in_ring(&call.slices, tile, depth)
-        for y in range(tile.outputs[1].start, _stop(tile.outputs[1])):
+        for y in range(tile.outputs[1].start, stop_of(tile.outputs[1])):
             _finish_row(call, tile, windows, slices, z, y)
             slices.first += call.row_pitch
 
@@ -249,9 +256,9 @@ cdef void _pool_slice(PixelPooling* call, Tile* tile, Index source, Index z) noe
     cdef Span rows
     cdef PixelWindows windows
     cdef Pixels target
-    for y in range(tile.outputs[1].start, _stop(tile.outputs[1])):
+    for y in range(tile.outputs[1].start, stop_of(tile.outputs[1])):
         rows = window_at(call.axes + 1, y)
-        for i in range(max(done, rows.start), _stop(rows)):
+        for i in range(max(done, rows.start), stop_of(rows)):
             tile.window_rows[0], done = _input_row(call, source, i), i + 1
             _pool_row(call, tile, _windows_in_input(call, tile), _input(call, tile),
                       _slot(&call.rows, tile, i))
@@ -319,7 +326,3 @@ cdef inline PixelWindows _windows_in_ring(const Ring* ring, Tile* tile, Span win
         slot = slot + 1 if slot + 1 < ring.slots else 0
     return PixelWindows(tile.outputs[2].count, &tile.single_pixels[0], 1, tile.window_rows,
                         window.count, NULL, 1, 0)
-
-
-cdef inline Index _stop(Span span) noexcept nogil:
-    return span.start + span.count

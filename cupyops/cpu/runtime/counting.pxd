@@ -21,6 +21,10 @@ cdef inline Index even_block(Index count, Index most) noexcept nogil:
     return ceil_div(count, ceil_div(count, max(most, 1)))
 
 
+cdef inline Index stop_of(Span span) noexcept nogil:
+    return span.start + span.count
+
+
 cdef inline Span block_of(Index i, Index size, Index count) noexcept nogil:
     """Block `i` when `count` things are cut into blocks of `size`."""
     return Span(i * size, min(size, count - i * size))
