@@ -405,6 +405,11 @@ class Variable:
             "function of that name, if there is one, or to leave the graph use .array"
         )
 
+    def __array_function__(
+        self, function: object, types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        return autograd.dispatch.numpy_function(function, args, kwargs)
+
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         value = repr(self._array).replace("\n", "\n" + " " * len("Variable("))
