@@ -42,6 +42,9 @@ def parse_precision(
     own = [native_dtype(x) for x in xs if is_float(x) and dtype is not None]
     narrowest = min([wide, *own], key=lambda each: each.itemsize)
     absolute, relative = _TOLERANCES[narrowest.itemsize]
+    for name, tolerance in ("atol", atol), ("rtol", rtol):
+        if tolerance is not None and not tolerance >= 0:
+            raise ValueError(f"{caller}: expected {name} to be zero or more, got {tolerance}")
     return Precision(
         wide,
         dtype is None,

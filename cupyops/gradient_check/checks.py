@@ -198,6 +198,7 @@ class _Check:
     def widened_outputs(self, variables: list[Any]) -> list[Any]:
         """Call the function in the differences' dtype, and explain a failure that this causes."""
         dtype = self.precision.dtype
+        advice = " If it has no float64 kernel, pass dtype=np.float32." * (dtype == FLOAT64)
         try:
             ys = as_list(self.f(*variables))
         except Exception as error:
@@ -207,14 +208,14 @@ class _Check:
             raise TypeError(
                 f"{self.caller}: func failed once its {' and '.join(own)} inputs were widened to "
                 f"{dtype}: {error}. If it closes over a weight, list that Variable in params, or "
-                "pass the array in x_data, so that it is widened too; a PackedWeight cannot be. "
-                "If it has no float64 kernel, pass dtype=np.float32"
+                "pass the array in x_data, so that it is widened too; a PackedWeight cannot be."
+                f"{advice}"
             ) from error
         for index, y in enumerate(ys):
             if is_float(y) and y.dtype.itemsize < dtype.itemsize:
                 raise TypeError(
                     f"{self.caller}: expected output {index} to be {dtype} like the inputs, which "
-                    f"are widened for the differences, got {y.dtype}"
+                    f"are widened for the differences, got {y.dtype}.{advice}"
                 )
         return ys
 

@@ -193,6 +193,21 @@ def test_a_weight_that_was_not_widened_is_explained(dtype):
         check_backward(lambda x: conv2d(x, w), x.astype("float16"), dtype=dtype)
 
 
+def test_float32_differences_are_advised_only_where_they_could_help():
+    x, w = np.ones((1, 3, 3), "float16"), Variable(np.ones((1, 1, 2, 2), "float16"))
+    with pytest.raises(TypeError, match=r"got float32\. If .* pass dtype=np\.float32\.$"):
+        check_backward(lambda x: x.astype("float32"), x, dtype=np.float64)
+    with pytest.raises(TypeError, match=r"widened to float32: .* a PackedWeight cannot be\.$"):
+        check_backward(lambda x: conv2d(x, w), x, dtype=np.float32)
+
+
+@pytest.mark.parametrize("name", ["atol", "rtol"])
+@pytest.mark.parametrize("tolerance", [-1, np.nan])
+def test_a_tolerance_that_nothing_could_meet_is_refused(name, tolerance):
+    with pytest.raises(ValueError, match=f"expected {name} to be zero or more"):
+        check_backward(tanh, normal(3), **{name: tolerance})
+
+
 @pytest.mark.parametrize("factor", [0, 1])
 def test_float32_differences_refuse_a_slope_that_rounding_hides(factor):
     x = normal(256, 256).astype("float32")

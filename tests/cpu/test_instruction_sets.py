@@ -25,6 +25,7 @@ def test_one_that_cannot_run_is_refused():
     error = run_script(REPORT, check=False, CUPYOPS_CPU_ISA="mmx").stderr
     assert "ValueError: CUPYOPS_CPU_ISA: expected" in error
     assert f"{isa.available()[-1]}), got 'mmx'" in error
+    assert "CUPYOPS_BUILD_ISAS=all" in error
 
 
 def test_a_build_for_another_processor_is_refused(monkeypatch):

@@ -51,7 +51,8 @@ def active() -> str:
     name = os.environ.get("CUPYOPS_CPU_ISA") or names[-1]
     if name not in names:
         raise ValueError(
-            f"CUPYOPS_CPU_ISA: expected an instruction set that this machine runs "
-            f"({', '.join(names)}), got {name!r}"
+            f"CUPYOPS_CPU_ISA: expected an instruction set that was built and that this machine "
+            f"runs ({', '.join(names)}), got {name!r}. In a checkout, "
+            "`CUPYOPS_BUILD_ISAS=all make build` builds every one"
         )
     return name
